@@ -1,0 +1,70 @@
+"""Putting nodes in an order in which they can run."""
+
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
+
+from rewrite.errors import InputError
+from rewrite.graph.nodes import Graph, Node, Value
+
+_LAST = 1 << 62
+
+
+def needs(node: Node) -> list[Value]:
+    """What a node reads, with what its bodies read."""
+    values = node.reads()
+    for body in node.bodies.values():
+        for inner in (*body.nodes, body.sink):
+            values += needs(inner)
+    return values
+
+
+def upstream_first(nodes: Iterable[Node], included: Callable[[Node], object]) -> list[Node]:
+    """The nodes and their included ancestors, each after what it needs and otherwise in the order given."""
+    done: dict[Node, None] = {}
+
+    def waiting_for(node: Node) -> list[Node]:
+        return [p for value in needs(node) if (p := value.producer) and p not in done and included(p)]
+
+    for start in nodes:
+        if start in done:
+            continue
+        if not (first := waiting_for(start)):
+            done[start] = None
+            continue
+        path: dict[Node, Iterator[Node]] = {start: iter(first)}
+        stack = [start]
+        while stack:
+            ancestor = next(path[stack[-1]], None)
+            if ancestor is None:
+                del path[stack[-1]]
+                done[stack.pop()] = None
+            elif ancestor in path:
+                cycle = stack[stack.index(ancestor) :]
+                raise InputError(f"the graph has a cycle: {', '.join(node.label for node in cycle[:10])}")
+            elif ancestor not in done:
+                path[ancestor] = iter(waiting_for(ancestor))
+                stack.append(ancestor)
+    return list(done)
+
+
+def in_order(graph: Graph) -> list[Node]:
+    """The graph's own nodes, ready to be written or run."""
+    return upstream_first(sorted(graph.nodes, key=attrgetter("order", "serial")), graph.nodes.__contains__)
+
+
+def uninserted(values: Iterable[Value]) -> list[Node]:
+    """The nodes behind these values that are in no graph yet."""
+    fresh = [p for value in values if (p := value.producer) and p.graph is None]
+    return upstream_first(fresh, lambda node: node.graph is None) if fresh else []
+
+
+def renumber(graph: Graph, sequence: list[Node] | None = None) -> list[Node]:
+    """Give every node its place in a running order, a body before its owner, and return them in that order."""
+    sequence = [] if sequence is None else sequence
+    for node in in_order(graph):
+        for body in node.bodies.values():
+            renumber(body, sequence)
+        node.order = len(sequence)
+        sequence.append(node)
+    graph.sink.order = len(sequence) if graph.owner else _LAST
+    return sequence

@@ -1,0 +1,105 @@
+"""Bytes that stay on disk until they are needed."""
+
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from rewrite.errors import InputError
+
+CHUNK = 1 << 20
+
+
+class File:
+    """A file that must not change under us. One that is held open outlives being replaced by its own rewrite."""
+
+    def __init__(self, path: Path, hold: bool = True) -> None:
+        self.path = path.resolve()
+        self._held = self._hold(self.path.open("rb", buffering=0)) if hold else None
+        status = os.fstat(self._held.fileno()) if self._held else self.path.stat()
+        self.size, self._modified = status.st_size, status.st_mtime_ns
+
+    @classmethod
+    def beside(cls, model: Path, location: str, hold: bool = True) -> "File":
+        """A file that a model names. It may not lead out of the model's folder, or a stranger could have us copy it."""
+        folder = model.absolute().parent
+        path = (folder / location).resolve() if "\0" not in location else folder
+        homes = [folder.resolve(), *_download_store(folder)]
+        if Path(location).is_absolute() or ".." in Path(location).parts or not any(map(path.is_relative_to, homes)):
+            raise InputError(f"{model}: its data file {location!r} lies outside the model's folder; move it there")
+        if not path.is_file():
+            raise InputError(f"{model}: its data file {location!r} is missing; it belongs in the same folder")
+        return cls(path, hold)
+
+    def _hold(self, stream: BinaryIO) -> BinaryIO:
+        weakref.finalize(self, stream.close)
+        return stream
+
+    @contextmanager
+    def reading(self, offset: int) -> Iterator[BinaryIO]:
+        stream = self._held or self.path.open("rb", buffering=0)
+        try:
+            if self._has_changed(os.fstat(stream.fileno())):
+                raise InputError(f"{self.path} changed after it was loaded; load it again")
+            stream.seek(offset)
+            yield stream
+        finally:
+            if stream is not self._held:
+                stream.close()
+
+    def _has_changed(self, status: os.stat_result) -> bool:
+        return (status.st_size, status.st_mtime_ns) != (self.size, self._modified)
+
+
+def _download_store(folder: Path) -> list[Path]:
+    """In a Hugging Face cache, the files under `snapshots` are links into `blobs` beside it."""
+    snapshots = [parent for parent in folder.resolve().parents if parent.name == "snapshots"]
+    return [parent.with_name("blobs") for parent in snapshots if parent.parent.name.startswith("models--")]
+
+
+class Span(NamedTuple):
+    file: File
+    offset: int
+    length: int
+
+    def read_into(self, buffer: memoryview, start: int = 0) -> None:
+        with self.file.reading(self.offset + start) as stream:
+            while buffer:
+                count = stream.readinto(buffer)  # type: ignore[attr-defined]
+                if not count:
+                    raise InputError(f"{self.file.path} is cut off")
+                buffer = buffer[count:]
+
+    def read(self, length: int | None = None) -> bytes:
+        buffer = bytearray(self.length if length is None else min(length, self.length))
+        self.read_into(memoryview(buffer))
+        return bytes(buffer)
+
+    def chunks(self) -> Iterator[memoryview]:
+        """Each chunk is valid until the next is asked for."""
+        buffer = memoryview(bytearray(min(CHUNK, self.length)))
+        for start in range(0, self.length, CHUNK):
+            chunk = buffer[: self.length - start]
+            self.read_into(chunk, start)
+            yield chunk
+
+
+class Spill(File):
+    """A nameless temporary file for computed weights, so that they do not pile up in memory."""
+
+    def __init__(self) -> None:
+        self.path, self.size, self._held = Path("a temporary file"), 0, None
+
+    def append(self, data: memoryview) -> Span:
+        import tempfile
+
+        self._held = self._held or self._hold(tempfile.TemporaryFile())  # noqa: SIM115
+        self._held.seek(self.size)
+        self._held.write(data)
+        self.size += len(data)
+        return Span(self, self.size - len(data), len(data))
+
+    def _has_changed(self, status: os.stat_result) -> bool:
+        return False

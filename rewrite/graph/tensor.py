@@ -1,0 +1,153 @@
+"""Immutable tensors, held in memory, on disk, or as a recipe that is followed on writing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache
+from math import prod
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from rewrite.errors import Declined
+from rewrite.graph.storage import CHUNK, Span, Spill
+
+# An element type is its numpy name ("float32", "bfloat16"), or "string".
+SMALL = 1024  # bytes up to which a tensor is compared and cached by its contents
+_SPILLED_FROM = 1 << 16
+
+
+@cache
+def numpy_type(dtype: str) -> np.dtype:
+    return np.dtype(object if dtype == "string" else dtype)
+
+
+@cache
+def type_name(dtype: np.dtype) -> str:
+    return "string" if dtype.kind in "OSU" else dtype.name
+
+
+def is_float(dtype: str | None) -> bool:
+    return dtype is not None and dtype.startswith(("float", "bfloat"))
+
+
+def is_integer(dtype: str | None) -> bool:
+    return dtype is not None and dtype.startswith(("int", "uint"))
+
+
+def float_info(dtype: str) -> Any:
+    return ml_dtypes.finfo(numpy_type(dtype))
+
+
+def convert(array: np.ndarray, dtype: str) -> np.ndarray:
+    """The numbers in another type. Raises Declined if they would change by more than rounding."""
+    if type_name(array.dtype) == dtype:
+        return array
+    if "string" in (dtype, type_name(array.dtype)):
+        raise Declined(f"a computed {type_name(array.dtype)} cannot become {dtype}")
+    with np.errstate(all="ignore"):
+        result = array.astype(numpy_type(dtype))
+        if not is_float(dtype):
+            fits = np.array_equal(result, array)
+        elif np.isfinite(peak := max(result.max(initial=0), -result.min(initial=0))):
+            fits = peak >= float_info(dtype).tiny or np.allclose(result.astype(float), array, rtol=1e-2, atol=0)
+        else:
+            fits = np.array_equal(np.isfinite(result), np.isfinite(array))
+    if not fits:
+        raise Declined(f"a computed constant does not fit {dtype}")
+    return result
+
+
+def bytes_of(array: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+class Tensor:
+    """`span` says where little-endian elements lie in a file; `recipe` computes them. With neither, see `of`."""
+
+    __slots__ = ("_array", "_key", "dtype", "nbytes", "recipe", "shape", "span")
+
+    def __init__(
+        self,
+        dtype: str,
+        shape: tuple[int, ...],
+        span: Span | None = None,
+        recipe: Callable[[], np.ndarray] | None = None,
+    ) -> None:
+        self.dtype, self.shape, self.span, self.recipe = dtype, shape, span, recipe
+        self.nbytes = prod(shape) * numpy_type(dtype).itemsize
+        self._array: np.ndarray | None = None
+        self._key: Hashable = None
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> Tensor:
+        tensor = cls(type_name(array.dtype), array.shape)
+        tensor._array = array
+        return tensor
+
+    def array(self) -> np.ndarray:
+        """The elements, which callers must not change. A large tensor is read anew each time."""
+        if self._array is not None:
+            return self._array
+        if self.recipe:
+            array = self.recipe()
+        else:
+            assert self.span
+            array = np.empty(self.shape, numpy_type(self.dtype))
+            self.span.read_into(bytes_of(array))
+        if self.nbytes <= SMALL:
+            self._array = array
+        return array
+
+    def chunks(self) -> Iterator[memoryview]:
+        """The elements as bytes, a piece at a time."""
+        if self.span and not self.recipe:
+            yield from self.span.chunks()
+        else:
+            yield from _chunks(self.array())
+
+    def reshaped(self, shape: tuple[int, ...]) -> Tensor:
+        if self.span and not self.recipe:
+            return Tensor(self.dtype, shape, self.span)
+        return Tensor(self.dtype, shape, recipe=lambda: self.array().reshape(shape))
+
+    def spilled(self, spill: Spill) -> Tensor:
+        """The same tensor, moved to disk if it takes up much memory."""
+        if self._array is None or self.nbytes < _SPILLED_FROM or self.dtype == "string":
+            return self
+        return Tensor(self.dtype, self.shape, spill.append(bytes_of(self._array)))
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for tensors of the same type, shape and bits. Reads the whole tensor."""
+        if self._key is None:
+            self._key = (self.dtype, self.shape, self._digest())
+        return self._key
+
+    def _digest(self) -> Hashable:
+        if self.dtype == "string":
+            return tuple(self.array().flat)
+        if self.nbytes <= SMALL:
+            return self.array().tobytes()
+        from hashlib import sha256
+
+        digest = sha256()
+        for chunk in self.chunks():
+            digest.update(chunk)
+        return digest.digest()
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+def _chunks(array: np.ndarray) -> Iterator[memoryview]:
+    """A transposed or broadcast array is copied a few rows at a time, which also keeps the copy in cache."""
+    if array.flags.c_contiguous or array.nbytes <= CHUNK:
+        yield bytes_of(array)
+    elif len(array) == 1:
+        yield from _chunks(array[0])
+    else:
+        rows = max(CHUNK * len(array) // array.nbytes, 1)
+        for start in range(0, len(array), rows):
+            yield from _chunks(array[start : start + rows])
