@@ -1,0 +1,76 @@
+"""Element types, tensors and attributes, to and from ONNX's messages."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import AttributeProto, TensorProto, helper, numpy_helper
+
+from rewrite.graph.tensor import Tensor, numpy_type, type_name
+
+TYPE_NAMES = {code: type_name(helper.tensor_dtype_to_np_dtype(code)) for code in helper.get_all_tensor_dtypes()}
+TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
+TYPE_ATTRIBUTES = frozenset({"to", "dtype"})  # which rules see by name
+
+# Several of these elements share a byte, so their stored bytes are not numpy's.
+PACKED = frozenset(name for name in TYPE_CODES if name.endswith(("int2", "int4")) or name[:7] in ("float4_", "float6_"))
+
+
+def decode_tensor(message: TensorProto) -> Tensor:
+    dtype, raw = TYPE_NAMES[message.data_type], message.raw_data
+    if raw and dtype not in PACKED:
+        return Tensor.of(np.frombuffer(raw, numpy_type(dtype)).reshape(message.dims[:]))
+    if dtype == "string":
+        return Tensor.of(np.array([_text(item) for item in message.string_data], object).reshape(message.dims[:]))
+    return Tensor.of(numpy_helper.to_array(message))
+
+
+def encode_tensor(tensor: Tensor) -> TensorProto:
+    if tensor.dtype == "string":
+        items = [_bytes(item) for item in tensor.array().flat]
+        return TensorProto(data_type=TensorProto.STRING, dims=tensor.shape, string_data=items)
+    return numpy_helper.from_array(np.asarray(tensor.array()))
+
+
+def decode_attribute(message: AttributeProto, tensor: Callable[[TensorProto], Tensor] = decode_tensor) -> Any:
+    """Lists become tuples. A kind that rules have no use for stays a message."""
+    match message.type:
+        case AttributeProto.INT:
+            return message.i
+        case AttributeProto.INTS:
+            return tuple(message.ints[:])
+        case AttributeProto.FLOAT:
+            return message.f
+        case AttributeProto.FLOATS:
+            return tuple(message.floats[:])
+        case AttributeProto.STRING:
+            return _text(message.s)
+        case AttributeProto.STRINGS:
+            return tuple(map(_text, message.strings))
+        case AttributeProto.TENSOR:
+            return tensor(message.t)
+    return message
+
+
+def encode_attribute(name: str, value: Any, kind: int | None) -> AttributeProto:
+    if isinstance(value, AttributeProto):
+        return value
+    if isinstance(value, Tensor):
+        value = encode_tensor(value)
+    elif isinstance(value, str):
+        value = _bytes(value)
+    return helper.make_attribute(name, value, attr_type=kind or (AttributeProto.INTS if value == () else None))  # type: ignore[arg-type]
+
+
+def tensor_type(dtype: str, shape: tuple | None, name_of: Callable[[Any], str]) -> onnx.TypeProto:
+    dims = None if shape is None else [size if isinstance(size, int) else name_of(size) or None for size in shape]
+    return helper.make_tensor_type_proto(TYPE_CODES[dtype], dims)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def _bytes(text: str | bytes) -> bytes:
+    return text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
