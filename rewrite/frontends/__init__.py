@@ -1,0 +1,1 @@
+"""Reading and writing each format's files, and nothing else."""

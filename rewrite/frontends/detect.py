@@ -1,0 +1,89 @@
+"""Telling a file's format, and naming the usual mistakes."""
+
+import re
+from pathlib import Path
+from pkgutil import resolve_name
+
+from rewrite import files
+from rewrite.errors import InputError
+from rewrite.frontends.wire import read_varint
+from rewrite.graph.model import Model
+
+_READERS = {name: f"rewrite.frontends.{name}.format:load" for name in ("onnx", "tensorflow", "caffe", "caffe2")}
+_BY_SUFFIX = {".onnx": "onnx", ".onnxtxt": "onnx", ".caffemodel": "caffe"}
+_FOREIGN = {
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
+    rb"PK\x03\x04|\x80[\x02-\x05]": "a PyTorch, Keras or other archive; export the model to ONNX first",
+    rb"....TFL3": "a TFLite model, which rewrite does not read",
+    rb"....ORTM": "an ONNX Runtime .ort file; use the .onnx that it was made from",
+    rb"\x89HDF": "an HDF5 file; export the model as a SavedModel or to ONNX first",
+    rb"GGUF|.....\0\0\0\{\"": "a file of weights without a graph",
+    rb"\x1f\x8b": "compressed with gzip; unpack it first",
+    rb"(?i)\s*<(!doctype|html)": "a web page, as a failed download leaves",
+}
+_TEXT_MARKS = {
+    "tensorflow": r"\bnode\s*:?\s*[{<\[]",
+    "caffe": r"\b(layers?\s*:?\s*[{<\[]|input_dim\s*:)",
+    "caffe2": r"\bop\s*:?\s*[{<\[]",
+}
+
+
+def load(path: Path, weights: Path | None = None) -> Model:
+    try:
+        format = _format_of(path, weights)
+        if format in ("caffe", "caffe2"):
+            return resolve_name(_READERS[format])(path, weights)
+        if weights:
+            raise InputError(f"{path} holds its own weights, so {weights} is not needed; the output follows -o")
+        return resolve_name(_READERS[format])(path)
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror}") from None
+
+
+def _format_of(path: Path, weights: Path | None) -> str:
+    if weights:
+        _first_bytes(weights)
+    if path.is_dir() or path.name in ("saved_model.pb", "saved_model.pbtxt"):
+        return "tensorflow"
+    start, suffix = _first_bytes(path), path.suffix.lower()
+    if suffix == ".caffemodel":
+        order = "give the .prototxt first and the .caffemodel second"
+        raise InputError(f"{path} holds weights, not the definition; {order}")
+    if suffix in _BY_SUFFIX:
+        return _BY_SUFFIX[suffix]
+    if suffix in (".prototxt", ".pbtxt", ".txt"):
+        text = re.sub(r'#.*|"(?:[^"\\\n]|\\.)*"', "", files.read_text(path)[: 1 << 20])
+        marks = [(found.start(), name) for name, mark in _TEXT_MARKS.items() if (found := re.search(mark, text))]
+        if not marks:
+            raise InputError(f"{path} has no TensorFlow nodes, Caffe layers or Caffe2 operators")
+        return min(marks)[1]
+    if start[0] == 0x08:  # a number first: ONNX's ir_version
+        return "onnx"
+    if start[0] in (0x0A, 0x12, 0x22):
+        return "tensorflow" if _is_graph_def(start) else "caffe2"
+    raise InputError(f"{path} is not an ONNX, TensorFlow, Caffe or Caffe2 model")
+
+
+def _first_bytes(path: Path) -> bytes:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not an ordinary file")
+    with path.open("rb") as stream:
+        start = stream.read(1 << 16)
+    if not start:
+        raise InputError(f"{path} is empty")
+    for mark, what in _FOREIGN.items():
+        if re.match(mark, start, re.DOTALL):
+            raise InputError(f"{path} is {what}")
+    return start
+
+
+def _is_graph_def(start: bytes) -> bool:
+    """A GraphDef begins with a node, which has a name and an operator. A NetDef begins with its name or an operator."""
+    try:
+        length, position = read_varint(start, 1)
+        if start[0] != 0x0A or not length or start[position] != 0x0A:
+            return start[0] == 0x22
+        name_length, position = read_varint(start, position + 1)
+        return start[position + name_length] == 0x12
+    except (IndexError, ValueError):
+        return False

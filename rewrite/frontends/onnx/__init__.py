@@ -1,0 +1,1 @@
+"""ONNX files: binary and text, with external data and local functions."""

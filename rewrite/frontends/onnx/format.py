@@ -1,0 +1,227 @@
+"""Loading and saving an ONNX model."""
+
+import filecmp
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from rewrite import files
+from rewrite.errors import InputError
+from rewrite.frontends import wire
+from rewrite.frontends.onnx import functions
+from rewrite.frontends.onnx.read import Reader
+from rewrite.frontends.onnx.tensors import LAYOUT, Weights
+from rewrite.frontends.onnx.text import parse_text
+from rewrite.frontends.onnx.write import Writer, copy_fields, redeclare
+from rewrite.graph.interface import Interface
+from rewrite.graph.model import Format, Model
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.storage import File
+from rewrite.graph.tensor import Tensor
+from rewrite.ops.onnx import messages
+from rewrite.ops.onnx.schemas import NEWEST
+
+PROTOBUF_LIMIT = 2**31 - 1
+_ALIGNMENT = 4096  # of external tensors, so that a runtime can map them
+
+
+class OnnxFormat(Format):
+    dialect = "onnx"
+
+    def __init__(self, header: onnx.ModelProto, weights: Weights | None = None) -> None:
+        self.header = header
+        self.weights = weights or Weights(None)
+        self.imports = {
+            "" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in header.opset_import
+        }
+        self.ir_version = header.ir_version
+        self.functions = {functions.key_of(function): function for function in header.functions}
+        self._inlined = self._reshaped = False
+
+    @classmethod
+    def blank(cls, opset: int) -> "OnnxFormat":
+        """For a graph that did not come from an ONNX file."""
+        format = cls(onnx.ModelProto(producer_name="rewrite", ir_version=4))
+        format.opset = opset
+        return format
+
+    @property
+    def opset(self) -> int:
+        return self.imports.get("", NEWEST)
+
+    @opset.setter
+    def opset(self, opset: int) -> None:
+        self.imports[""] = opset
+        needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)], ignore_unknown=True)
+        self.ir_version = max(self.ir_version, needed)
+
+    def __copy__(self) -> "OnnxFormat":
+        twin = OnnxFormat(self.header, self.weights)
+        vars(twin).update(vars(self), imports=dict(self.imports))
+        return twin
+
+    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
+        super().set_interface(model, interface, infer)
+        if interface.input_shapes:  # what the file says of shapes was for the old ones
+            for value in (value for node in model.graph.walk() for value in node.outputs):
+                value.source = None
+            self._reshaped = True
+
+    def expand_call(self, model: Model, node: Node) -> list[Value] | None:
+        function = self.functions.get(functions.callee(node.source)) if self.functions and node.source else None
+        if function is None or node.bodies or not functions.means_the_same(function, self.opset):
+            return None
+        for entry in function.opset_import:
+            self.imports.setdefault("" if entry.domain == "ai.onnx" else entry.domain, entry.version)
+        self._inlined = True
+        try:
+            return functions.expand(node, function, Reader(model, self.weights, self.ir_version, self.functions))
+        except KeyError as error:
+            raise InputError(f"function {function.name} never defines its output {error}") from None
+
+    def read(self) -> Model:
+        if not self.header.HasField("graph"):
+            raise InputError("this is not an ONNX model: it has no graph")
+        if self.opset > NEWEST:
+            raise InputError(f"the model has opset {self.opset}; the installed onnx knows {NEWEST}, so upgrade that")
+        model = Model(self)
+        Reader(model, self.weights, self.ir_version, self.functions).read_graph(self.header.graph, model.graph)
+        return model
+
+    def to_proto(self, model: Model) -> onnx.ModelProto:
+        def embed(payload: wire.Payload, message: onnx.TensorProto) -> None:
+            message.raw_data = b"".join(map(bytes, payload.chunks()))
+
+        return self._message(model, embed)
+
+    def save(self, model: Model, path: Path) -> None:
+        if path.suffix.lower() == ".onnxtxt":
+            with files.replacing(path) as (stream,):
+                stream.write(onnx.printer.to_text(self.to_proto(model)).encode())
+            return
+        if path.suffix.lower() != ".onnx":
+            raise InputError(f"cannot write {path.name}: an ONNX model is saved as .onnx or .onnxtxt")
+        if not self.weights.external_files:
+            tickets = wire.Tickets()
+            skeleton = self._message(model, lambda payload, into: setattr(into, "raw_data", tickets.issue(payload)))
+            pieces = tickets.pieces(skeleton.SerializeToString(), LAYOUT)
+            if wire.length_of(pieces) <= PROTOBUF_LIMIT:
+                with files.replacing(path) as (stream,):
+                    wire.write(pieces, stream)
+                return
+        self._save_with_external_data(model, path)
+
+    def _save_with_external_data(self, model: Model, path: Path) -> None:
+        """The data never replaces a file, which the input or another model may need; an identical one is reused."""
+        pieces: list[bytes | wire.Payload] = []
+        locations: list[onnx.StringStringEntryProto] = []
+        end = 0
+
+        def refer(payload: wire.Payload, message: onnx.TensorProto) -> None:
+            nonlocal end
+            padding = -end % _ALIGNMENT if payload.length >= 16 * _ALIGNMENT else -end % 16
+            message.data_location = onnx.TensorProto.EXTERNAL
+            locations.append(message.external_data.add(key="location"))
+            message.external_data.add(key="offset", value=str(end + padding))
+            message.external_data.add(key="length", value=str(payload.length))
+            pieces.extend([bytes(padding), payload])
+            end += padding + payload.length
+
+        def name_data(data: Path) -> bytes:
+            for entry in locations:
+                entry.value = data.name
+            return message.SerializeToString()
+
+        message = self._message(model, refer)
+        candidates = (path.with_name(f"{path.name}.{n}.data" if n else f"{path.name}.data") for n in count())
+        taken = []
+        while (data := next(candidates)).exists() or data.is_symlink():
+            taken.append(data)
+        if not pieces:
+            with files.replacing(path) as (stream,):
+                stream.write(message.SerializeToString())
+            return
+        with files.replacing(data, path) as (data_stream, stream):
+            wire.write(pieces, data_stream)
+            data_stream.flush()
+            twin = next(
+                (old for old in taken if not old.is_symlink() and filecmp.cmp(old, data_stream.name, False)), None
+            )
+            stream.write(name_data(twin or data))
+        if twin:
+            data.unlink()
+        model.note(f"The weights are in {(twin or data).name}, which must stay beside {path.name}.")
+
+    def _message(self, model: Model, place: Callable[[wire.Payload, onnx.TensorProto], None]) -> onnx.ModelProto:
+        """`place` deals with the data of each large tensor."""
+
+        def store(tensor: Tensor, message: onnx.TensorProto) -> None:
+            span = self.weights.packed.get(tensor)
+            if not span and (tensor.dtype == "string" or tensor.dtype in messages.PACKED):
+                message.MergeFrom(messages.encode_tensor(tensor))
+                return
+            message.data_type = messages.TYPE_CODES[tensor.dtype]
+            message.dims.extend(tensor.shape)
+            if span:
+                place(wire.Payload(span.length, span.chunks), message)
+            elif tensor.nbytes < wire.LARGE:
+                message.raw_data = tensor.array().tobytes()
+            else:
+                place(wire.Payload.of(tensor), message)
+
+        message = onnx.ModelProto()
+        copy_fields(self.header, message, leaving={"graph", "functions", "opset_import"})
+        message.ir_version = self.ir_version
+        writer = Writer(store, self.opset, self.ir_version, constant_nodes=not model.folded)
+        writer.write_model_graph(model.graph, message.graph, model.defaults, model.kept.outputs)
+        if self._reshaped:
+            for declared, value in zip(message.graph.output, model.graph.outputs):
+                redeclare(value, declared)
+
+        called = (
+            functions.reachable(map(functions.callee, functions.all_nodes(message.graph.node)), self.functions)
+            if self._inlined
+            else self.functions
+        )
+        message.functions.extend(function for key, function in self.functions.items() if key in called)
+        for node in (node for function in message.functions for node in functions.all_nodes(function.node)):
+            for stored in (t for a in node.attribute for t in (a.t, *a.g.initializer) if self.weights.span(t)):
+                tensor, name = self.weights.tensor(stored), stored.name
+                stored.Clear()
+                stored.name = name
+                store(tensor, stored)
+        imports = dict.fromkeys(sorted(writer.domains - {"ai.onnx"}), 1) | self.imports
+        if "" in writer.domains:
+            imports[""] = self.opset
+        message.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in imports.items())
+        return message
+
+
+def load(path: Path) -> Model:
+    weights = Weights(path)
+    if path.suffix.lower() == ".onnxtxt":
+        header = parse_text(path)
+        stored_bytes = header.ByteSize()
+    else:
+        file = File(path)
+        stored_bytes = file.size
+        try:
+            header = onnx.ModelProto.FromString(weights.tickets.skeleton(file, LAYOUT))
+        except DecodeError:
+            raise InputError(f"{path} is cut off, damaged, or not an ONNX model") from None
+    model = OnnxFormat(header, weights).read()
+    model.format.stored_bytes = stored_bytes + sum(file.size for file in weights.external_files.values())
+    return model
+
+
+def from_proto(message: onnx.ModelProto) -> Model:
+    """The caller's message is left as it is."""
+    header = onnx.ModelProto()
+    header.CopyFrom(message)
+    model = OnnxFormat(header).read()
+    tensors = [value.tensor for value in (*model.flow.constants(), *model.defaults.values())]
+    model.format.stored_bytes = sum(tensor.nbytes for tensor in tensors if tensor)
+    return model

@@ -1,0 +1,65 @@
+"""Calls of a model's local functions."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import onnx
+
+from rewrite.frontends.onnx.read import Reader
+from rewrite.graph.nodes import Node, Value
+from rewrite.ops.onnx.schemas import schema
+
+Key = tuple[str, str, str]
+
+
+def key_of(function: onnx.FunctionProto) -> Key:
+    return function.domain, function.name, function.overload
+
+
+def callee(node: onnx.NodeProto) -> Key:
+    return node.domain, node.op_type, node.overload
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            for body in (attribute.g, *attribute.graphs):
+                yield from all_nodes(body.node)
+
+
+def reachable(calls: Iterable[Key], functions: Mapping[Key, onnx.FunctionProto]) -> set[Key]:
+    found, pending = set(), list(calls)
+    while pending:
+        if (key := pending.pop()) in functions and key not in found:
+            found.add(key)
+            pending += map(callee, all_nodes(functions[key].node))
+    return found
+
+
+def means_the_same(function: onnx.FunctionProto, opset: int) -> bool:
+    """Whether the body's operators at the function's own opset are those at the model's."""
+    own = next((entry.version for entry in function.opset_import if entry.domain in ("", "ai.onnx")), opset)
+    ops = {node.op_type for node in all_nodes(function.node) if not node.domain} - {"Constant"}
+    return all(schema(op, own) is schema(op, opset) for op in ops)
+
+
+def expand(call: Node, function: onnx.FunctionProto, reader: Reader) -> list[Value]:
+    body = onnx.FunctionProto()
+    body.CopyFrom(function)
+    arguments = {attribute.name: attribute for attribute in (*function.attribute_proto, *call.source.attribute)}
+    scope = {name: value for name, value in zip(function.input, call.inputs) if value}
+    absent = set(function.input) - scope.keys()
+    for node in list(all_nodes(body.node)):
+        node.input[:] = ["" if name in absent else name for name in node.input]
+        for attribute in [attribute for attribute in node.attribute if attribute.ref_attr_name]:
+            if (argument := arguments.get(attribute.ref_attr_name)) is None:
+                node.attribute.remove(attribute)
+            else:
+                name = attribute.name
+                attribute.CopyFrom(argument)
+                attribute.name = name
+    for inner in reader.read_nodes(body.node, scope, scope, depth=0):
+        inner.name = f"{call.label}/{inner.name}" if inner.name else ""
+        for value in inner.outputs:
+            value.name = value.name and None  # named afresh for each call; an omitted output stays omitted
+    return [scope[name] for name in function.output[: len(call.outputs)]]

@@ -1,0 +1,205 @@
+"""From a graph to ONNX's messages."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import onnx
+from google.protobuf.message import Message
+from onnx import AttributeProto
+
+from rewrite.graph import sizes
+from rewrite.graph.model import Names
+from rewrite.graph.nodes import Graph, Node, Value
+from rewrite.graph.order import in_order, needs
+from rewrite.graph.tensor import Tensor
+from rewrite.ops.onnx import messages
+from rewrite.ops.onnx.schemas import schema, split_name
+
+_GRAPH_CONTENTS = {"node", "initializer", "sparse_initializer", "input", "output", "value_info"}
+
+
+class Writer:
+    """`store` fills in a TensorProto's type, shape and data."""
+
+    def __init__(
+        self,
+        store: Callable[[Tensor, onnx.TensorProto], None],
+        opset: int,
+        ir_version: int,
+        constant_nodes: bool = False,
+    ) -> None:
+        self.store, self.opset, self.ir_version = store, opset, ir_version
+        self.constant_nodes = constant_nodes  # whether what came as a Constant node stays one
+        self.names: dict[Value | None, str] = {None: ""}
+        self.domains: set[str] = set()
+        self._taken = Names()
+        self._spoken_for: set[str | None] = set()
+
+    def write_model_graph(
+        self, graph: Graph, message: onnx.GraphProto, defaults: Mapping[Value, Value], kept: Iterable[Value]
+    ) -> None:
+        """Constants all go to the top level, where every body can see them."""
+        nodes = list(graph.walk())
+        read = dict.fromkeys(value for node in (*graph.nodes, graph.sink) for value in needs(node))
+        read.update(dict.fromkeys(kept))
+        constants = [value for value in read if value.tensor]
+        self._spoken_for = {value.name for value in (*read, *(value for node in nodes for value in node.outputs))}
+        for value in (*graph.inputs, *graph.outputs, *kept):
+            self.name(value)
+        for value, default in defaults.items():
+            self._initializer(default, message, self.name(value))
+        for value in constants:
+            self._constant(value, message)
+        for value in read:
+            if isinstance(value.source, onnx.SparseTensorProto):
+                message.sparse_initializer.append(value.source)
+                message.sparse_initializer[-1].values.name = self.name(value)
+        self._graph(graph, message)
+        if self.ir_version < 4:
+            for stored in message.initializer:
+                message.input.append(onnx.helper.make_tensor_value_info(stored.name, stored.data_type, stored.dims))
+
+    def name(self, value: Value | None) -> str:
+        """A value keeps its name unless another has it already."""
+        name = self.names.get(value)
+        if name is None:
+            assert value
+            if value.name == "" and not value.readers:
+                return ""
+            name = self._taken.claim(value.name or "constant")
+            while name != value.name and name in self._spoken_for:
+                name = self._taken.claim(value.name or "constant")
+            self.names[value] = name
+        return name
+
+    def _constant(self, value: Value, graph: onnx.GraphProto) -> None:
+        assert value.tensor
+        if self.constant_nodes and isinstance(value.source, onnx.NodeProto):
+            node = graph.node.add(op_type="Constant", name=value.source.name or None, output=[self.name(value)])
+            self.store(value.tensor, node.attribute.add(name="value", type=AttributeProto.TENSOR).t)
+        else:
+            self._initializer(value, graph, self.name(value))
+
+    def _initializer(self, value: Value, graph: onnx.GraphProto, name: str) -> None:
+        assert value.tensor
+        message = graph.initializer.add(name=name)
+        if isinstance(value.source, onnx.TensorProto):
+            message.metadata_props.extend(value.source.metadata_props)
+            if value.source.doc_string:
+                message.doc_string = value.source.doc_string
+        self.store(value.tensor, message)
+
+    def _graph(self, graph: Graph, message: onnx.GraphProto) -> None:
+        original = graph.source if isinstance(graph.source, onnx.GraphProto) else onnx.GraphProto(name="graph")
+        copy_fields(original, message, leaving=_GRAPH_CONTENTS)
+        message.name = message.name or "graph"
+        for value in graph.inputs:
+            self._declare(value, value.source, message.input.add(name=self.name(value)), as_known=graph.owner is None)
+        node_names, outputs = Names(), set(graph.outputs)
+        for node in in_order(graph):
+            self.write_node(node, message.node.add())
+            if node.name:
+                message.node[-1].name = node_names.claim(node.name)
+            for value in node.outputs:
+                if (
+                    isinstance(value.source, onnx.ValueInfoProto)
+                    and value not in outputs
+                    and _fits(value.source, value)
+                ):
+                    message.value_info.append(value.source)
+                    message.value_info[-1].name = self.name(value)
+
+        by_name = {declared.name: declared for declared in original.output}
+        written: set[Value] = set()
+        for slot, value in enumerate(graph.outputs):
+            name = self.name(value)
+            if graph.owner and (value in written or value.producer not in graph.nodes):
+                # A body's outputs must be its own, and distinct.
+                message.node.add(op_type="Identity", input=[name], output=[name := self.name(Value(name))])
+            written.add(value)
+            declared = original.output[slot] if graph.owner and original.output else by_name.get(name, value.source)
+            self._declare(value, declared, message.output.add(name=name), as_known=False)
+
+    def write_node(self, node: Node, message: onnx.NodeProto) -> None:
+        if isinstance(node.source, onnx.NodeProto):
+            message.CopyFrom(node.source)
+            del message.input[:], message.output[:]
+            for attribute in message.attribute:
+                if attribute.type == AttributeProto.TENSOR:
+                    attribute.t.Clear()
+                    self.store(node.attributes[attribute.name], attribute.t)
+                elif node.bodies and attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
+                    self._bodies(node, attribute)
+        else:
+            domain, message.op_type = split_name(node.op)
+            if domain:
+                message.domain = domain
+            kinds = found.kinds if (found := schema(node.op, self.opset)) else {}
+            message.attribute.extend(messages.encode_attribute(k, v, kinds.get(k)) for k, v in node.attributes.items())
+            for name in node.bodies:
+                self._bodies(node, message.attribute.add(name=name, type=AttributeProto.GRAPH))
+        self.domains.add(message.domain)
+        message.input.extend(map(self.name, node.inputs))
+        message.output.extend(map(self.name, node.outputs))
+
+    def _bodies(self, node: Node, attribute: AttributeProto) -> None:
+        listed = {f"{attribute.name}/{index}": body for index, body in enumerate(attribute.graphs)}
+        for name, message in (
+            listed if attribute.type == AttributeProto.GRAPHS else {attribute.name: attribute.g}
+        ).items():
+            message.Clear()
+            self._graph(node.bodies[name], message)
+
+    def _declare(self, value: Value, original: Any, message: onnx.ValueInfoProto, as_known: bool) -> None:
+        """The file's own declaration stands unless it is known to be wrong, or `as_known` and out of date."""
+        if isinstance(original, onnx.ValueInfoProto):
+            copy_fields(original, message, leaving={"name"})
+            if _fits(original, value) and not (as_known and _is_outdated(original, value)):
+                return
+        redeclare(value, message)
+
+
+def redeclare(value: Value, message: onnx.ValueInfoProto) -> None:
+    """Declare what is known of a value, keeping only the rank of an earlier declaration."""
+    if value.dtype in messages.TYPE_CODES and (value.shape is not None or not message.HasField("type")):
+        message.type.CopyFrom(messages.tensor_type(value.dtype, value.shape, _size_name))
+    else:
+        for dim in message.type.tensor_type.shape.dim:
+            dim.Clear()
+
+
+def copy_fields(source: Message, target: Message, leaving: set[str]) -> None:
+    for field, content in source.ListFields():
+        if field.name not in leaving:
+            if isinstance(content, str | int):
+                setattr(target, field.name, content)
+            else:
+                getattr(target, field.name).MergeFrom(content)
+
+
+def _size_name(size: sizes.Size) -> str:
+    atom = sizes.atom_of(size)
+    return atom.name if atom else ""
+
+
+def _fits(declared: onnx.ValueInfoProto, value: Value) -> bool:
+    tensor = declared.type.tensor_type
+    if value.shape is None or not tensor.HasField("shape"):
+        return True
+    return len(tensor.shape.dim) == len(value.shape) and not any(
+        isinstance(size, int) and dim.HasField("dim_value") and 0 <= dim.dim_value != size
+        for dim, size in zip(tensor.shape.dim, value.shape)
+    )
+
+
+def _is_outdated(declared: onnx.ValueInfoProto, value: Value) -> bool:
+    """Whether the user has since fixed or named an input's sizes."""
+    tensor = declared.type.tensor_type
+    if value.shape is None or not tensor.HasField("shape"):
+        return value.shape is not None
+    return any(
+        not dim.HasField("dim_value")
+        if isinstance(size, int)
+        else (dim.HasField("dim_value") and dim.dim_value >= 0) or _size_name(size) not in ("", dim.dim_param)
+        for dim, size in zip(tensor.shape.dim, value.shape)
+    )

@@ -1,0 +1,191 @@
+"""Protobuf files, with their large payloads left on disk.
+
+Reading swaps each large payload for a short ticket and hands the rest, the skeleton, to protobuf.
+Writing swaps tickets back. Only messages large enough to hold a payload are ever walked.
+"""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from typing import BinaryIO, NamedTuple, TypeAlias
+
+from rewrite.errors import InputError
+from rewrite.graph.storage import File, Span
+from rewrite.graph.tensor import Tensor
+
+# Where payloads lie: a field's number leads to its message's layout or, if the field is a payload, to the
+# number of the bytes field that carries its ticket. That may be its own, or one that the schema adds.
+Layout: TypeAlias = "dict[int, Layout | int]"
+
+LARGE = 1024
+_DEEPEST = 100  # protobuf's own limit
+_WINDOW = 1 << 16
+_DELIMITED = 2
+
+
+class Payload(NamedTuple):
+    length: int
+    chunks: Callable[[], Iterable[bytes | memoryview]]
+    field: int | None = None  # to write it under, if that is not the ticket's
+
+    @classmethod
+    def of(cls, tensor: Tensor, field: int | None = None) -> Payload:
+        return cls(tensor.nbytes, tensor.chunks, field)
+
+
+class Tickets:
+    """The payloads of one model. A ticket starts with random bytes, so no file can forge one."""
+
+    def __init__(self) -> None:
+        self._stamp = os.urandom(16)
+        self._payloads: list[Payload] = []
+        self._spans: dict[bytes, Span] = {}
+
+    def issue(self, payload: Payload) -> bytes:
+        self._payloads.append(payload)
+        return self._stamp + (len(self._payloads) - 1).to_bytes(4)
+
+    def span(self, data: bytes) -> Span | None:
+        """Where the payload lies, if the data is a ticket that `skeleton` left."""
+        return self._spans.get(data) if len(data) == 20 else None
+
+    def skeleton(self, file: File, layout: Layout) -> bytes:
+        """The file's message with tickets for its payloads."""
+        window, window_start = b"", 0
+
+        def read(start: int, length: int) -> bytes:
+            nonlocal window, window_start
+            if start < window_start or start + length > window_start + len(window):
+                window, window_start = Span(file, start, file.size - start).read(max(length, _WINDOW)), start
+            return window[start - window_start : start - window_start + length]
+
+        def swap(ticket_field: int, field: int, start: int, end: int) -> list[bytes]:
+            span = Span(file, start, end - start)
+            ticket = self.issue(Payload(span.length, span.chunks, field))
+            self._spans[ticket] = span
+            return [header(ticket_field, len(ticket)), ticket]
+
+        def walk(start: int, end: int, layout: Layout, depth: int) -> bytes:
+            if depth > _DEEPEST:
+                raise InputError(f"{file.path}: messages nest more than {_DEEPEST} deep")
+            parts, copied = [], start
+            found = [field for field in _fields(read, start, end, LARGE) if field.number in layout]
+            numbers = [field.number for field in found if isinstance(layout[field.number], int)]
+            for number, head, body, tail in found:
+                inner = layout[number]
+                if isinstance(inner, int) and len(numbers) > len(set(numbers)):
+                    continue  # a packed field that comes in several runs is left to protobuf
+                parts.append(read(copied, head - copied))
+                if isinstance(inner, int):
+                    parts += swap(inner, number, body, tail)
+                else:
+                    message = walk(body, tail, inner, depth + 1)
+                    parts += [header(number, len(message)), message]
+                copied = tail
+            return b"".join([*parts, read(copied, end - copied)])
+
+        try:
+            return walk(0, file.size, layout, 0)
+        except (ValueError, IndexError):
+            raise InputError(f"{file.path} is cut off, damaged, or not a protobuf file") from None
+
+    def pieces(self, skeleton: bytes, layout: Layout) -> list[bytes | Payload]:
+        """The whole message, as runs of bytes and the payloads between them."""
+        stamps, position = [], -1
+        while (position := skeleton.find(self._stamp, position + 1)) >= 0:
+            stamps.append(position)
+
+        def read(start: int, length: int) -> bytes:
+            return skeleton[start : start + length]
+
+        def walk(start: int, end: int, layout: Layout) -> list[bytes | Payload]:
+            parts, copied = list["bytes | Payload"](), start
+            for number, head, body, tail in _fields(read, start, end, len(self._stamp)):
+                index = bisect_left(stamps, body)
+                if index == len(stamps):
+                    break
+                if stamps[index] >= tail:
+                    continue
+                if isinstance(inner := layout.get(number), dict):
+                    content = walk(body, tail, inner)
+                else:
+                    payload = self._payloads[int.from_bytes(skeleton[tail - 4 : tail])]
+                    content, number = [payload], payload.field or number
+                parts += [skeleton[copied:head], header(number, length_of(content)), *content]
+                copied = tail
+            return [*parts, skeleton[copied:end]]
+
+        return walk(0, len(skeleton), layout)
+
+
+def length_of(pieces: Iterable[bytes | Payload]) -> int:
+    return sum(piece.length if isinstance(piece, Payload) else len(piece) for piece in pieces)
+
+
+def write(pieces: Iterable[bytes | Payload], stream: BinaryIO) -> None:
+    for piece in pieces:
+        stream.writelines(piece.chunks() if isinstance(piece, Payload) else [piece])
+
+
+def header(number: int, length: int) -> bytes:
+    """What comes before the contents of a length-delimited field."""
+    return _varint(number << 3 | _DELIMITED) + _varint(length)
+
+
+def _varint(number: int) -> bytes:
+    digits = bytearray()
+    while number > 127:
+        digits.append(number & 127 | 128)
+        number >>= 7
+    return bytes([*digits, number])
+
+
+def read_varint(data: bytes, position: int) -> tuple[int, int]:
+    """The number, and the position after it."""
+    number = shift = 0
+    while (byte := data[position]) > 127:
+        number |= (byte & 127) << shift
+        shift += 7
+        position += 1
+        if shift > 63:
+            raise ValueError("a varint of more than ten bytes")
+    return number | byte << shift, position + 1
+
+
+class _Field(NamedTuple):
+    number: int
+    head: int
+    body: int
+    tail: int
+
+
+def _fields(read: Callable[[int, int], bytes], start: int, end: int, shortest: int) -> Iterator[_Field]:
+    """A message's length-delimited fields of at least this length."""
+    while start < end:
+        block = read(start, min(end - start, _WINDOW // 16))
+        last = len(block) if start + len(block) == end else len(block) - 20  # so that a header is whole
+        position = 0
+        while position < last:
+            head = position
+            key, position = (block[head], head + 1) if block[head] < 128 else read_varint(block, head)
+            kind = key & 7
+            if kind == _DELIMITED:
+                length, position = read_varint(block, position)
+                if start + position + length > end:
+                    raise ValueError("a field runs past its message")
+                if length >= shortest:
+                    yield _Field(key >> 3, start + head, start + position, start + position + length)
+                position += length
+            elif kind == 0:
+                position = read_varint(block, position)[1]
+            elif kind in (1, 5):
+                position += 8 if kind == 1 else 4
+            else:
+                raise ValueError("not a field")
+            if key < 8:
+                raise ValueError("a field numbered 0")
+        start += position
+    if start > end:
+        raise ValueError("a field runs past its message")
