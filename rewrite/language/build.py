@@ -1,0 +1,62 @@
+"""Making the nodes and constants of a right side. They join no graph until the engine accepts them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rewrite import limits
+from rewrite.errors import Declined
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import Size
+from rewrite.graph.tensor import Tensor, convert, type_name
+from rewrite.language.scope import Attempt
+from rewrite.language.values import Axis, LimitExceeded, is_tensor, plain, stored
+from rewrite.ops.dialect import Dialect
+
+
+def build_node(
+    dialect: Dialect, op: str, operands: Sequence[Any], attributes: Mapping[str, Any], outputs: int, attempt: Attempt
+) -> Node:
+    operator = dialect.operator(op)
+    if operator is None:
+        raise Declined(f"{op} is not an operator")
+    if outputs > limits.LIST_LENGTH // 10:
+        raise LimitExceeded(f"a node may have at most {limits.LIST_LENGTH // 10:,} outputs")
+    attempt.spend(20 + len(operands) + outputs)
+    # A type of "" is unknown; None is for the dialect to choose.
+    known = [operand.dtype or "" if isinstance(operand, Value) else None for operand in operands]
+    inputs: list[Value | None] = []
+    for slot, operand in enumerate(operands):
+        if operand is not None and not isinstance(operand, Value):
+            array = stored(operand)
+            known[slot] = dtype = dialect.operand_type(op, slot, known, _natural_type(array))
+            operand = constant(array, dtype, attempt)
+        inputs.append(operand)
+    settings = {name: _attribute(value) for name, value in attributes.items() if value is not None}
+    node = dialect.build(op, inputs, settings, max(outputs, operator.min_outputs))
+    dialect.refresh(node)
+    return node
+
+
+def constant(computed: Any, dtype: str | None, attempt: Attempt) -> Value:
+    if dtype is None:
+        raise Declined("the element type that a constant should have is unknown")
+    tensor = Tensor.of(convert(stored(computed), dtype))
+    return Value.constant(tensor.spilled(attempt.spill) if attempt.spill else tensor)
+
+
+def _natural_type(array: np.ndarray) -> str:
+    return "float32" if array.dtype == np.float64 else type_name(array.dtype)
+
+
+def _attribute(value: Any) -> Any:
+    if isinstance(value, Value) and value.tensor and value.name is None and not value.readers and value.shape == (1,):
+        return value.tensor  # `cast([0], int64)`: a tensor of a chosen type
+    if is_tensor(value) and not isinstance(value, Tensor):
+        return plain(value)
+    if isinstance(value, tuple):
+        return tuple(plain(item) if is_tensor(item) else _attribute(item) for item in value)
+    if isinstance(value, Size):
+        raise Declined(f"the size {value} is not a known number")
+    return int(value) if isinstance(value, Axis) else value

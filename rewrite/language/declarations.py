@@ -1,0 +1,76 @@
+"""`op` statements: operators that a rule file adds to a dialect."""
+
+from collections.abc import Sequence
+
+from rewrite.errors import Unknown
+from rewrite.graph.nodes import Node
+from rewrite.language import syntax as s
+from rewrite.language.expressions import compile_expression, compile_list
+from rewrite.language.rule import read_tags
+from rewrite.language.scope import Attempt, Context, Scope
+from rewrite.language.syntax import RuleError
+from rewrite.language.validate import Checker
+from rewrite.language.values import MISTAKES
+from rewrite.ops.dialect import MANY, Dialect, Operator, Type
+
+_TAGS = ("version", "pure", "commutative")
+
+
+def declare(declaration: s.Declaration, dialect: Dialect, context: Context) -> None:
+    signature, tags = declaration.signature, read_tags(declaration.tags)
+    name = signature.callee.name
+    if name not in dialect.declared and dialect.operator(name):
+        if "." in name:  # declaring a runtime's own operator does no harm
+            return
+        raise RuleError(signature.callee, f"{name} is already an operator of {dialect.name}")
+    for tree, tag in zip(declaration.tags, tags):
+        if tag not in _TAGS:
+            raise RuleError(tree, f"unknown tag {tag}; a declaration's tags are {', '.join(_TAGS)}")
+
+    operands = tuple(map(_operand, signature.operands))
+    defaults = {attribute.name: evaluate_now(attribute.value, context) for attribute in signature.attributes}
+    checker = Checker(context)
+    checker.bound = dict.fromkeys([*(operand.strip("*?") for operand in operands), *defaults], signature.callee)
+    checker.expressions(declaration.results)
+    results = compile_list(declaration.results, context)
+
+    def infer(node: Node) -> Sequence[Type]:
+        names = dict(node.settings)
+        for slot, operand in enumerate(operands[: len(node.operands)]):
+            names[operand.strip("*?")] = tuple(node.operands[slot:]) if "*" in operand else node.operands[slot]
+        try:
+            return [found if isinstance(found, Type) else Type() for found in results(Scope(Attempt(), names))]
+        except (Unknown, *MISTAKES):
+            return ()
+
+    dialect.declared[name] = Operator(
+        name,
+        operands,
+        defaults,
+        min_outputs=max(len(declaration.results), 1),
+        max_outputs=MANY,
+        pure="pure" in tags,
+        commutative="commutative" in tags,
+        results=infer if declaration.results else None,
+        version=int(tags.get("version", 1)),
+    )
+
+
+def evaluate_now(tree: s.Syntax, context: Context) -> object:
+    """For what must be known on loading: a default, or the list of a rule's `for`."""
+    Checker(context).expression(tree)
+    try:
+        return compile_expression(tree, context)(Scope(Attempt(), {}))
+    except (Unknown, *MISTAKES) as error:
+        raise RuleError(tree, str(error)) from None
+
+
+def _operand(tree: s.Syntax) -> str:
+    match tree:
+        case s.Name():
+            return tree.name
+        case s.Optional(pattern=None):
+            return f"{tree.name.name}?"
+        case s.Splat(inner=s.Name(name=name)):
+            return f"*{name}"
+    raise RuleError(tree, "a declared operand is x, x? or *xs")

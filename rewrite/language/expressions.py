@@ -1,0 +1,274 @@
+"""Compiling guards, `let` and right sides into Python functions of a scope."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from rewrite.errors import Declined, Unknown
+from rewrite.graph.nodes import Node, Value
+from rewrite.language import syntax as s
+from rewrite.language.build import build_node
+from rewrite.language.scope import Context, Defined, Scope
+from rewrite.language.syntax import RuleError
+from rewrite.language.values import (
+    INFIX,
+    OperatorName,
+    all_of,
+    check_elements,
+    check_length,
+    is_tensor,
+    items,
+    plain,
+    simplified,
+    stored,
+    truth,
+)
+
+Expression = Callable[[Scope], Any]
+
+# Functions that decide for themselves what to evaluate, with how many arguments they take.
+SPECIAL_FORMS = {
+    "when": (3, "`when(c, a, b)` is a if c is true, else b. Only that side is built. A tensor c chooses by element."),
+    "surely": (1, "`surely(c)` is c, but false where c would be unknown."),
+    "reduce": (2, "`reduce(Op, xs)` joins a list's items from the left with a binary operator or piece."),
+}
+
+
+def compile_expression(tree: s.Syntax, context: Context) -> Expression:
+    sub = partial(compile_expression, context=context)
+    match tree:
+        case s.Literal(value=value):
+            return lambda scope: value
+        case s.Name(name=name):
+            otherwise = context.constants.get(name, OperatorName(name) if isinstance(tree, s.OpName) else None)
+            return lambda scope: scope.names.get(name, otherwise)
+        case s.List():
+            return compile_list(tree.items, context)
+        case s.Each():
+            return _each(tree, context)
+        case s.Unary(operator="not"):
+            operand = sub(tree.operand)
+            return lambda scope: not truth(operand(scope))
+        case s.Unary():
+            operand, multiply = sub(tree.operand), INFIX["*"]
+            return lambda scope: multiply(_not_a_list(operand(scope)), -1)
+        case s.Binary(operator="and" | "or"):
+            return _logic(sub(tree.left), sub(tree.right), decisive=tree.operator == "or")
+        case s.Binary():
+            left, right, apply = sub(tree.left), sub(tree.right), INFIX[tree.operator]
+            return lambda scope: apply(left(scope), right(scope))
+        case s.Index(subject=s.NodeCall() as call) if not context.piece(call.callee.name):
+            node, position = _node(call, context), sub(tree.index)
+            return lambda scope: node(scope, (slot := position(scope)) + 1).outputs[slot]
+        case s.Index():
+            subject, position = sub(tree.subject), sub(tree.index)
+            return lambda scope: _index(subject(scope), plain(position(scope)))
+        case s.Slice():
+            subject = sub(tree.subject)
+            first, stop = (sub(bound) if bound else lambda scope: None for bound in (tree.first, tree.stop))
+            return lambda scope: _index(subject(scope), slice(plain(first(scope)), plain(stop(scope))))
+        case s.Call() | s.NodeCall() if defined := context.piece(context.operator_name(tree.callee)):
+            piece = _piece(defined)
+            arguments = compile_list(tree.arguments if isinstance(tree, s.Call) else tree.operands, context)
+            return lambda scope: piece(scope, arguments(scope))
+        case s.Call():
+            return _call(tree, context)
+        case s.NodeCall():
+            node = _node(tree, context)
+            return lambda scope: node(scope, 1).outputs[0]
+    raise RuleError(tree, "this belongs in a pattern, not in a computation")
+
+
+def compile_list(trees: Sequence[s.Syntax], context: Context) -> Callable[..., tuple]:
+    """A node under a splat gets as many outputs as the list needs to reach `length`."""
+    if not any(isinstance(tree, s.Splat) for tree in trees):
+        singles = [compile_expression(tree, context) for tree in trees]
+        return lambda scope, length=0: tuple([single(scope) for single in singles])
+
+    def part(tree: s.Syntax) -> Callable[[Scope, int], Sequence[Any]]:
+        match tree:
+            case s.Splat(inner=s.NodeCall() as call) if not context.piece(call.callee.name):
+                node = _node(call, context)
+                return lambda scope, count: node(scope, count).outputs
+            case s.Splat():
+                inner = compile_expression(tree.inner, context)
+                return lambda scope, count: _spread(inner(scope))
+        single = compile_expression(tree, context)
+        return lambda scope, count: (single(scope),)
+
+    parts = list(map(part, trees))
+
+    def evaluate(scope: Scope, length: int = 0) -> tuple:
+        spread = [part(scope, max(length - len(parts) + 1, 1)) for part in parts]
+        check_length(sum(map(len, spread)))
+        return tuple([entry for entries in spread for entry in entries])
+
+    return evaluate
+
+
+def assign(names: Sequence[s.Name], value: Any) -> dict[str, Any]:
+    if len(names) == 1:
+        return {names[0].name: value}
+    parts = _spread(value)
+    if len(parts) != len(names):
+        raise Unknown(f"{len(parts)} items cannot fill {len(names)} names")
+    return {name.name: part for name, part in zip(names, parts)}
+
+
+def _spread(value: Any) -> Sequence[Any]:
+    return value.producer.outputs if _is_built(value) else items(value)
+
+
+def _is_built(value: Any) -> bool:
+    return isinstance(value, Value) and value.producer is not None and value.producer.graph is None
+
+
+def _not_a_list(value: Any) -> Any:
+    return stored(value) if isinstance(value, tuple) else value
+
+
+def _index(subject: Any, position: Any) -> Any:
+    if _is_built(subject):
+        subject = tuple(subject.producer.outputs)
+    if subject is None or not isinstance(position, int | slice):
+        raise Unknown("a list is absent" if subject is None else f"{position} is not a known position")
+    return simplified(stored(subject)[position]) if is_tensor(subject) else subject[position]
+
+
+def _logic(left: Expression, right: Expression, decisive: bool) -> Expression:
+    def evaluate(scope: Scope) -> bool:
+        try:
+            if truth(left(scope)) is decisive:
+                return decisive
+        except Unknown:
+            return all_of([lambda: truth(right(scope)), lambda: truth(left(scope))], decisive)
+        return truth(right(scope))
+
+    return evaluate
+
+
+def _each(tree: s.Each, context: Context) -> Expression:
+    item = compile_expression(tree.item, context)
+    condition = compile_expression(tree.condition, context) if tree.condition else None
+    loops = [(loop.names, compile_expression(loop.over, context)) for loop in tree.loops]
+
+    def run(scope: Scope, depth: int) -> Iterator[Any]:
+        names, over = loops[depth]
+        rows = items(over(scope))
+        scope.attempt.spend(len(rows))
+        for row in rows:
+            scope.names.update(assign(names, row))
+            if depth + 1 < len(loops):
+                yield from run(scope, depth + 1)
+            elif condition is None or truth(condition(scope)):
+                yield item(scope)
+
+    return lambda scope: tuple(run(Scope(scope.attempt, dict(scope.names)), 0))
+
+
+def _piece(defined: Defined) -> Callable[[Scope, Sequence[Any]], Any]:
+    """A `define`, compiled when it is first called."""
+    definition, context = defined
+    parameters = [parameter.name for parameter in definition.parameters]
+    compiled: list[Expression] = []
+
+    def call(scope: Scope, arguments: Sequence[Any]) -> Any:
+        if not compiled:
+            parts = [clause.value if isinstance(clause, s.Let) else clause.condition  # type: ignore[attr-defined]
+                     for clause in definition.clauses]  # fmt: skip
+            compiled.extend(compile_expression(part, context) for part in (*parts, definition.body))
+        scope.attempt.spend(5)
+        inner = Scope(scope.attempt, dict(zip(parameters, arguments, strict=True)))
+        for clause, expression in zip(definition.clauses, compiled):
+            if isinstance(clause, s.Let):
+                inner.names.update(assign(clause.names, expression(inner)))
+            elif not truth(expression(inner)):
+                raise Unknown(f"{definition.name.name} needs `{clause.text.removeprefix('if ')}`")
+        return compiled[-1](inner)
+
+    return call
+
+
+def _call(tree: s.Call, context: Context) -> Expression:
+    name = tree.callee.name
+    if name not in SPECIAL_FORMS:
+        function, arguments = context.functions[name], compile_list(tree.arguments, context)
+
+        def call(scope: Scope) -> Any:
+            result = function(*arguments(scope))
+            if isinstance(result, tuple | np.ndarray):
+                scope.attempt.spend(len(result) // 8 if isinstance(result, tuple) else result.size >> 12)
+            return result
+
+        return call
+
+    first, *others = (compile_expression(argument, context) for argument in tree.arguments)
+
+    def when(scope: Scope) -> Any:
+        condition = first(scope)
+        if isinstance(condition, np.ndarray) and condition.ndim:
+            arrays = [condition, *(stored(other(scope)) for other in others)]
+            check_elements(np.broadcast_shapes(*(array.shape for array in arrays)), *arrays)
+            return np.where(*arrays)
+        return others[not truth(condition)](scope)
+
+    def surely(scope: Scope) -> bool:
+        try:
+            return truth(first(scope))
+        except (Unknown, IndexError):
+            return False
+
+    def fold(scope: Scope) -> Any:
+        op = first(scope)
+        if defined := context.piece(op):
+            piece = _piece(defined)
+            return reduce(lambda *pair: piece(scope, pair), items(others[0](scope)))
+        return reduce(
+            lambda *pair: build_node(context.target, op, pair, {}, 1, scope.attempt).outputs[0], items(others[0](scope))
+        )
+
+    return {"when": when, "surely": surely, "reduce": fold}[name]
+
+
+def _node(tree: s.NodeCall, context: Context) -> Callable[[Scope, int], Node]:
+    dialect, written = context.target, context.operator_name(tree.callee)
+    operands = compile_list(tree.operands, context)
+    attributes = {attribute.name: compile_expression(attribute.value, context) for attribute in tree.attributes}
+
+    def build(scope: Scope, outputs: int) -> Node:
+        op = str(scope.names.get(tree.callee.name, written))
+        inputs, settings = operands(scope), {}
+        for rest in tree.rest:
+            if not isinstance(carried := scope.names.get(rest.name.name), Carried | None):
+                raise Declined(f"{rest.name.name} does not hold attributes")
+            settings.update(carried.onto(op, dialect) if carried else {})
+        settings.update({name: value(scope) for name, value in attributes.items()})
+        return build_node(dialect, op, inputs, settings, settings.pop("outputs", outputs), scope.attempt)
+
+    return build
+
+
+class Carried:
+    """The attributes that `**rest` took from a node."""
+
+    def __init__(self, node: Node, mentioned: frozenset[str]) -> None:
+        self.node, self.mentioned = node, mentioned
+        self.stated = {name: value for name, value in node.stated.items() if name not in mentioned}
+
+    def onto(self, op: str, dialect: Any) -> dict[str, Any]:
+        """Another operator may have other defaults, so there the node's own are spelt out."""
+        if (op, dialect.name) == (self.node.op, self.node.dialect) or not (operator := dialect.operator(op)):
+            return self.stated
+        usual = {name: value for name, value in operator.attributes.items() if name not in self.mentioned}
+        settings = self.node.settings
+        differing = {name: settings[name] for name, value in usual.items()
+                     if name in settings and settings[name] != value and (value is not None or name in operator.required)}  # fmt: skip
+        return differing | self.stated
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Carried) and self.stated == other.stated
+
+    def __repr__(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.stated.items()) or "no attributes"

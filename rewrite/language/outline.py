@@ -1,0 +1,113 @@
+"""What a rule needs of a node and its operands, read off its text so that most rules are never tried."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from rewrite import limits
+from rewrite.language import syntax as s
+from rewrite.language.scope import Context
+from rewrite.language.syntax import RuleError
+
+# An operand's label is its producer's operator, CONSTANT, or the number that a scalar constant holds.
+CONSTANT = "constant"
+Labels = frozenset[Hashable]
+
+
+class Head(NamedTuple):
+    """One way that a value can match: its label and, for a node, what each operand may be (None for anything)."""
+
+    label: Hashable
+    operands: tuple[Labels | None, ...] = ()
+    in_order: bool = True
+
+
+class Outline(NamedTuple):
+    heads: list[Head] | None  # None if any value will do
+    ops: frozenset[str]  # operators that every match contains
+    depth: int  # of the longest path of nodes
+
+
+_ANYTHING = Outline(None, frozenset(), 0)
+
+
+def outline(rule: s.RuleText, context: Context) -> Outline:
+    reader = _Reader(context, rule.clauses, {}, [limits.STEPS // 100])
+    roots = [reader.read(tree) for tree in rule.left]
+    if roots[0].heads is None or not all(isinstance(head.label, str) for head in roots[0].heads):
+        raise RuleError(rule.left[0], "a rule's left side must start with an operator")
+    ops = frozenset().union(*(root.ops for root in roots))
+    return Outline(roots[0].heads, ops, max(root.depth for root in roots) + reader.unplaced_depth())
+
+
+class _Reader:
+    def __init__(
+        self, context: Context, clauses: list[s.Syntax], arguments: Mapping[str, Outline], budget: list[int]
+    ) -> None:
+        self.context, self.known, self.budget = context, dict(arguments), budget
+        self.wheres = {clause.name.name: clause.pattern for clause in reversed(clauses) if isinstance(clause, s.Where)}
+
+    def unplaced_depth(self) -> int:
+        """For `where` clauses on names that were not met as operands."""
+        return sum(self.read(self.wheres.pop(name)).depth for name in list(self.wheres) if name in self.wheres)
+
+    def read(self, tree: s.Syntax) -> Outline:
+        self.budget[0] -= 1
+        if self.budget[0] < 0:
+            raise RuleError(tree, f"a pattern may expand to at most {limits.STEPS // 100:,} parts")
+        match tree:
+            case s.Name(name="const"):
+                return Outline([Head(CONSTANT)], frozenset(), 0)
+            case s.Name(name=name):
+                if name in self.wheres:
+                    self.known[name] = self.read(self.wheres.pop(name))
+                return self.known.get(name, _ANYTHING)
+            case s.Literal(value=int() | float() as number):
+                return Outline([Head(label) for label in _roundings(number)], frozenset(), 0)
+            case s.List():
+                return Outline([Head(CONSTANT)], frozenset(), 0)
+            case s.Bind():
+                inner, named = self.read(tree.pattern), self.read(tree.name)
+                return (inner if inner.heads else named)._replace(depth=max(inner.depth, named.depth))
+            case s.Splat(inner=s.Each(item=inner) | (s.NodeCall() as inner)) | s.Index(subject=s.NodeCall() as inner):
+                return self.read(inner)
+            case s.Optional(pattern=s.Syntax() as inner):
+                return _ANYTHING._replace(depth=self.read(inner).depth)
+            case s.Either():
+                options = [self.read(option) for option in tree.options]
+                heads = [head for option in options for head in option.heads or ()]
+                ops = frozenset.intersection(*(option.ops for option in options))
+                limited = all(option.heads for option in options)
+                return Outline(heads if limited else None, ops, max(option.depth for option in options))
+            case s.NodeCall():
+                return self._node(tree)
+        return _ANYTHING
+
+    def _node(self, call: s.NodeCall) -> Outline:
+        op, operands = self.context.operator_name(call.callee), [self.read(tree) for tree in call.operands]
+        if defined := self.context.pattern(op):
+            definition, home = defined
+            arguments = {name.name: operand for name, operand in zip(definition.parameters, operands)}
+            reader = _Reader(home, definition.clauses, arguments, self.budget)
+            body = reader.read(definition.body)
+            return body._replace(depth=body.depth + reader.unplaced_depth())
+        # A splat over a template may match no operand at all.
+        certain = [part for part, tree in zip(operands, call.operands)
+                   if not (isinstance(tree, s.Splat) and isinstance(tree.inner, s.Each) and len(call.operands) > 1)]  # fmt: skip
+        labels = tuple(frozenset(head.label for head in part.heads) if part.heads else None for part in certain)
+        in_order = not any(isinstance(tree, s.Splat) for tree in call.operands)
+        ops = frozenset({op}).union(*(part.ops for part in certain))
+        return Outline([Head(op, labels, in_order)], ops, 1 + max((part.depth for part in operands), default=0))
+
+
+@cache
+def _roundings(number: float) -> frozenset[float]:
+    with np.errstate(over="ignore"):
+        return frozenset(
+            {number, *(float(kind(float(number))) for kind in (np.float32, np.float16, ml_dtypes.bfloat16))}
+        )

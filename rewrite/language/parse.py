@@ -1,0 +1,140 @@
+"""From text to a syntax tree, by way of lark."""
+
+import ast
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+
+from rewrite import limits
+from rewrite.errors import suggestion
+from rewrite.language import syntax as s
+from rewrite.language.syntax import RuleError, Source, Syntax
+
+_KEYWORDS = ("dialect", "use", "then", "pattern", "define", "op", "rule", "where", "let", "if", "fires", "skips", "for")
+_TERMINALS = {"OP": "an operator", "NAME": "a name", "NUMBER": "a number", "STRING": "a string"}
+
+
+@cache
+def _parser() -> Lark:
+    grammar = (Path(__file__).parents[1] / "grammar.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", propagate_positions=True)
+
+
+def parse(path: str, text: str) -> list[Syntax]:
+    source = Source(path, text)
+    try:
+        tree = _parser().parse(text)
+    except UnexpectedCharacters as error:
+        at = Syntax(source, error.pos_in_stream, error.pos_in_stream + 1)
+        raise RuleError(
+            at, "this string is not closed" if error.char in "\"'" else f"unexpected {error.char!r}"
+        ) from None
+    except UnexpectedToken as error:
+        raise _explain(source, error) from None
+    return [_convert(statement, source, 0) for statement in tree.children]
+
+
+def _explain(source: Source, error: UnexpectedToken) -> RuleError:
+    token, accepted = error.token, error.accepts or error.expected
+    start, end = token.start_pos or 0, token.end_pos or 0
+    spelt = {t.name: repr(t.pattern.value) for t in _parser().terminals if t.pattern.type == "str"} | _TERMINALS
+    expected = sorted(spelt[name] for name in accepted if name in spelt)
+    wishes = [word for word in ("')'", "']'", "'=>'", "':'") if word in expected]
+    if len(expected) > 4:
+        expected = ["a value"] if "a number" in expected else wishes[:2] or ["a rule"]
+    if token.type == "$END":
+        return RuleError(Syntax(source, end, end), f"the file ends where {' or '.join(expected)} should follow")
+
+    hint = suggestion(token, [word for word in _KEYWORDS if repr(word) in spelt.values() and word.upper() in accepted])
+    before = source.text[:start].split()[-1:]
+    if token in ("-", "=", "==") and "'=>'" in expected:
+        hint = "; the two sides of a rule are joined by =>"
+    elif expected == ["':'"] and before:  # a misspelt keyword looks like the name in `name: Op(...)`
+        hint = "; operators are capitalised" if token == "(" else suggestion(before[0], _KEYWORDS)
+    return RuleError(Syntax(source, start, end), f"expected {' or '.join(expected)}, not {str(token)!r}{hint}")
+
+
+def _convert(tree: Any, source: Source, depth: int) -> Any:
+    if not isinstance(tree, Tree):
+        return tree
+    at = (source, 0, 0) if tree.meta.empty else (source, tree.meta.start_pos, tree.meta.end_pos)
+    if depth > limits.EXPRESSION_NESTING:
+        raise RuleError(Syntax(*at), f"expressions may nest at most {limits.EXPRESSION_NESTING} deep")
+    parts = [_convert(child, source, depth + 1) for child in tree.children]
+
+    def name(token: Token) -> s.Name:
+        kind = s.OpName if token.type == "OP" else s.Name
+        return kind(source, token.start_pos or 0, token.end_pos or 0, token.strip("`"))
+
+    def node(token: Token, arguments: list[Syntax] | None, end: int = at[2]) -> s.NodeCall:
+        operands = [part for part in arguments or () if not isinstance(part, s.Attribute | s.Rest)]
+        attributes = [part for part in arguments or () if isinstance(part, s.Attribute)]
+        rest = [part for part in arguments or () if isinstance(part, s.Rest)]
+        return s.NodeCall(source, token.start_pos or 0, end, name(token), operands, attributes, rest)
+
+    production: list[Any] = [tree.data, *parts]
+    match production:
+        case "args" | "names" | "clauses" | "examples" | "loops", *items:
+            return items
+        case "name", token:
+            return name(token)
+        case "number" | "string", token:
+            return s.Literal(*at, _literal(token, Syntax(*at)))
+        case "node", token, arguments:
+            return node(token, arguments)
+        case "call", token, arguments:
+            return s.Call(*at, name(token), arguments or [])
+        case "list", items:
+            return s.List(*at, items or [])
+        case "each", item, *loops, condition:
+            return s.Each(*at, item, loops, condition)
+        case "either", *options:
+            return s.Either(*at, options) if options[1:] else options[0]
+        case "minus", s.Literal(value=int() | float() as number):
+            return s.Literal(*at, -number)
+        case "minus" | "negation" as kind, operand:
+            return s.Unary(*at, "-" if kind == "minus" else "not", operand)
+        case "binary", left, operator, right:
+            return s.Binary(*at, left, str(operator), right)
+        case "or_" | "and_" | "member" | "stranger" as kind, left, right:
+            return s.Binary(*at, left, {"member": "in", "stranger": "not in"}.get(kind, kind[:-1]), right)
+        case "bind" | "optional" as kind, token, pattern:
+            return (s.Bind if kind == "bind" else s.Optional)(*at, name(token), pattern)
+        case "attribute", token, value:
+            return s.Attribute(*at, token.strip("`"), value)
+        case "rest", token:
+            return s.Rest(*at, name(token))
+        case "fires" | "skips" as kind, outputs:
+            return s.Example(*at, kind == "fires", outputs)
+        case "pattern", token, parameters, body, clauses:
+            return s.Definition(*at, True, name(token), parameters or [], clauses, body)
+        case "define", token, parameters, clauses, body:
+            return s.Definition(*at, False, name(token), parameters or [], clauses, body)
+        case "op", token, arguments, tags, results:
+            return s.Declaration(*at, node(token, arguments), tags or [], results or [])
+        case "rule", token, tags, *sides:
+            return s.RuleText(*at, str(token), tags or [], *sides)
+        case "bare_rule", left, *sides:
+            return s.RuleText(*at, None, [], [], [left], *sides)
+    return _PLAIN[tree.data](*at, *parts)
+
+
+_PLAIN: dict[str, type[Syntax]] = {
+    "index": s.Index, "slice": s.Slice, "splat": s.Splat, "loop": s.Loop, "where": s.Where, "let": s.Let,
+    "guard": s.Guard, "dialect": s.DialectLine, "use": s.Use, "then": s.Then,
+}
+
+
+def _literal(token: Token, at: Syntax) -> int | float | str:
+    try:
+        if token.type == "STRING":
+            return ast.literal_eval(token) if "\\" in token else token[1:-1]
+        if not token.isdigit():
+            return float(token)
+        if int(token).bit_length() <= limits.INTEGER_BITS:
+            return int(token)
+    except (ValueError, SyntaxError):
+        pass
+    raise RuleError(at, "this string has a bad escape" if token.type == "STRING" else "this number is too large")

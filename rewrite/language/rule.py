@@ -1,0 +1,203 @@
+"""A rule, ready to be tried at a node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rewrite.errors import Declined, Unknown
+from rewrite.graph.dataflow import followers
+from rewrite.graph.nodes import Node, Value
+from rewrite.language import syntax as s
+from rewrite.language.build import constant
+from rewrite.language.expressions import compile_list
+from rewrite.language.outline import Outline, outline
+from rewrite.language.patterns import Template, compile_all_outputs, compile_clauses, compile_pattern
+from rewrite.language.scope import Attempt, Context, Scope
+from rewrite.language.syntax import RuleError
+from rewrite.language.values import MISTAKES, LimitExceeded
+
+Roots = Callable[[Node, Scope], Iterator[None]]
+
+TAGS = ("shared", "once", "unchecked", "tolerance")
+
+
+@dataclass(eq=False)
+class Rule:
+    """One row of a rule's `for` loops. The rows share `text` and `name`."""
+
+    text: s.RuleText
+    context: Context
+    builtin: bool
+
+    @cached_property
+    def name(self) -> str:
+        return self.text.name or f"{Path(self.text.source.path).name}:{self.text.line}"
+
+    @cached_property
+    def tags(self) -> dict[str, Any]:
+        return read_tags(self.text.tags)
+
+    @cached_property
+    def outline(self) -> Outline:
+        return outline(self.text, self.context)
+
+    @property
+    def is_lowering(self) -> bool:
+        return self.context.source is not self.context.target
+
+    def matches(self, node: Node, attempt: Attempt) -> Iterator[Scope]:
+        """Each way that the left side matches with this node as its first root."""
+        scope = Scope(attempt, {})
+        try:
+            for _ in self._roots(node, scope):
+                for _ in self._clauses(scope):
+                    if self._is_closed(scope):
+                        yield scope
+        except (LimitExceeded, RecursionError) as error:
+            raise self._too_much(error) from None
+
+    def build(self, scope: Scope) -> dict[Value, Value]:
+        """The new value for each root that has one. Raises Declined."""
+        attempt = scope.attempt
+        try:
+            results = self._results(scope, len(attempt.roots))
+            results += (None,) * (len(attempt.roots) - len(results))
+            replacements = {}
+            for root, result in zip(attempt.roots, results):
+                if result is not None:
+                    replacements[root] = result if isinstance(result, Value) else constant(result, root.dtype, attempt)
+                elif root.readers:
+                    raise Declined(f"the rule gives no value for {root}, which is read")
+            return replacements
+        except (Unknown, *MISTAKES) as error:
+            raise Declined(str(error)) from None
+        except (LimitExceeded, RecursionError) as error:
+            raise self._too_much(error) from None
+
+    def _too_much(self, error: Exception) -> RuleError:
+        reason = "its patterns and pieces nest too deeply" if isinstance(error, RecursionError) else error
+        return RuleError(self.text, f"rule {self.name} goes past a limit: {reason}")
+
+    @cached_property
+    def _clauses(self) -> Callable[[Scope], Iterator[None]]:
+        return compile_clauses(self.text.clauses, self.context)
+
+    @cached_property
+    def _results(self) -> Callable[[Scope, int], tuple]:
+        return compile_list(self.text.right, self.context)
+
+    @cached_property
+    def _roots(self) -> Roots:
+        first, *others = (_root(tree, self.context, self.outline.depth) for tree in self.text.left)
+
+        def match_others(index: int, scope: Scope) -> Iterator[None]:
+            if index == len(others):
+                yield
+                return
+            for node in _nearby(scope, self.outline.depth):
+                for _ in others[index](node, scope):
+                    if len(set(scope.attempt.roots)) == len(scope.attempt.roots):
+                        yield from match_others(index + 1, scope)
+
+        if not others:
+            return first
+        return lambda node, scope: (None for _ in first(node, scope) for _ in match_others(0, scope))
+
+    def _is_closed(self, scope: Scope) -> bool:
+        """Nothing outside the match may read what the rule would take away."""
+        attempt = scope.attempt
+        if "once" in self.tags and any(node.built_by is self.text for node in attempt.nodes):
+            if attempt.misses is not None:
+                attempt.miss(self.text, "the rule is [once], and it built this", scope)
+            return False
+        if len(attempt.nodes) == 1 and len(attempt.nodes[0].outputs) == 1:
+            return True
+        inside, roots, reached = set(attempt.nodes), set(attempt.roots), set(attempt.reached)
+        for node in attempt.nodes:
+            if "shared" in self.tags and roots.isdisjoint(node.outputs):
+                continue
+            for value in node.outputs:
+                if value not in roots and (outsider := next((n for n in value.readers if n not in inside), None)):
+                    if attempt.misses is not None:
+                        attempt.passed += 1
+                        attempt.miss(self.text.left[0], _also_read(value, outsider, value in reached), scope)
+                        attempt.passed -= 1
+                    return False
+        return True
+
+
+def _also_read(value: Value, reader: Node, mentioned: bool) -> str:
+    how = "an output" if reader.graph and reader is reader.graph.sink else f"read by {reader.label}"
+    return f"{value} is also {how}" if mentioned else f"{value} is {how}, and the pattern leaves that output out"
+
+
+def read_tags(trees: list[s.Syntax]) -> dict[str, Any]:
+    tags: dict[str, Any] = {}
+    for tree in trees:
+        match tree:
+            case s.Name():
+                tags[tree.name] = True
+            case s.Attribute(value=s.Literal(value=int() | float() as number)):
+                tags[tree.name] = number
+            case _:
+                raise RuleError(tree, "a tag is a name, or a name with a number, as in [tolerance=1e-2]")
+    return tags
+
+
+def _root(tree: s.Syntax, context: Context, depth: int) -> Roots:
+    match tree:
+        case s.Splat(inner=s.NodeCall() as call):
+            all_outputs = compile_all_outputs(call, context)
+            return lambda node, scope: _as_roots(node.outputs, all_outputs(node, scope), scope)
+        case s.Splat(inner=s.Each() as each):
+            return _siblings(Template(each, context), depth)
+    pattern = compile_pattern(tree, context)
+
+    def match(node: Node, scope: Scope) -> Iterator[None]:
+        roots = scope.attempt.roots
+        for value in node.outputs:
+            roots.append(value)
+            yield from pattern(value, scope)
+            roots.pop()
+
+    return match
+
+
+def _as_roots(values: list[Value], matches: Iterator[None], scope: Scope) -> Iterator[None]:
+    roots = scope.attempt.roots
+    roots += values
+    yield from matches
+    del roots[len(roots) - len(values) :]
+
+
+def _siblings(template: Template, depth: int) -> Roots:
+    """Every root that fits the template with the same shared values as this one, in running order."""
+
+    def match(node: Node, scope: Scope) -> Iterator[None]:
+        attempt = scope.attempt
+        for row in template.match_one(node.outputs[0], scope):
+            rows, members, nodes, reached = [row], [node], len(attempt.nodes), len(attempt.reached)
+            for other in _nearby(scope, depth):
+                if other is not node and other.outputs and template.match_more(rows, other.outputs[0], scope):
+                    members.append(other)
+            ordered = sorted(zip(members, rows), key=lambda pair: (pair[0].order, pair[0].serial))
+            roots = [member.outputs[0] for member, _ in ordered]
+            yield from _as_roots(roots, template.collect([row for _, row in ordered], scope), scope)
+            del attempt.nodes[nodes:], attempt.reached[reached:]
+
+    return match
+
+
+def _nearby(scope: Scope, depth: int) -> list[Node]:
+    """Where another root could be: at most `depth` nodes below a value that is already bound."""
+    bound = [value for value in scope.names.values() if isinstance(value, Value)]
+    anchors = [value for value in bound if value.tensor is None] or bound
+    found = level = dict.fromkeys(reader for value in anchors for reader in value.readers)
+    for _ in range(depth - 1):
+        level = dict.fromkeys(later for node in level for later in followers(node) if later not in found)
+        found = found | level
+    return [node for node in found if node.graph is scope.attempt.graph]

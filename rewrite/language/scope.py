@@ -1,0 +1,83 @@
+"""Where names are looked up: when a rule is compiled, and when it is tried."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from rewrite import limits
+from rewrite.graph.nodes import Graph, Node, Value
+from rewrite.graph.storage import Spill
+from rewrite.language import syntax as s
+from rewrite.language.values import LimitExceeded
+from rewrite.ops.dialect import Dialect
+
+
+class Defined(NamedTuple):
+    definition: s.Definition
+    context: Context
+
+
+@dataclass
+class Context:
+    """What a piece of a rule file can refer to. Left sides are in `source`, right sides in `target`."""
+
+    source: Dialect
+    target: Dialect
+    definitions: dict[tuple[str, str], Defined]  # by kind and name
+    functions: Mapping[str, Callable[..., Any]]
+    constants: Mapping[str, Any]  # the language's own, the dialect's groups, and the row of a rule's `for`
+
+    def pattern(self, name: str) -> Defined | None:
+        return self.definitions.get((f"{self.source.name} pattern", name))
+
+    def piece(self, name: str) -> Defined | None:
+        return self.definitions.get((f"{self.target.name} piece", name)) or self.definitions.get(("function", name))
+
+    def operator_name(self, callee: s.Name) -> str:
+        return str(self.constants.get(callee.name, callee.name))
+
+    def with_constants(self, constants: Mapping[str, Any]) -> Context:
+        return replace(self, constants={**self.constants, **constants}) if constants else self
+
+
+class Miss(NamedTuple):
+    """Why a match went no further. The greater its progress, the nearer it came."""
+
+    progress: int
+    at: s.Syntax
+    reason: str
+
+
+class Attempt:
+    """The state of trying one rule at one node."""
+
+    __slots__ = ("graph", "misses", "nodes", "passed", "reached", "roots", "spill", "steps")
+
+    def __init__(
+        self, graph: Graph | None = None, spill: Spill | None = None, misses: list[Miss] | None = None
+    ) -> None:
+        self.graph, self.spill = graph, spill
+        self.misses = misses  # None unless someone asked why
+        self.nodes: list[Node] = []
+        self.reached: list[Value] = []  # the outputs of those nodes that the pattern mentions
+        self.roots: list[Value] = []
+        self.passed = 0  # clauses
+        self.steps = limits.STEPS
+
+    def miss(self, at: s.Syntax, reason: str, scope: Scope) -> None:
+        assert self.misses is not None
+        self.misses.append(Miss(1000 * (len(self.nodes) + self.passed) + len(scope.names), at, reason))
+
+    def spend(self, steps: int = 1) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise LimitExceeded(f"one match may take at most {limits.STEPS:,} steps")
+
+
+class Scope:
+    __slots__ = ("attempt", "names")
+
+    def __init__(self, attempt: Attempt, names: dict[str, Any]) -> None:
+        self.attempt, self.names = attempt, names

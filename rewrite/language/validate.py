@@ -1,0 +1,224 @@
+"""Mistakes that make a rule file unusable: unknown names, wrong arity, things in the wrong place."""
+
+import inspect
+from collections.abc import Sequence
+
+from rewrite.errors import suggestion
+from rewrite.language import syntax as s
+from rewrite.language.expressions import SPECIAL_FORMS
+from rewrite.language.patterns import collected_lists
+from rewrite.language.rule import TAGS, Rule
+from rewrite.language.scope import Context, Defined
+from rewrite.language.syntax import RuleError
+from rewrite.ops.dialect import MANY, Dialect, Operator
+
+_NUMBERS = ("no", "one", "two", "three")
+
+
+def validate_rule(rule: Rule) -> None:
+    """Raises RuleError for the first mistake."""
+    text = rule.text
+    for tree, tag in zip(text.tags, rule.tags):
+        if tag not in TAGS:
+            raise RuleError(tree, f"unknown tag {tag}{suggestion(tag, TAGS) or '; the tags are ' + ', '.join(TAGS)}")
+        if (tag == "tolerance") != isinstance(tree, s.Attribute):
+            raise RuleError(tree, "tolerance, and no other tag, takes a number, as in [tolerance=1e-2]")
+    checker = Checker(rule.context)
+    checker.run(text.left)
+    checker.clauses(text.clauses)
+    checker.expressions(text.right)
+    if not any(isinstance(tree, s.Splat) for tree in (*text.left, *text.right)) and len(text.left) != len(text.right):
+        raise RuleError(text.right[-1], f"the left side has {len(text.left)} values and the right {len(text.right)}")
+    if rule.outline.heads and not all(rule.context.source.operator(str(head.label)) for head in rule.outline.heads):
+        raise RuleError(text.left[0], "a rule's left side must start with an operator")
+
+
+class Checker:
+    """Walks in the order of matching, so it knows which names are bound."""
+
+    def __init__(self, context: Context, within: tuple[s.Definition, ...] = (), done: set | None = None) -> None:
+        self.context, self.within = context, within
+        self.done: set[s.Definition] = set() if done is None else done
+        self.bound: dict[str, s.Name] = {}
+        self.used: set[str] = set()
+
+    def clauses(self, clauses: Sequence[s.Syntax]) -> None:
+        for clause in clauses:
+            match clause:
+                case s.Where():
+                    self.expression(clause.name)
+                    self.pattern(clause.pattern)
+                case s.Let():
+                    self.expression(clause.value)
+                    self.bound.update({name.name: name for name in clause.names})
+                case s.Guard():
+                    self.expression(clause.condition)
+
+    # Left sides
+
+    def run(self, trees: Sequence[s.Syntax]) -> None:
+        for tree in trees:
+            match tree:
+                case s.Splat(inner=s.Each() as each):
+                    lists = collected_lists(each)
+                    self.pattern(each.item)
+                    self.expressions([each.condition] if each.condition else [])
+                    for name in each.loops[0].names:
+                        if self.bound.pop(name.name, None) is None:
+                            raise RuleError(name, f"the pattern never binds {name.name}")
+                    self.run(lists)
+                case s.Splat(inner=s.NodeCall() as call) if self.context.pattern(call.callee.name):
+                    raise RuleError(tree, "a named pattern has one output, so it cannot be spread")
+                case s.Splat():
+                    self.pattern(tree.inner)
+                case s.Optional():
+                    self.run([tree.name, *filter(None, [tree.pattern])])
+                case _:
+                    self.pattern(tree)
+
+    def pattern(self, tree: s.Syntax) -> None:
+        match tree:
+            case s.Name(name=name) if name in ("_", "const") or name in self.context.constants:
+                pass
+            case s.OpName():
+                raise RuleError(tree, f"an operator needs its operands, as in {tree.name}(x); names are lower-case")
+            case s.Name(name=name):
+                self.used.update([name] if name in self.bound else [])
+                self.bound.setdefault(name, tree)
+            case s.Bind():
+                self.run([tree.pattern, tree.name])
+            case s.Either():
+                before = dict(self.bound)
+                for option in tree.options:
+                    others, self.bound = self.bound, dict(before)
+                    self.pattern(option)
+                    self.bound.update(others)
+            case s.List():
+                self.run(tree.items)
+            case s.Index(subject=s.NodeCall() as call):
+                if not isinstance(tree.index, s.Literal) or type(tree.index.value) is not int or tree.index.value < 0:
+                    raise RuleError(tree.index, "an output is chosen by a number, as in TopK(x, k)[1]")
+                self.pattern(call)
+            case s.NodeCall():
+                self._node(tree, self.context.source, self.context.pattern(self.context.operator_name(tree.callee)))
+                self.run([*tree.operands, *(a.value for a in tree.attributes), *(rest.name for rest in tree.rest)])
+            case s.Call(callee=s.Name(name="near")) if 1 <= len(tree.arguments) <= 2:
+                self.expressions(tree.arguments)
+            case _:
+                self.expression(tree)
+
+    # Computations and right sides
+
+    def expressions(self, trees: Sequence[s.Syntax]) -> None:
+        for tree in trees:
+            self.expression(tree.inner if isinstance(tree, s.Splat) else tree)
+
+    def expression(self, tree: s.Syntax) -> None:
+        context = self.context
+        match tree:
+            case s.Name(name=name) if name in self.bound or name in context.constants or name == "_":
+                self.used.add(name)
+            case s.OpName(name=name):
+                if not (context.piece(name) or context.source.operator(name)):
+                    self._operator(tree, context.target)
+            case s.Name(name=name):
+                raise RuleError(tree, f"{name} is not bound{suggestion(name, [*self.bound, *context.constants])}")
+            case s.Each():
+                outer = dict(self.bound)
+                for loop in tree.loops:
+                    self.expression(loop.over)
+                    self.bound.update({name.name: name for name in loop.names})
+                self.expressions([tree.item, *filter(None, [tree.condition])])
+                self.bound = outer
+            case s.Call():
+                self._call(tree)
+                self.expressions(tree.arguments)
+            case s.NodeCall():
+                if tree.callee.name not in self.bound:
+                    self._node(tree, context.target, context.piece(context.operator_name(tree.callee)), building=True)
+                self.used.add(tree.callee.name)
+                self.expressions([*tree.operands, *(a.value for a in tree.attributes), *(r.name for r in tree.rest)])
+            case s.List():
+                self.expressions(tree.items)
+            case s.Literal() | s.Unary() | s.Binary() | s.Index() | s.Slice():
+                for child in tree.children():
+                    self.expression(child)
+            case s.Attribute() | s.Rest():
+                raise RuleError(tree, "only an operator takes attributes")
+            case _:
+                raise RuleError(tree, "this belongs in a pattern, not in a computation")
+
+    def _call(self, call: s.Call) -> None:
+        name, count = call.callee.name, len(call.arguments)
+        spread = any(isinstance(argument, s.Splat) for argument in call.arguments)
+        if defined := self.context.piece(name):
+            self._definition(call, call.arguments, defined)
+        elif name in SPECIAL_FORMS:
+            if count != SPECIAL_FORMS[name][0] or spread:
+                raise RuleError(call, f"{name} takes {_NUMBERS[SPECIAL_FORMS[name][0]]} arguments")
+        elif name not in self.context.functions:
+            defined_here = [key[1] for key in self.context.definitions]
+            known = [*self.context.target.operator_names(), *self.context.functions, *SPECIAL_FORMS, *defined_here]
+            raise RuleError(call.callee, f"unknown function {name}{suggestion(name, known)}")
+        elif not spread:
+            signature = inspect.signature(self.context.functions[name])
+            try:
+                signature.bind(*call.arguments)
+            except TypeError:
+                raise RuleError(call, f"the function is {name}({', '.join(signature.parameters)})") from None
+
+    def _node(self, call: s.NodeCall, dialect: Dialect, defined: Defined | None, building: bool = False) -> None:
+        if defined:
+            if call.attributes or call.rest:
+                raise RuleError(call, f"{call.callee.name} is not an operator, so it takes no attributes")
+            self._definition(call, call.operands, defined)
+            return
+        operator = self._operator(call.callee, dialect)
+        least = sum(not isinstance(tree, s.Splat) for tree in call.operands)
+        most = least if least == len(call.operands) else MANY
+        if least > operator.max_operands or most < operator.min_operands:
+            raise RuleError(call, f"the operator is {operator}, and this has {least} operand{'s' * (least != 1)}")
+        given = [attribute.name for attribute in call.attributes]
+        for attribute in call.attributes:
+            name = attribute.name
+            if given.count(name) > 1:
+                raise RuleError(attribute, f"{name} is given twice")
+            if name not in operator.attributes and name != "outputs":
+                hint = suggestion(name, operator.attributes) or f"; it has {', '.join(operator.attributes) or 'none'}"
+                if name in operator.operand_names:
+                    hint = f"; it is an operand at every opset: {operator}"
+                raise RuleError(attribute, f"{operator.name} has no attribute {name}{hint}")
+        if building and not call.rest and (missing := operator.required - set(given)):
+            raise RuleError(call, f"{operator.name} needs the attribute {min(missing)}")
+
+    def _operator(self, callee: s.Name, dialect: Dialect) -> Operator:
+        name = self.context.operator_name(callee)
+        if operator := dialect.operator(name):
+            return operator
+        hint = suggestion(name, [*dialect.operator_names(), *(key[1] for key in self.context.definitions)])
+        hint = hint or f"; if your runtime has it, declare it: op {name}(x)"
+        raise RuleError(callee, f"unknown {dialect.name} operator {name}{hint}")
+
+    def _definition(self, call: s.Syntax, arguments: Sequence[s.Syntax], defined: Defined) -> None:
+        definition, home = defined
+        parameters = [parameter.name for parameter in definition.parameters]
+        spread = any(isinstance(argument, s.Splat) for argument in arguments)
+        if (len(arguments) != len(parameters) and not spread) or (spread and definition.is_pattern):
+            raise RuleError(call, f"the definition is {definition.name.name}({', '.join(parameters)})")
+        if definition in self.within or len(self.within) > 20:
+            raise RuleError(call, f"{definition.name.name} uses itself, or definitions nest more than 20 deep")
+        if definition not in self.done:
+            Checker(home, (*self.within, definition), self.done).check_definition(definition)
+            self.done.add(definition)
+
+    def check_definition(self, definition: s.Definition) -> None:
+        self.bound = {parameter.name: parameter for parameter in definition.parameters}
+        if definition.is_pattern:
+            self.pattern(definition.body)
+            self.clauses(definition.clauses)
+            return
+        for clause in definition.clauses:
+            if isinstance(clause, s.Where):
+                raise RuleError(clause, "`where` belongs in a rule or a pattern")
+        self.clauses(definition.clauses)
+        self.expression(definition.body)
