@@ -1,0 +1,32 @@
+"""A neural-network graph optimizer whose rewrites are text.
+
+model = rewrite.load("in.onnx")
+report = rewrite.apply(model, "optimize", "my.rules")
+model.save("out.onnx")
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rewrite.errors import CheckFailed, InputError, RewriteError
+
+if TYPE_CHECKING:
+    from rewrite.api import Model, Report, apply, load
+
+__all__ = ["CheckFailed", "InputError", "Model", "Report", "RewriteError", "apply", "function", "load"]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def function(python_function: _Function) -> _Function:
+    """Marks a Python function that rules may call, in a file named with `--functions`."""
+    python_function.rewrite_function = True  # type: ignore[attr-defined]
+    return python_function
+
+
+def __getattr__(name: str) -> Any:
+    """The heavy imports wait until they are needed, which keeps `rewrite --help` quick."""
+    if name in __all__:
+        return getattr(import_module("rewrite.api"), name)
+    raise AttributeError(f"module 'rewrite' has no attribute {name!r}")

@@ -1,0 +1,41 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Any]
+PATH = click.Path(path_type=Path)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+model_files = _together(click.argument("model", type=PATH), click.argument("weights", type=PATH, required=False))
+functions = click.option("--functions", multiple=True, metavar="FILE.py", help="Your own lower-case functions.")
+interface = _together(
+    click.option("--input-shape", multiple=True, metavar="x=1,3,H,W", help="Fix, or name, an input's sizes."),
+    click.option("--inputs", multiple=True, metavar="A,B", help="Cut the graph: start at these values."),
+    click.option("--outputs", multiple=True, metavar="C,D", help="Cut the graph: end at these values."),
+    click.option("--freeze-initializers", is_flag=True, help="Treat overridable initializers as constants."),
+    click.option("--signature", metavar="NAME", help="Which of a SavedModel's signatures."),
+)
+rewriting = _together(
+    click.option(
+        "-r", "--rules", multiple=True, help="A rule file or a pack; repeat to run several.  [default: optimize]"
+    ),
+    click.option("--opset", type=int, help="Raise the ONNX opset first, which lets fused operators in."),
+    click.option("--skip", multiple=True, metavar="RULE", help="Leave a rule out."),
+    click.option("--keep", multiple=True, metavar="VALUE", help="Protect a value from being rewritten away."),
+    click.option("--max-growth", metavar="SIZE", help="What constants may add, such as 10MB or 5%.  [default: 1%]"),
+    functions,
+    interface,
+)

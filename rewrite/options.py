@@ -1,0 +1,83 @@
+"""The options of a run, from the command line's words or from Python's values."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+from rewrite.errors import InputError
+from rewrite.graph.interface import Interface
+
+Words = str | Iterable[str] | None
+Shapes = str | Iterable[str] | Mapping[str, Sequence[int | str | None]] | None
+
+
+@dataclass
+class Options:
+    interface: Interface = field(default_factory=Interface)
+    to: str | None = None
+    opset: int | None = None
+    skip: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    forbid: Sequence[str] = ()
+    max_growth: int | str | None = None
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        to: str | None = None,
+        opset: int | None = None,
+        input_shape: Shapes = None,
+        inputs: Words = None,
+        outputs: Words = None,
+        skip: Words = None,
+        keep: Words = None,
+        forbid: Words = None,
+        freeze_initializers: bool = False,
+        signature: str | None = None,
+        functions: Any = None,
+        max_growth: int | str | None = None,
+    ) -> "Options":
+        interface = Interface(_words(inputs), _words(outputs), _shapes(input_shape), freeze_initializers, signature)
+        return cls(
+            interface, to, opset, _words(skip), _words(keep), _words(forbid), max_growth, load_functions(functions)
+        )
+
+    def allowance(self, stored_bytes: int) -> float:
+        """By how many bytes constants may grow."""
+        if self.max_growth is None:
+            return max(stored_bytes // 100, 4096)
+        parsed = re.fullmatch(r"(\d+\.?\d*) *(%|[kmg]?)i?b?", str(self.max_growth).strip().lower())
+        if parsed is None:
+            raise InputError(f"--max-growth takes a size such as 4096, 64KB, 10MB or 5%, not {self.max_growth!r}")
+        return float(parsed[1]) * {"%": stored_bytes / 100, "": 1, "k": 2**10, "m": 2**20, "g": 2**30}[parsed[2]]
+
+
+def _words(given: Words) -> list[str]:
+    texts = [given] if isinstance(given, str) else given or ()
+    return [word.strip() for text in texts for word in text.split(",") if word.strip()]
+
+
+def _shapes(given: Shapes) -> dict[str, list[int | str]]:
+    if isinstance(given, Mapping):
+        return {name: ["?" if size is None else size for size in sizes] for name, sizes in given.items()}
+    shapes: dict[str, list[int | str]] = {}
+    for text in [given] if isinstance(given, str) else given or ():
+        name, equals, sizes = text.rpartition("=")
+        if not equals or not all(re.fullmatch(r"-?\d{1,18}|\?|[^\W\d]\w*", size) for size in _words(sizes)):
+            raise InputError(f"--input-shape takes NAME=SIZES, as in x=1,3,H,W, not {text!r}")
+        shapes[name] = [int(size) if size.lstrip("-").isdecimal() else size for size in _words(sizes)]
+    return shapes
+
+
+def load_functions(given: Any) -> dict[str, Callable[..., Any]]:
+    """From a Python file's path, a module, a function, or a list of those."""
+    if not given:
+        return {}
+    from rewrite.language.user_functions import functions_in
+
+    sources = [given] if isinstance(given, str | PathLike) or not isinstance(given, Iterable) else given
+    return {name: function for source in sources for name, function in functions_in(source).items()}

@@ -1,0 +1,1 @@
+"""The engine's log as a table, as JSON and as a page."""

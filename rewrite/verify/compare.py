@@ -1,0 +1,67 @@
+"""Whether two results agree, as far as rounding lets them."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from rewrite.graph.tensor import float_info, is_float, type_name
+
+# Attributes are single precision whatever the tensors are, so no result is held closer than this.
+_FINEST = 2.0**-26
+
+
+def precision(dtypes: Sequence[str | None]) -> float:
+    """The relative rounding error of the coarsest of these types."""
+    return max([_FINEST, *(float(float_info(dtype).eps) for dtype in dtypes if dtype and is_float(dtype))])
+
+
+def jiggle(array: np.ndarray, epsilon: float, random: np.random.Generator) -> np.ndarray:
+    """The array with each number moved by a rounding error or two."""
+    if not is_float(type_name(array.dtype)):
+        return array
+    with np.errstate(all="ignore"):
+        moved = np.asarray(array * (1 + 2 * epsilon * random.choice([-1.0, 1.0], array.shape))).astype(array.dtype)
+    return np.where(np.isfinite(moved), moved, array)
+
+
+def difference(
+    expected: np.ndarray,
+    actual: np.ndarray,
+    epsilon: float,
+    tolerance: float | None,
+    jiggled: Callable[[], Sequence[np.ndarray]],
+) -> str | None:
+    """How they differ, or None.
+
+    `jiggled` gives the expected result again for inputs that are off by a rounding error. How far that moves it
+    shows how much a sum, a division or a threshold magnifies rounding, and is asked only when it matters.
+    """
+    if not isinstance(expected, np.ndarray) or not isinstance(actual, np.ndarray):
+        return None if type(expected) is type(actual) else "one result is a tensor and the other is not"
+    if expected.dtype != actual.dtype:
+        return f"the type was {type_name(expected.dtype)} and is {type_name(actual.dtype)}"
+    if expected.shape != actual.shape:
+        return f"the shape was {list(expected.shape)} and is {list(actual.shape)}"
+    wrong = np.asarray(expected != actual)
+    if not wrong.any():
+        return None
+    if expected.dtype.kind == "O":
+        return "the strings differ"
+
+    with np.errstate(all="ignore"):
+        wanted = expected.astype(np.float64)
+        error = np.abs(actual.astype(np.float64) - wanted)
+        floats = expected.dtype.kind == "f"
+        allowed = ((tolerance or 0) + floats * epsilon * (4 if epsilon > 1e-5 else 16)) * (1 + np.abs(wanted))
+        wrong &= np.isfinite(wanted) & ~((error <= allowed) & (floats or bool(tolerance)))
+        if wrong.any() and (others := [other for other in jiggled() if other.shape == expected.shape]):
+            moved = np.nan_to_num(np.max([np.abs(other - wanted) for other in others], axis=0), nan=np.inf)
+            usual = np.quantile(moved[np.isfinite(moved)], 0.9) if floats and np.isfinite(moved).any() else 0
+            wrong &= ~((error <= allowed + (2 if epsilon > 1e-5 else 8) * (moved + usual)) & (moved + usual > 0))
+    if not wrong.any():
+        return None
+    worst = np.argmax(np.where(wrong, np.nan_to_num(error, nan=np.inf), -1))
+    return (
+        f"{wrong.sum():,} of {wrong.size:,} values differ, by up to {error.flat[worst]:.3g}"
+        f" ({wanted.flat[worst]:.6g} became {float(actual.flat[worst]):.6g})"
+    )

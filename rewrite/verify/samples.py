@@ -1,0 +1,77 @@
+"""Random inputs for a fragment."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from rewrite.graph.nodes import Value
+from rewrite.graph.sizes import Atom, substitute
+from rewrite.graph.tensor import is_float, numpy_type
+
+MOST_ELEMENTS = 1 << 25
+_DISTINCT = (3, 5, 2, 7, 4, 6)
+
+
+class Guess(NamedTuple):
+    """What to take for all that is unknown. A fragment may accept only some guesses."""
+
+    size: Callable[[int], int]  # of the nth unknown size
+    shape: tuple[int, ...]  # of a value of unknown rank
+    integers: tuple[int, int]  # their range
+
+
+def guesses() -> Iterator[Guess]:
+    """The most telling first: unequal sizes, and integers of both signs. Later ones suit windows and indices."""
+    for integers in ((-20, 21), (0, 2), (1, 2), (0, 1)):
+        yield Guess(lambda n: _DISTINCT[n % 6], (2, 3, 4, 5), integers)
+        yield Guess(lambda n: 1, (3, 4), integers)
+        yield Guess(lambda n: 4, (4, 4, 4, 4), integers)
+        yield Guess(lambda n: 2 if n == 0 else 24 + 8 * (n % 2), (4, 4), integers)
+        yield Guess(lambda n: 1 if n == 0 else 64, (4,), integers)
+
+
+def concrete(leaves: Sequence[Value], guess: Guess) -> list[Value] | None:
+    """Stand-ins with known types. Constants stay, and a tensor of sizes becomes one. None if the guess is no use."""
+    chosen: dict[Atom, int] = {}
+    numbering = count()
+
+    def choose(atom: Atom) -> int:
+        if atom not in chosen:
+            chosen[atom] = guess.size(next(numbering))
+        return chosen[atom]
+
+    stand_ins = []
+    try:
+        for leaf in leaves:
+            if leaf.tensor:
+                stand_ins.append(Value.constant(leaf.tensor))
+            elif leaf.contents is not None:
+                numbers = [substitute(size, choose) for size in leaf.contents.flat]
+                stand_ins.append(Value.of(np.array(numbers, leaf.dtype).reshape(leaf.contents.shape)))
+            else:
+                shape = guess.shape if leaf.shape is None else tuple(substitute(size, choose) for size in leaf.shape)
+                if min(shape, default=0) < 0 or prod(shape) > MOST_ELEMENTS:
+                    return None
+                stand_ins.append(Value(leaf.name, leaf.dtype or "float32", shape))
+    except ArithmeticError:
+        return None
+    return stand_ins
+
+
+def draw(value: Value, random: np.random.Generator, integers: tuple[int, int], wide: bool) -> np.ndarray:
+    """Signed numbers at unit scale or, if wide, with magnitudes mixed from 1e-3 to 1e2."""
+    dtype, shape = value.dtype or "", np.array(value.shape, np.int64)
+    if dtype == "string":
+        return random.choice(["a", "b", "ab", ""], shape).astype(object)
+    if dtype == "bool":
+        return np.asarray(random.random(shape) < 0.5)
+    if not is_float(dtype):
+        low = max(integers[0], 0) if dtype.startswith("u") else integers[0]
+        return np.asarray(random.integers(low, integers[1], shape)).astype(numpy_type(dtype))
+    numbers = random.standard_normal(shape, np.float32)
+    if wide:
+        numbers = np.copysign(np.exp(random.random(shape, np.float32) * np.log(1e5) + np.log(1e-3)), numbers)
+    return np.asarray(numbers).astype(numpy_type(dtype))

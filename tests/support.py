@@ -1,0 +1,95 @@
+"""What the tests share: small models from text, ONNX Runtime as the judge, and the command line."""
+
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+
+import rewrite
+
+ROOT = Path(__file__).parents[1]
+
+
+def parse(graph, opset=17, more=""):
+    """A model from the text of its graph, which starts at the inputs' parenthesis."""
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}{more}]>\nmodel {graph}')
+
+
+def run(model, feeds):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    return onnxruntime.InferenceSession(source, options, enable_fallback=False).run(None, feeds)
+
+
+def random_feeds(model, seed=0, **sizes):
+    """Sizes that the model leaves open are 3 unless given by name."""
+    random, feeds = np.random.default_rng(seed), {}
+    stored = {tensor.name for tensor in model.graph.initializer}
+    for declared in model.graph.input:
+        tensor = declared.type.tensor_type
+        shape = [
+            d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else sizes.get(d.dim_param, 3)
+            for d in tensor.shape.dim
+        ]
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+        numbers = 2 * random.standard_normal(shape)
+        if declared.name not in stored:
+            feeds[declared.name] = np.asarray(numbers > 0 if dtype.kind == "b" else numbers).astype(dtype)
+    return feeds
+
+
+def assert_close(expected, actual, tolerance=1e-4):
+    """The tolerance is a share of the largest expected magnitude."""
+    for want, got in zip(expected, actual, strict=True):
+        want, got = np.asarray(want), np.asarray(got)
+        assert (got.dtype, got.shape) == (want.dtype, want.shape)
+        if want.dtype.kind == "f":
+            scale = np.abs(want[np.isfinite(want)]).max(initial=0).item()
+            share = max(tolerance, 1e-2) if want.dtype == np.float16 else tolerance
+            np.testing.assert_allclose(got, want, rtol=0, atol=share * scale + 1e-6)
+        else:
+            np.testing.assert_array_equal(got, want)
+
+
+def assert_same_results(before, after, **sizes):
+    onnx.checker.check_model(after, full_check=True)
+    for seed in range(2):
+        feeds = random_feeds(before, seed, **sizes)
+        assert_close(run(before, feeds), run(after, feeds))
+
+
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
+def op_counts(model):
+    return Counter(node.op_type for node in all_nodes(model.graph) if node.op_type != "Constant")
+
+
+def write_rules(folder, text, name="my.rules"):
+    path = Path(folder, name)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def rewritten(original, *rules, **options):
+    """The ModelProto after the rules, and the report."""
+    model = rewrite.load(original)
+    report = rewrite.apply(model, *rules, **options)
+    return model.to_proto(), report
+
+
+def command_line(*words, **options):
+    return subprocess.run(
+        [sys.executable, "-m", "rewrite", *map(str, words)], capture_output=True, text=True, **options
+    )
