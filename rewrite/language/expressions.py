@@ -78,6 +78,9 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
         case s.NodeCall():
             node = _node(tree, context)
             return lambda scope: node(scope, 1).outputs[0]
+        case s.Bind():  # in an example, which may use a value again
+            named = sub(tree.pattern)
+            return lambda scope: scope.names.setdefault(tree.name.name, named(scope))
     raise RuleError(tree, "this belongs in a pattern, not in a computation")
 
 
@@ -194,10 +197,11 @@ def _piece(defined: Defined) -> Callable[[Scope, Sequence[Any]], Any]:
 def _call(tree: s.Call, context: Context) -> Expression:
     name = tree.callee.name
     if name not in SPECIAL_FORMS:
-        function, arguments = context.functions[name], compile_list(tree.arguments, context)
+        function, arguments = context.functions[name], compile_list(tree.positional, context)
+        keywords = {keyword.name: compile_expression(keyword.value, context) for keyword in tree.keywords}
 
         def call(scope: Scope) -> Any:
-            result = function(*arguments(scope))
+            result = function(*arguments(scope), **{word: value(scope) for word, value in keywords.items()})
             if isinstance(result, tuple | np.ndarray):
                 scope.attempt.spend(len(result) // 8 if isinstance(result, tuple) else result.size >> 12)
             return result

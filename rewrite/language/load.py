@@ -27,6 +27,20 @@ Stage = tuple[str, str]  # the dialect of left sides, and of right sides
 Definitions = dict[tuple[str, str], Defined]
 
 
+def read_rules(path: Path) -> str:
+    return files.read_text(path, limits.RULE_FILE_BYTES)
+
+
+def find_file(source: str | PathLike[str], steps: Collection[str]) -> Path | None:
+    """None for the name of a pack or a step."""
+    if isinstance(source, str) and (source in PACKS or source in steps):
+        return None
+    for path in (Path(source), LIBRARY / source):
+        if path.is_file():
+            return path
+    raise InputError(f"{source} is neither a rule file nor a built-in pack{suggestion(str(source), [*PACKS, *steps])}")
+
+
 @dataclass
 class Phase:
     """What runs together until nothing changes. Steps come first; among rules, the earlier has priority."""
@@ -42,21 +56,19 @@ class Loader:
     known_dialects: Collection[str]
     known_steps: Collection[str]
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # the user's
-    read: Callable[[Path], str] = lambda path: files.read_text(path, limits.RULE_FILE_BYTES)
-    on_error: Callable[[RuleError], None] | None = None  # to go on after a faulty statement; it validates packs too
+    read: Callable[[Path], str] = read_rules
+    on_error: Callable[[RuleError], None] | None = None  # to go on after a faulty statement
+    trusts_library: bool = True  # not to validate the built-in rules saves time
     names: set[str] = field(default_factory=set)  # of every rule met, whatever its dialect
+    stages: dict[Stage, s.DialectLine] = field(default_factory=dict)  # every one that a file has named
 
     def load(self, source: str | PathLike[str], stage: Stage) -> list[Phase]:
         """The rules of one stage, from a file, a pack or a step."""
         reading = _Reading(self, stage)
-        if isinstance(source, str) and (source in PACKS or source in self.known_steps):
-            reading.use_name(source, None)
-        else:
-            path = next((p for p in (Path(source), LIBRARY / source) if p.is_file()), None)
-            if path is None:
-                hint = suggestion(str(source), [*PACKS, *self.known_steps])
-                raise InputError(f"{source} is neither a rule file nor a built-in pack{hint}")
+        if path := find_file(source, self.known_steps):
             reading.use_file(path, None)
+        else:
+            reading.use_name(str(source), None)
         return [phase for phase in reading.phases if phase.rules or phase.steps]
 
 
@@ -91,6 +103,7 @@ class _Reading:
             try:
                 if isinstance(statement, s.DialectLine):
                     section = self._section(statement)
+                    self.loader.stages.setdefault(section, statement)
                 else:
                     later += self._statement(statement, section, definitions, path, builtin)
             except RuleError as error:
@@ -123,7 +136,7 @@ class _Reading:
         stage = section or (self.loader.default,) * 2
         source, target = (self.loader.dialects.get(name) for name in stage)
         context = self._context(source, target, definitions) if source and target else None
-        validating = not builtin or self.loader.on_error is not None
+        validating = not builtin or not self.loader.trusts_library
         self._spend(1, statement)
         match statement:
             case s.Then():

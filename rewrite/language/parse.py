@@ -122,8 +122,16 @@ def _convert(tree: Any, source: Source, depth: int) -> Any:
 
 
 _PLAIN: dict[str, type[Syntax]] = {
-    "index": s.Index, "slice": s.Slice, "splat": s.Splat, "loop": s.Loop, "where": s.Where, "let": s.Let,
-    "guard": s.Guard, "dialect": s.DialectLine, "use": s.Use, "then": s.Then,
+    "index": s.Index,
+    "slice": s.Slice,
+    "splat": s.Splat,
+    "loop": s.Loop,
+    "where": s.Where,
+    "let": s.Let,
+    "guard": s.Guard,
+    "dialect": s.DialectLine,
+    "use": s.Use,
+    "then": s.Then,
 }
 
 

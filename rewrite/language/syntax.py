@@ -39,6 +39,10 @@ class Syntax:
     def column(self) -> int:
         return self.start - self.source.text.rfind("\n", 0, self.start)
 
+    @property
+    def place(self) -> str:
+        return f"{self.source.path}:{self.line}:{self.column}"
+
     def quote(self) -> str:
         """The line, with carets under this piece."""
         line = self.source.text.split("\n")[self.line - 1]
@@ -60,7 +64,7 @@ class RuleError(InputError):
     """A mistake in a rule file."""
 
     def __init__(self, at: Syntax, reason: str) -> None:
-        super().__init__(f"{at.source.path}:{at.line}:{at.column}: {reason}\n{at.quote()}")
+        super().__init__(f"{at.place}: {reason}\n{at.quote()}")
         self.at, self.reason = at, reason
 
 
@@ -86,6 +90,14 @@ class Literal(Syntax):
 class Call(Syntax):
     callee: Name
     arguments: list[Syntax]
+
+    @property
+    def positional(self) -> list[Syntax]:
+        return [argument for argument in self.arguments if not isinstance(argument, Attribute)]
+
+    @property
+    def keywords(self) -> list[Attribute]:
+        return [argument for argument in self.arguments if isinstance(argument, Attribute)]
 
 
 @_record

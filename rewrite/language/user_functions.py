@@ -30,10 +30,11 @@ def functions_in(source: Any) -> dict[str, Callable[..., Any]]:
 
 def _adapted(function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: Any, **keywords: Any) -> Any:
         given = list(map(_to_python, arguments))
+        named = {name: _to_python(value) for name, value in keywords.items()}
         try:
-            return _from_python(function(*given))
+            return _from_python(function(*given, **named))
         except Exception as error:
             raise InputError(f"the function {function.__name__} raised {type(error).__name__}: {error}") from error
 

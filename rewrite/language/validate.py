@@ -132,7 +132,7 @@ class Checker:
                 self.bound = outer
             case s.Call():
                 self._call(tree)
-                self.expressions(tree.arguments)
+                self.expressions([*tree.positional, *(keyword.value for keyword in tree.keywords)])
             case s.NodeCall():
                 if tree.callee.name not in self.bound:
                     self._node(tree, context.target, context.piece(context.operator_name(tree.callee)), building=True)
@@ -151,6 +151,8 @@ class Checker:
     def _call(self, call: s.Call) -> None:
         name, count = call.callee.name, len(call.arguments)
         spread = any(isinstance(argument, s.Splat) for argument in call.arguments)
+        if call.keywords and (self.context.piece(name) or name in SPECIAL_FORMS):
+            raise RuleError(call.keywords[0], f"{name} takes its arguments by position")
         if defined := self.context.piece(name):
             self._definition(call, call.arguments, defined)
         elif name in SPECIAL_FORMS:
@@ -163,7 +165,7 @@ class Checker:
         elif not spread:
             signature = inspect.signature(self.context.functions[name])
             try:
-                signature.bind(*call.arguments)
+                signature.bind(*call.positional, **{keyword.name: keyword for keyword in call.keywords})
             except TypeError:
                 raise RuleError(call, f"the function is {name}({', '.join(signature.parameters)})") from None
 

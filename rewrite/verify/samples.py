@@ -1,6 +1,6 @@
 """Random inputs for a fragment."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from math import prod
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from rewrite.graph.tensor import is_float, numpy_type
 
 MOST_ELEMENTS = 1 << 25
 _DISTINCT = (3, 5, 2, 7, 4, 6)
+
+Range = tuple[float, float]  # from the first up to, but not including, the second
 
 
 class Guess(NamedTuple):
@@ -61,17 +63,37 @@ def concrete(leaves: Sequence[Value], guess: Guess) -> list[Value] | None:
     return stand_ins
 
 
-def draw(value: Value, random: np.random.Generator, integers: tuple[int, int], wide: bool) -> np.ndarray:
-    """Signed numbers at unit scale or, if wide, with magnitudes mixed from 1e-3 to 1e2."""
-    dtype, shape = value.dtype or "", np.array(value.shape, np.int64)
-    if dtype == "string":
-        return random.choice(["a", "b", "ab", ""], shape).astype(object)
-    if dtype == "bool":
-        return np.asarray(random.random(shape) < 0.5)
-    if not is_float(dtype):
-        low = max(integers[0], 0) if dtype.startswith("u") else integers[0]
-        return np.asarray(random.integers(low, integers[1], shape)).astype(numpy_type(dtype))
-    numbers = random.standard_normal(shape, np.float32)
-    if wide:
-        numbers = np.copysign(np.exp(random.random(shape, np.float32) * np.log(1e5) + np.log(1e-3)), numbers)
-    return np.asarray(numbers).astype(numpy_type(dtype))
+class Sampler:
+    """The same numbers in every run."""
+
+    def __init__(self, integers: Range = (-20, 21), ranges: Mapping[Value, Range] = {}) -> None:
+        self.integers, self.ranges = integers, ranges
+        self.random = np.random.default_rng(0)
+
+    def rounds(self, values: Sequence[Value]) -> Iterator[dict[Value, np.ndarray]]:
+        few = 0 < sum(prod(_sizes(value)) for value in values) < 16  # these could agree by luck
+        for wide in (False, True) * (4 if few else 1):
+            yield {value: self.draw(value, wide, self.ranges.get(value)) for value in values}
+
+    def draw(self, value: Value, wide: bool = False, within: Range | None = None) -> np.ndarray:
+        """Signed numbers at unit scale or, if wide, with magnitudes mixed from 1e-3 to 1e2."""
+        dtype, shape, random = value.dtype or "", _sizes(value), self.random
+        numbers: np.ndarray
+        if dtype == "string":
+            return np.asarray(random.choice(["a", "b", "ab", ""], shape), object)
+        if dtype == "bool":
+            numbers = random.random(shape) < 0.5
+        elif not is_float(dtype):
+            low, high = map(int, within or self.integers)
+            numbers = random.integers(max(low, 0) if dtype.startswith("u") else low, high, shape)
+        elif within:
+            numbers = random.uniform(*within, shape)
+        else:
+            numbers = random.standard_normal(shape, np.float32)
+            if wide:
+                numbers = np.copysign(10 ** (5 * random.random(shape, np.float32) - 3), numbers)
+        return np.asarray(numbers).astype(numpy_type(dtype))
+
+
+def _sizes(value: Value) -> list[int]:
+    return np.array(value.shape, np.int64).tolist()

@@ -1,0 +1,155 @@
+"""Running the `fires` and `skips` examples that stand beside rules."""
+
+from collections.abc import Collection, Iterable, Iterator
+from enum import IntEnum
+from functools import cache
+from typing import NamedTuple
+
+from rewrite.authoring.specimen import ExampleChecker, Specimen
+from rewrite.authoring.survey import Section, Survey
+from rewrite.dialects import LOWERED_OPSET
+from rewrite.engine import Engine, Hooks
+from rewrite.errors import Declined, RewriteError
+from rewrite.graph.order import uninserted
+from rewrite.language import syntax as s
+from rewrite.language.load import Phase
+from rewrite.language.rule import Rule
+from rewrite.language.scope import Attempt, Miss
+from rewrite.language.values import describe
+from rewrite.ops.onnx.dialect import OLDEST
+from rewrite.ops.onnx.schemas import NEWEST
+from rewrite.options import Options
+from rewrite.steps import step_class
+from rewrite.verify.sides import Judge, NotChecked, Sides, Unrunnable
+
+_OLDEST_LOWERED = 13
+
+
+class Grade(IntEnum):
+    """Of several tries at one example, the greatest counts."""
+
+    INVALID = 0  # it describes no graph
+    UNFIRED = 1
+    UNRUNNABLE = 2
+    UNCOMPARED = 3
+    PASSED = 4
+    WRONG = 5
+
+
+class Result(NamedTuple):
+    grade: Grade
+    detail: str = ""
+
+
+class Outcome(NamedTuple):
+    rule: Rule
+    example: s.Example
+    grade: Grade
+    detail: str
+
+    @property
+    def failed(self) -> bool:
+        return self.grade not in (Grade.PASSED, Grade.UNCOMPARED)
+
+    def __str__(self) -> str:
+        return f"{self.example.place}: rule {self.rule.name}: {self.detail}\n{self.example.quote()}"
+
+
+def run_examples(survey: Survey, names: Collection[str] = ()) -> Iterator[Outcome]:
+    """The outcome of each example of these rules, or of all."""
+    judge = cache(Judge)
+    for section, rows in survey.rules():
+        if not names or rows[0].name in names:
+            for example in rows[0].text.examples:
+                yield _Trial(example, rows, section, judge(section.book)).outcome()
+
+
+class _Trial:
+    def __init__(self, example: s.Example, rows: list[Rule], section: Section, judge: Judge) -> None:
+        self.example, self.rows, self.book, self.judge = example, rows, section.book, judge
+        source, target = section.stage
+        self.opsets = range(OLDEST if source == "onnx" else _OLDEST_LOWERED, NEWEST + 1)
+        if target != "onnx":
+            self.opsets = range(LOWERED_OPSET, LOWERED_OPSET + 1)
+
+    def outcome(self) -> Outcome:
+        """An example that uses the names of a `for` is tried for each row in which it is a valid graph."""
+        text = self.rows[0].text
+        used = {tree.name for tree in self.example.walk() if isinstance(tree, s.Name)}
+        variables = [name.name for loop in text.loops for name in loop.names if name.name in used]
+        by_values = {tuple(repr(row.context.constants[name]) for name in variables): row for row in self.rows}
+        outcomes = []
+        for row in by_values.values():
+            grade, detail = self._across_opsets(row)
+            values = "".join(f"for {name} = {describe(row.context.constants[name])}, " for name in variables)
+            outcomes.append(Outcome(row, self.example, grade, values + detail))
+        failures = [outcome for outcome in outcomes if outcome.failed and outcome.grade is not Grade.INVALID]
+        return max(failures or outcomes, key=lambda outcome: outcome.grade)
+
+    def _across_opsets(self, row: Rule) -> Result:
+        try:
+            ExampleChecker(row.context).expressions(self.example.outputs)
+        except s.RuleError as error:
+            return Result(Grade.INVALID, error.reason)
+        newest, result = self._first_to_apply(row, reversed(self.opsets))
+        if result.grade is not Grade.PASSED:
+            return result
+        others = [self._first_to_apply(row, range(self.opsets.start, newest))[1]]
+        if self.example.fires:
+            others += [self._try(row, newest, float_type) for float_type in ("float16", "float64")]
+        return next((other for other in others if other.grade is Grade.WRONG), result)
+
+    def _first_to_apply(self, row: Rule, opsets: Iterable[int]) -> tuple[int, Result]:
+        best = Result(Grade.INVALID)
+        for opset in opsets:
+            result = self._try(row, opset, "float32")
+            if result.grade >= Grade.PASSED:
+                return opset, result
+            # Opsets that the runtime is too old for say nothing of the example.
+            if not best.detail or result.grade > best.grade or result.grade is Grade.UNRUNNABLE:
+                best = result
+            if result.grade is Grade.UNRUNNABLE:
+                break
+        return 0, best
+
+    def _try(self, row: Rule, opset: int, float_type: str) -> Result:
+        self.book.onnx.opset = opset
+        try:
+            specimen = Specimen(self.example, row.context, float_type, opset)
+        except Declined as reason:
+            return Result(Grade.INVALID, f"the example is not a valid graph: {reason}")
+        engine = Engine(specimen.model, self.book.dialects, step_class, Options().allowance(0), Hooks())
+        try:
+            engine.run(Phase([], self.rows), row.context.source, row.context.target)
+        except RewriteError as error:
+            return Result(Grade.WRONG, str(error))
+        if not self.example.fires:
+            return Result(Grade.WRONG, f"it fires at opset {opset}") if engine.log.firings else Result(Grade.PASSED)
+        if not engine.log.firings:
+            return Result(Grade.UNFIRED, f"it does not fire: {self._why_not(engine)}")
+        if "unchecked" in row.tags:
+            return Result(Grade.PASSED)
+        grade, detail = self._compare(specimen, row)
+        return Result(grade, f"at opset {opset} in {float_type}, {detail}" if grade is Grade.WRONG else detail)
+
+    def _compare(self, specimen: Specimen, row: Rule) -> Result:
+        # Nothing says what a lowering's left side means, so its result only has to run.
+        old = specimen.outputs if row.is_lowering else specimen.original
+        sides = Sides.cut(old, specimen.outputs, {*uninserted(old), *specimen.model.graph.nodes})
+        try:
+            fault = self.judge.fault(sides, row.tags.get("tolerance"), specimen.leaves.ranges)
+        except Unrunnable as reason:
+            return Result(Grade.WRONG if row.is_lowering else Grade.UNRUNNABLE, str(reason))
+        except NotChecked as reason:
+            return Result(Grade.UNCOMPARED, str(reason))
+        return Result(Grade.WRONG, fault) if fault else Result(Grade.PASSED)
+
+    def _why_not(self, engine: Engine) -> str:
+        for decline in engine.log.declines.values():
+            return decline.reason
+        misses: list[Miss] = []
+        for node in reversed(engine.model.graph.nodes):
+            for rule in self.rows:
+                if next(rule.matches(node, Attempt(node.graph, misses=misses)), None):
+                    return "its result is what it matched"
+        return max(misses, key=lambda miss: miss.progress).reason if misses else "nothing fits its left side"

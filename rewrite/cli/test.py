@@ -1,0 +1,36 @@
+from collections.abc import Sequence
+
+import click
+
+from rewrite.authoring.examples import Grade, run_examples
+from rewrite.authoring.survey import Survey, require_names
+from rewrite.cli import echo, options
+from rewrite.cli.check import dialect_option
+from rewrite.errors import CheckFailed
+from rewrite.options import load_functions
+
+
+@click.command("test")
+@click.argument("sources", metavar="RULES...", nargs=-1, required=True)
+@click.option("-k", "--rule", "names", multiple=True, metavar="NAME", help="Only this rule; repeat for several.")
+@dialect_option
+@options.functions
+def command(sources: Sequence[str], names: Sequence[str], dialect: str | None, functions: Sequence[str]) -> None:
+    """Run the `fires` and `skips` examples in rule files or packs, and compare results in ONNX Runtime."""
+    own_functions = load_functions(functions)
+    surveys = [Survey(source, dialect, own_functions) for source in sources]
+    rules = [rows[0] for survey in surveys for _, rows in survey.rules()]
+    require_names(names, rules)
+    total = failed = 0
+    for outcome in (outcome for survey in surveys for outcome in run_examples(survey, names)):
+        total += 1
+        failed += outcome.failed
+        if outcome.failed:
+            echo(outcome, err=True)
+        elif outcome.grade is Grade.UNCOMPARED:
+            echo(f"{outcome.example.place}: rule {outcome.rule.name} fires, but is not checked: {outcome.detail}")
+    if untested := [rule.name for rule in rules if not rule.text.examples and (not names or rule.name in names)]:
+        echo(f"without examples: {', '.join(untested)}")
+    if failed:
+        raise CheckFailed(f"{failed} of {total} examples failed")
+    echo(f"{total} example{'s' * (total != 1)} passed")

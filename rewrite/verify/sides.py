@@ -1,0 +1,163 @@
+"""Running the two sides of a rewrite on the same random inputs in ONNX Runtime."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, cached_property, lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from rewrite.dialects import Rulebook
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.order import uninserted, upstream_first
+from rewrite.graph.sizes import is_static
+from rewrite.graph.tensor import is_float
+from rewrite.ops.onnx.schemas import RANDOM
+from rewrite.runtime import CannotRun, Runner, fragment
+from rewrite.verify import samples
+from rewrite.verify.compare import difference, jiggle, precision
+
+_SIZES = 3  # how many sets of sizes to try where some are dynamic
+_FED_TYPES = ("float16", "float32", "float64")
+
+Arrays = dict[Value, np.ndarray]
+
+
+class NotChecked(Exception):
+    """Why two sides cannot be compared."""
+
+
+class Unrunnable(NotChecked):
+    """The runtime has the operators of the first side, but accepts none of the inputs that were tried."""
+
+
+class Sides(NamedTuple):
+    old: Sequence[Value]
+    new: Sequence[Value]
+    nodes: Sequence[Node]  # of both, upstream first
+    leaves: Sequence[Value]  # what they read
+
+    @classmethod
+    def cut(cls, old: Sequence[Value], new: Sequence[Value], inside: Collection[Node]) -> "Sides":
+        last = [value.producer for value in (*old, *new) if value.producer and value.producer in inside]
+        nodes = upstream_first(last, inside.__contains__)
+        reads = [*(value for node in nodes for value in node.inputs if value), *old, *new]
+        return cls(old, new, nodes, list(dict.fromkeys(value for value in reads if value.producer not in inside)))
+
+
+class Judge:
+    def __init__(self, book: Rulebook) -> None:
+        self.book = book
+        self._runner = lru_cache(16)(Runner)  # sides that differ in their numbers or sizes alone share one
+
+    def fault(self, sides: Sides, tolerance: float | None, ranges: Mapping[Value, samples.Range] = {}) -> str | None:
+        """How the new side's results differ from the old one's, if they do. Raises NotChecked."""
+        leaves = sides.leaves
+        dynamic = any(not is_static(leaf.shape) or leaf.contents is not None for leaf in leaves)
+        has_integers = any(not leaf.tensor and leaf.dtype and not is_float(leaf.dtype) for leaf in leaves)
+        done, tried, obstacle = 0, set(), NotChecked("its inputs are too large")
+        for guess in samples.guesses():
+            stand_ins = samples.concrete(leaves, guess)
+            if stand_ins is None:
+                continue
+            trial = (tuple(value.shape for value in stand_ins), has_integers and guess.integers)
+            if trial in tried:
+                continue
+            tried.add(trial)
+            limited = {twin: ranges[leaf] for leaf, twin in zip(leaves, stand_ins) if leaf in ranges}
+            try:
+                twins = self._as_onnx(sides.nodes, dict(zip(leaves, stand_ins)))
+                before, after = (self._side([twins[value] for value in side]) for side in (sides.old, sides.new))
+                fault = _run_both(before, after, samples.Sampler(guess.integers, limited), tolerance)
+            except CannotRun as error:
+                kind = NotChecked if error.lacks_kernel else Unrunnable
+                obstacle = kind(f"ONNX Runtime cannot run what it matched: {error}")
+                if error.lacks_kernel:
+                    break
+                continue
+            except _NoLowering as error:  # perhaps only for these sizes
+                obstacle = error
+                continue
+            if fault:
+                given = [f"{value}: {value.dtype}{list(value.shape or ())}" for value in stand_ins if not value.tensor]
+                return f"{fault}, for random {', '.join(given)}" if given else fault
+            done += 1
+            if done == (_SIZES if dynamic else 1):
+                break
+        if not done:
+            raise obstacle
+        return None
+
+    def _as_onnx(self, nodes: Sequence[Node], twins: dict[Value, Value]) -> dict[Value, Value]:
+        """Copy the nodes onto the stand-ins, lowering those of another dialect."""
+        book = self.book
+        for node in nodes:
+            inputs = [value and twins[value] for value in node.inputs]
+            outputs = [Value("" if value.name == "" else None) for value in node.outputs]
+            twin = Node(node.dialect, node.op, inputs, outputs, node.attributes, source=node.source)
+            if node.op in book.onnx.declared and node.dialect == "onnx":
+                raise NotChecked(f"ONNX Runtime does not have {node.op}")
+            if node.dialect == "onnx":
+                book.onnx.refresh(twin)
+                twins.update(zip(node.outputs, outputs))
+                continue
+            book.own.view(twin)
+            if not (lowered := book.meaning.lower(twin)):
+                raise _NoLowering(f"this {node.op} has no lowering to ONNX")
+            twins.update({value: lowered.get(output, output) for value, output in zip(node.outputs, outputs)})
+        return twins
+
+    def _side(self, outputs: list[Value]) -> "_Side":
+        nodes, onnx = uninserted(outputs), self.book.onnx
+        if any(node.dialect != "onnx" for node in nodes):
+            raise NotChecked("one of its outputs has no lowering to ONNX")
+        if any(node.op in RANDOM or (node.op == "Dropout" and not onnx.is_pure(node)) for node in nodes):
+            raise NotChecked("its results are random")
+        return _Side(nodes, outputs, lambda inputs: self._runner(fragment(nodes, inputs, outputs, onnx.opset)))
+
+
+class _NoLowering(NotChecked):
+    pass
+
+
+class _Side:
+    """A model whose inputs are the random values and the floating-point constants."""
+
+    def __init__(self, nodes: list[Node], outputs: list[Value], load: Callable[[list[Value]], Runner]) -> None:
+        reads = dict.fromkeys([*(value for node in nodes for value in node.reads()), *outputs])
+        self.inputs = [v for v in reads if v.producer is None and (v.tensor is None or v.dtype in _FED_TYPES)]
+        self.epsilon = precision([value.dtype for value in (*reads, *outputs)])
+        self._load = load
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return self._load(self.inputs)
+
+    def run(self, arrays: Arrays) -> list[np.ndarray]:
+        return self._runner.run({str(slot): arrays[value] for slot, value in enumerate(self.inputs)})
+
+
+def _run_both(before: _Side, after: _Side, sampler: samples.Sampler, tolerance: float | None) -> str | None:
+    inputs = dict.fromkeys([*before.inputs, *after.inputs])
+    constants = {value: np.array(value.tensor.array(), order="C") for value in inputs if value.tensor}
+    for drawn in sampler.rounds([value for value in inputs if not value.tensor]):
+        arrays = drawn | constants
+        expected = before.run(arrays)
+        try:
+            actual = after.run(arrays)
+        except CannotRun as error:
+            if error.lacks_kernel:
+                raise NotChecked(f"ONNX Runtime cannot run what it built: {error}") from None
+            return f"what it built fails to run ({error})"
+        jiggled = cache(partial(_jiggled_runs, before, arrays, sampler.random))
+        for slot, (old, new) in enumerate(zip(expected, actual)):
+            if fault := difference(old, new, before.epsilon, tolerance, partial(_column, jiggled, slot)):
+                return fault
+    return None
+
+
+def _jiggled_runs(side: _Side, arrays: Arrays, random: np.random.Generator) -> list[list[np.ndarray]]:
+    return [side.run({value: jiggle(arrays[value], side.epsilon, random) for value in side.inputs}) for _ in range(4)]
+
+
+def _column(runs: Callable[[], list[list[np.ndarray]]], slot: int) -> list[np.ndarray]:
+    return [run[slot] for run in runs()]
