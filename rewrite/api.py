@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import onnx
@@ -15,7 +16,8 @@ from rewrite.graph.copy import copy_model
 from rewrite.graph.model import Model
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline, without_collector
-from rewrite.report.record import Report
+from rewrite.report.advice import advise
+from rewrite.report.record import Census, Report
 
 __all__ = ["Model", "Report", "apply", "load"]
 
@@ -42,8 +44,11 @@ def apply(
     if dry_run:
         model = copy_model(model)
     pipeline = Pipeline(model, rules or ["optimize"], Options.parse(**options), Hooks(on_progress=progress))
-    before = model.operator_counts()
+    before, start = Census.of(model), perf_counter()
     pipeline.prepare()
     pipeline.rewrite()
     pipeline.enforce_forbidden()
-    return Report(pipeline.log, before, model)
+    sources, nodes = [str(source) for source in pipeline.book.sources], list(model.graph.walk())
+    for advice in list(advise(pipeline, before.opset)):
+        model.note(advice)
+    return Report(pipeline.log, sources, before, Census.of(model), nodes, perf_counter() - start, model.notes)

@@ -1,20 +1,52 @@
-"""What a run did."""
+"""What a run did. Making a report costs little; each of its views is built when it is asked for."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from rewrite.graph.model import Model
+from rewrite.graph.nodes import Node
 from rewrite.log import Log
+from rewrite.report.summary import summarize
 
 
+class Census(NamedTuple):
+    """A model at one moment."""
+
+    dialect: str
+    opset: int | None
+    operators: Counter[str]
+    constant_bytes: int
+
+    @classmethod
+    def of(cls, model: Model) -> "Census":
+        constants = [*model.flow.constants(), *model.defaults.values()]
+        size = sum(value.tensor.nbytes for value in constants if value.tensor)
+        return cls(model.format.dialect, getattr(model.format, "opset", None), model.operator_counts(), size)
+
+
+@dataclass(repr=False)
 class Report:
-    def __init__(self, log: Log, before: Counter[str], model: Model) -> None:
-        self.log, self.before, self.after, self.notes = log, before, model.operator_counts(), model.notes
-        self.fired = Counter(firing.name for firing in log.firings)
+    log: Log
+    sources: Sequence[str]  # the rule files and packs, as they were named
+    before: Census
+    after: Census
+    nodes: Sequence[Node]  # of the result
+    seconds: float
+    notes: list[str] = field(default_factory=list)
+    verification: dict[str, Any] | None = None
+
+    @cached_property
+    def fired(self) -> Counter[str]:
+        return Counter(map(attrgetter("name"), self.log.firings))
+
+    @property
+    def never_fired(self) -> list[str]:
+        """Of the user's own rules."""
+        return [name for name, rule in self.log.rules.items() if rule and not rule.builtin and name not in self.fired]
 
     def __str__(self) -> str:
-        lines = [f"{count:6} {name}" for name, count in self.fired.most_common()]
-        declined = Counter((decline.name, decline.reason) for decline in self.log.declines.values())
-        lines += [f"declined {count} {name}: {reason}" for (name, reason), count in declined.most_common(20)]
-        ops = sorted(self.before + self.after, key=lambda op: -self.after[op])
-        lines += [f"{op:24}{self.before[op]:6}{self.after[op]:6}" for op in ops]
-        return "\n".join([*lines, f"{'total':24}{self.before.total():6}{self.after.total():6}", *self.notes])
+        return summarize(self)

@@ -1,0 +1,109 @@
+"""The report as the text that `rewrite apply` prints."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from rewrite.report.text import counted, one_line, size_in_words
+
+if TYPE_CHECKING:
+    from rewrite.log import Decline, Verdict
+    from rewrite.report.record import Report
+
+_REASONS = 3  # for each rule; the other reports hold them all
+
+
+def summarize(report: Report) -> str:
+    paragraphs = [
+        _fired(report),
+        _operators(report),
+        _declined(report),
+        _never_fired(report),
+        report.notes,
+        verification_lines(report.verification),
+    ]
+    return "\n\n".join("\n".join(map(one_line, lines)) for lines in paragraphs if lines)
+
+
+def _fired(report: Report) -> list[str]:
+    if not report.fired:
+        return ["No rule fired."]
+    verdicts: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
+    for firing in report.log.firings:
+        if firing.rule and not firing.rule.builtin:
+            verdicts[firing.name][firing.verdict] += 1
+    rows = [(name, f"{count:,}") for name, count in report.fired.most_common()]
+    heading, *lines = _table([("rule", "fired"), *rows])
+    return [heading, *(line + _checks(verdicts[name]) for line, (name, _) in zip(lines, rows))]
+
+
+def _checks(verdicts: Counter[Verdict]) -> str:
+    words = [
+        f"{count:,} " * (len(verdicts) > 1) + ("checked" if verdict.checked else f"not checked: {verdict.reason}")
+        for verdict, count in verdicts.most_common(_REASONS)
+    ]
+    return f"  {'; '.join(words)}{'; ...' * (len(verdicts) > _REASONS)}" if words else ""
+
+
+def _operators(report: Report) -> list[str]:
+    before, after = report.before.operators, report.after.operators
+    changed = sorted((op for op in before | after if before[op] != after[op]), key=lambda op: after[op] - before[op])
+    unchanged = sorted((op for op in before if before[op] == after[op]), key=lambda op: -after[op])
+    counts = [*((op, before[op], after[op]) for op in changed + unchanged), ("total", before.total(), after.total())]
+    return _table(
+        [
+            ("operator", "before", "after", ""),
+            *((op, f"{old:,}", f"{new:,}", f"{new - old:+,}" * (old != new)) for op, old, new in counts),
+            ("constants", size_in_words(report.before.constant_bytes), size_in_words(report.after.constant_bytes), ""),
+        ]
+    )
+
+
+def _declined(report: Report) -> list[str]:
+    by_rule: defaultdict[str, defaultdict[str, list[Decline]]] = defaultdict(lambda: defaultdict(list))
+    for decline in report.log.declines.values():
+        if decline.rule and not decline.rule.builtin:
+            by_rule[decline.name][decline.reason].append(decline)
+    lines = []
+    for name, by_reason in by_rule.items():
+        groups = sorted(by_reason.values(), key=len, reverse=True)
+        for first, *others in groups[:_REASONS]:
+            more = f" and {len(others):,} more" if others else ""
+            lines.append(f"{name} was declined at {first.place}{more}: {first.reason}.")
+        if rest := sum(map(len, groups[_REASONS:])):
+            lines.append(f"{name} was declined at {counted(rest, 'other node')}; --report lists them.")
+    return lines
+
+
+def _never_fired(report: Report) -> list[str]:
+    if not (names := report.never_fired):
+        return []
+    from shlex import join
+
+    rules = [word for source in report.sources for word in ("-r", source)]
+    return [
+        f"Never fired: {', '.join(names)}",
+        f"To see why: {join(['rewrite', 'why', names[0], 'MODEL', *rules])}",
+    ]
+
+
+def verification_lines(verification: dict[str, Any] | None) -> list[str]:
+    if verification is None:
+        return []
+    lines = [f"Not compared: {reason}." for reason in verification["not_compared"]]
+    if not (compared := verification["compared"]):
+        return [*lines, "Not verified: nothing could be compared."]
+    return [
+        f"Verified {counted(len(compared), 'value')} in ONNX Runtime;"
+        f" the largest difference is {verification['largest_difference']:.2g}.",
+        *(f"  on {inputs}" for inputs in verification["inputs"]),
+        *lines,
+    ]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Names to the left and numbers to the right."""
+    first, *others = (min(max(map(len, column)), 60) for column in zip(*rows))
+    return ["  ".join([name.ljust(first), *map(str.rjust, cells, others)]).rstrip() for name, *cells in rows]
