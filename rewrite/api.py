@@ -1,28 +1,41 @@
 """The Python interface."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import onnx
 
 from rewrite.dialects import RuleSource
 from rewrite.engine import Hooks
+from rewrite.errors import InputError
 from rewrite.frontends import detect
 from rewrite.frontends.onnx.format import from_proto
 from rewrite.graph.copy import copy_model
 from rewrite.graph.model import Model
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline, without_collector
+from rewrite.report import record
 from rewrite.report.advice import advise
 from rewrite.report.record import Census, Report
+from rewrite.targets import require_target
 
-__all__ = ["Model", "Report", "apply", "load"]
+if TYPE_CHECKING:
+    from rewrite.verify.executable import Arrays
+    from rewrite.verify.feeds import Feed
+
+__all__ = ["Model", "Report", "apply", "load", "run"]
+
+FileName = str | PathLike[str]
+
+_SUFFIXES = {"onnx": (".onnx", ".onnxtxt"), "tf": (".pb", ".pbtxt"), "caffe": (".prototxt",), "caffe2": (".pb",)}
 
 
-def load(model: str | PathLike[str] | onnx.ModelProto, weights: str | PathLike[str] | None = None) -> Model:
+def load(model: FileName | onnx.ModelProto, weights: FileName | None = None) -> Model:
     """Read a model. Its weights stay on disk, so its files must not change until it has been saved."""
     with without_collector():
         if isinstance(model, onnx.ModelProto):
@@ -33,22 +46,74 @@ def load(model: str | PathLike[str] | onnx.ModelProto, weights: str | PathLike[s
 def apply(
     model: Model,
     *rules: RuleSource,
+    output: FileName | None = None,
+    to: str | None = None,
+    report: FileName | Iterable[FileName] | None = None,
+    verify: bool = False,
+    feed: Feed | Iterable[Feed] | None = None,
     dry_run: bool = False,
-    progress: Callable[[int], None] | None = None,
+    progress: Callable[[str], None] = lambda status: None,
     **options: Any,
 ) -> Report:
     """Rewrite the model in place with rule files and packs, by default `optimize`.
 
     The keywords are the command line's options, and `to="onnx"` lowers the model.
     """
+    start, feeds, report_paths = perf_counter(), _listed(feed), [*map(Path, _listed(report))]
+    if output is not None:
+        to = _dialect_to_write(Path(output), model.format.dialect, to)
+    for path in report_paths:
+        require_target(path, "a report", record.SUFFIXES)
     if dry_run:
         model = copy_model(model)
-    pipeline = Pipeline(model, rules or ["optimize"], Options.parse(**options), Hooks(on_progress=progress))
-    before, start = Census.of(model), perf_counter()
+    hooks = Hooks(on_progress=lambda count: progress(f"rewriting: {count:,} firings"))
+    pipeline = Pipeline(model, rules or ["optimize"], Options.parse(to=to, **options), hooks)
+
+    before = Census.of(model)
     pipeline.prepare()
+    verifier = None
+    if verify or feeds:
+        from rewrite.verify.whole import Verifier
+
+        verifier = Verifier(pipeline, feeds, progress)
     pipeline.rewrite()
     pipeline.enforce_forbidden()
-    sources, nodes = [str(source) for source in pipeline.book.sources], list(model.graph.walk())
-    for advice in list(advise(pipeline, before.opset)):
-        model.note(advice)
-    return Report(pipeline.log, sources, before, Census.of(model), nodes, perf_counter() - start, model.notes)
+    sources, nodes = [*map(str, pipeline.book.sources)], [*model.graph.walk()]
+    result = Report(pipeline.log, sources, before, Census.of(model), nodes, perf_counter() - start)
+    advice = [*advise(pipeline, before.opset)]
+    result.verification = verifier.check() if verifier else None
+
+    progress("writing")
+    if output is not None and not dry_run:
+        model.save(output)
+    result.notes = model.notes + advice
+    for path in report_paths:
+        result.save(path)
+    return result
+
+
+def run(model: Model, feed: Feed | None = None, *rules: RuleSource, **options: Any) -> Arrays:
+    """The model's outputs, by name, from ONNX Runtime. Rule files may supply lowerings; no other rule fires."""
+    from rewrite.runtime import CannotRun
+    from rewrite.verify.executable import CannotLoad, Executable
+    from rewrite.verify.feeds import read_feed
+
+    pipeline = Pipeline(copy_model(model), rules, Options.parse(to="onnx", **options))
+    pipeline.prepare()
+    arrays = read_feed({} if feed is None else feed, pipeline.model)
+    with Executable(pipeline.model, pipeline) as executable:
+        try:
+            return executable.run(arrays)
+        except (CannotLoad, CannotRun) as error:
+            raise InputError(f"ONNX Runtime cannot run the model: {error}") from None
+
+
+def _listed(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | PathLike | Mapping) else [*(given or ())]
+
+
+def _dialect_to_write(path: Path, own: str, to: str | None) -> str:
+    dialects = ["onnx"] if to == "onnx" else [own] if to else [own, "onnx"]
+    suffixes = {suffix: dialect for dialect in dialects for suffix in _SUFFIXES[dialect]}
+    require_target(path, "this model", list(suffixes))
+    return to or suffixes[path.suffix.lower()]

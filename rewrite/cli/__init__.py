@@ -1,7 +1,12 @@
 """The command line: one module for each command, imported only when that command runs."""
 
+import gc
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from io import TextIOWrapper
 
 import click
 
@@ -39,15 +44,40 @@ def commands() -> None:
 
 def echo(text: object, err: bool = False) -> None:
     """Names come from strangers' files, so everything is printed through here."""
-    click.echo(printable(str(text)), err=err)
+    lines = str(text).split("\n")
+    click.echo("\n".join(line if line.isprintable() else printable(line) for line in lines), err=err)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        commands()
-    except RewriteError as error:
+        with _unwinding_on_signals():
+            commands()
+    except (RewriteError, OSError) as error:
         echo(f"error: {error}", err=True)
-        sys.exit(error.status)
-    except OSError as error:
-        echo(f"error: {error}", err=True)
+        sys.exit(getattr(error, "status", 2))
+    except MemoryError:
+        echo("error: out of memory", err=True)
         sys.exit(2)
+    finally:
+        gc.freeze()  # or the interpreter would walk the whole graph once more on its way out
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """A request to stop unwinds the stack, which removes unfinished files, and exits as shells expect."""
+    received: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        sys.exit()
+
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        if received:  # whatever an extension module has turned the exception into
+            sys.exit(128 + received[0])

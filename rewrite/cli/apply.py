@@ -1,4 +1,9 @@
+import gc
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import click
@@ -6,22 +11,48 @@ import click
 import rewrite
 from rewrite.cli import echo, options
 
+_QUIET_SECONDS = 1.0  # a short run shows no progress
+_REDRAW_SECONDS = 0.1
+
 
 @click.command("apply")
 @options.model_files
 @click.option("-o", "--output", type=options.PATH, help="Where to write. An .onnx name lowers any format to ONNX.")
 @options.rewriting
 @click.option("--forbid", multiple=True, metavar="OP,...", help="Fail if any of these operators is left.")
+@click.option("--verify", is_flag=True, help="Compare the whole model before and after in ONNX Runtime.")
+@click.option("--feed", multiple=True, metavar="IN.npz", help="Verify on these inputs instead of made-up ones.")
+@click.option("--report", multiple=True, metavar="FILE", help="Write every firing to a .json or .html file.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and write no model.")
-def command(
-    model: Path, weights: Path | None, output: Path | None, rules: list[str], dry_run: bool, **rest: Any
-) -> None:
+def command(model: Path, weights: Path | None, rules: Sequence[str], **keywords: Any) -> None:
     """Rewrite MODEL with rules, and say which fired."""
-    if output is None and not dry_run:
+    if keywords["output"] is None and not keywords["dry_run"]:
         raise click.UsageError("say where to write with -o, or ask for --dry-run")
-    loaded = rewrite.load(model, weights)
-    to = "onnx" if output and output.suffix.lower() in (".onnx", ".onnxtxt") else None
-    report = rewrite.apply(loaded, *rules, to=to, **rest)
-    if output and not dry_run:
-        loaded.save(output)
+    gc.disable()  # nearly all that is made from here on, the imports included, lives until the end
+    with _status_line() as progress:
+        report = rewrite.apply(rewrite.load(model, weights), *rules, progress=progress, **keywords)
     echo(report)
+
+
+@contextmanager
+def _status_line() -> Iterator[Callable[[str], None]]:
+    """One line on a terminal, which is overwritten as the work goes on and erased at the end."""
+    due, shown = monotonic() + _QUIET_SECONDS, ""
+
+    def draw(status: str) -> None:
+        nonlocal shown
+        click.echo(f"\r{' ' * len(shown)}\r{status}", nl=False, err=True)
+        shown = status
+
+    def show(status: str) -> None:
+        nonlocal due
+        is_new_stage = shown and status.partition(":")[0] != shown.partition(":")[0]
+        if (monotonic() >= due or is_new_stage) and sys.stderr.isatty():
+            due = monotonic() + _REDRAW_SECONDS
+            draw(status)
+
+    try:
+        yield show
+    finally:
+        if shown:
+            draw("")

@@ -39,3 +39,7 @@ rewriting = _together(
     functions,
     interface,
 )
+supplements = _together(
+    click.option("-r", "--rules", multiple=True, help="A rule file, for its declared operators and lowerings alone."),
+    functions,
+)

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 import onnx
@@ -54,10 +53,12 @@ def _freezing_helps(done: Pipeline) -> bool:
     twin = copy_model(done.model)
     weights = set(twin.defaults.values())
     options = replace(done.options, interface=Interface(freeze_initializers=True), opset=None, keep=())
-    trial = Pipeline(twin, done.book.sources, options, Hooks(lambda *_: BUILT_IN, most_firings=_TRIAL_FIRINGS))
-    with suppress(RewriteError):
+    try:
+        trial = Pipeline(twin, done.book.sources, options, Hooks(lambda *_: BUILT_IN, most_firings=_TRIAL_FIRINGS))
         trial.prepare()
         trial.rewrite()
+    except RewriteError:
+        return False
     return any(weights.intersection(node.inputs) for firing in trial.log.firings for node in firing.removed)
 
 

@@ -5,12 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
+from os import PathLike
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from rewrite import files
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node
 from rewrite.log import Log
 from rewrite.report.summary import summarize
+from rewrite.targets import require_target
+
+SUFFIXES = (".json", ".html")
 
 
 class Census(NamedTuple):
@@ -47,6 +53,24 @@ class Report:
     def never_fired(self) -> list[str]:
         """Of the user's own rules."""
         return [name for name, rule in self.log.rules.items() if rule and not rule.builtin and name not in self.fired]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as the JSON file holds it."""
+        from rewrite.report.document import document
+
+        return document(self)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a .json or an .html file."""
+        import json
+
+        from rewrite.report.page import page
+
+        path = Path(path)
+        require_target(path, "a report", SUFFIXES)
+        text = (page if path.suffix.lower() == ".html" else json.dumps)(self.to_dict())
+        with files.replacing(path) as (stream,):
+            stream.write(f"{text}\n".encode())
 
     def __str__(self) -> str:
         return summarize(self)

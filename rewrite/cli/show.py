@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rewrite
+from rewrite.cli import echo, options
+from rewrite.options import Options
+from rewrite.pipeline import Pipeline, without_collector
+from rewrite.report.listing import Listing
+
+
+@click.command("show")
+@options.model_files
+@click.option("--around", metavar="NODE", help="Only what is near this node or value.")
+@click.option("--depth", type=click.IntRange(0), default=2, show_default=True, help="How far --around reaches.")
+@options.supplements
+@options.interface
+def command(
+    model: Path, weights: Path | None, around: str | None, depth: int, rules: list[str], **keywords: Any
+) -> None:
+    """Print MODEL's graph, one node a line, as patterns that can be pasted into a rule."""
+    with without_collector():
+        pipeline = Pipeline(rewrite.load(model, weights), rules, Options.parse(**keywords))
+        pipeline.prepare()
+        pipeline.engine.infer()
+        echo("\n".join(Listing(pipeline.model, pipeline.book.dialects).lines(around, depth)))

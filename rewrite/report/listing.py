@@ -1,0 +1,142 @@
+"""A model's graph as text. Each node's line is a pattern that matches that node."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from rewrite.errors import InputError, suggestion
+from rewrite.graph.dataflow import followers
+from rewrite.graph.model import Model, Names
+from rewrite.graph.nodes import Graph, Node, Value
+from rewrite.graph.order import in_order
+from rewrite.language.functions import CONSTANTS
+from rewrite.ops.dialect import Dialect
+from rewrite.report.notation import literal, operator_name, type_of
+from rewrite.report.record import Census
+from rewrite.report.text import counted, one_line, size_in_words
+
+_KEYWORDS = "_ and const define dialect fires for if in let not op or pattern rest rule skips then to use where"
+_LONGEST_NAME = 24
+_COMMENT_COLUMN = 64
+
+
+class Listing:
+    """For a model whose types are inferred."""
+
+    def __init__(self, model: Model, dialects: Mapping[str, Dialect]) -> None:
+        self.model, self.dialects = model, dialects
+        groups = [name for dialect in dialects.values() for name in dialect.groups]
+        self._taken = Names([*_KEYWORDS.split(), *CONSTANTS, *groups])
+        self._names: dict[Value, str] = {}
+        # All are named first, so that a name does not depend on which part is shown.
+        self._statements = {node: self._statement(node) for node in self._all_nodes(model.graph)}
+
+    def lines(self, around: str | None = None, depth: int = 2) -> list[str]:
+        if around is None:
+            lines = [*self._heading(), "", *self._graph(self.model.graph, self._statements)]
+        else:
+            lines = [*self._graph(self.model.graph, _neighbourhood(self._find(around), depth))]
+        return [*map(one_line, lines)]
+
+    def _all_nodes(self, graph: Graph) -> Iterator[Node]:
+        for value in graph.inputs:
+            self._name(value)
+        for node in in_order(graph):
+            yield node
+            for body in node.bodies.values():
+                yield from self._all_nodes(body)
+
+    def _heading(self) -> Iterator[str]:
+        census, graph = Census.of(self.model), self.model.graph
+        opset = f" at opset {census.opset}" if census.opset else ""
+        nodes, size = counted(census.operators.total(), "node"), size_in_words(census.constant_bytes)
+        yield f"# {census.dialect}{opset}: {nodes}, {size} of constants"
+        for value in graph.inputs:
+            yield f"# input  {self._declared(value)}{', which has a default' * (value in self.model.defaults)}"
+        for value in graph.outputs:
+            yield f"# output {self._declared(value)}"
+        yield "#"
+        for op, count in census.operators.most_common():
+            yield f"# {count:6,} {op}"
+
+    def _graph(self, graph: Graph, shown: Collection[Node], indent: str = "") -> Iterator[str]:
+        for node in in_order(graph):
+            if node in shown:
+                yield f"{indent + self._statements[node]:{_COMMENT_COLUMN}}  # {self._remarks(node)}"
+            for name, body in node.bodies.items():
+                inner = [*self._graph(body, shown, indent + "    ")]
+                if inner or node in shown:
+                    inputs = ", ".join(f"{self._name(value)}: {type_of(value)}" for value in body.inputs)
+                    yield f"{indent}    # {name}({inputs}) gives {', '.join(map(self._operand, body.outputs))}"
+                    yield from inner
+
+    def _statement(self, node: Node) -> str:
+        operator = self.dialects[node.dialect].operator(node.op)
+        count = max(node.needed, operator.min_operands if operator else 0)
+        arguments = [
+            self._operand(value, operator.operand_name(slot) if operator else "x")
+            for slot, value in enumerate(node.operands[:count])
+        ]
+        nameable = [name for name in node.stated if operator is None or name in operator.attributes]
+        for name in nameable:
+            arguments.append(f"{name if name.isidentifier() else f'`{name}`'}={literal(node.stated[name]) or '_'}")
+        names = [*map(self._name, node.outputs)]
+        is_single = bool(names) and not any(value.readers for value in node.outputs[1:])
+        arguments += [] if is_single else [f"outputs={len(names)}"]
+        arguments += ["**rest"] * (len(nameable) < len(node.stated))
+        call = f"{operator_name(node.op)}({', '.join(arguments)})"
+        return f"{names[0]}: {call}" if is_single else f"*{call}"
+
+    def _remarks(self, node: Node) -> str:
+        if len(node.outputs) == 1:
+            remarks = [self._typed(node.outputs[0])]
+        else:
+            remarks = [", ".join(map(self._declared, node.outputs))] if node.outputs else []
+        weights = [value for value in node.operands if value and value.tensor and value in self._names]
+        remarks += [f"{self._name(value)}: {type_of(value)}" for value in dict.fromkeys(weights)]
+        if node.after:
+            remarks.append(f"after {', '.join(map(self._name, node.after))}")
+        if node.name and not any(str(value.name).startswith(node.name) for value in node.outputs):
+            remarks.append(f"node {literal(node.name)}")
+        return "; ".join(remarks)
+
+    def _declared(self, value: Value) -> str:
+        return f"{self._name(value)}: {self._typed(value)}"
+
+    def _typed(self, value: Value) -> str:
+        """With the model's own name for it, which is the one that options take."""
+        return type_of(value) + (f" {literal(value.name)}" if value.name and value.name != self._name(value) else "")
+
+    def _operand(self, value: Value | None, role: str = "x") -> str:
+        if value is None:
+            return "none"
+        return (literal(value.tensor) or f"{self._name(value, role)}: const") if value.tensor else self._name(value)
+
+    def _name(self, value: Value, role: str = "x") -> str:
+        """Its own name if that is a short word of the language; else its operator's, or that of its role."""
+        if value not in self._names:
+            wish = value.name or ""
+            if not re.fullmatch(rf"[a-z]\w{{,{_LONGEST_NAME}}}", wish, re.ASCII):
+                wish = value.producer.op.rpartition(".")[2] if value.producer else role if value.tensor else wish
+                wish = "_".join(re.findall(r"[a-z][a-z0-9]*", wish.lower()))[:_LONGEST_NAME] or "x"
+            self._names[value] = self._taken.claim(wish)
+        return self._names[value]
+
+    def _find(self, name: str) -> list[Node]:
+        """By a node's name, by a value's, or by the name that the listing gives a value."""
+        places: dict[str | None, list[Node]] = {}
+        values = {short: value for value, short in self._names.items()} | {value.name: value for value in self._names}
+        for key, value in values.items():
+            places[key] = [value.producer] if value.producer else list(value.readers)
+        places.update({node.name: [node] for node in self._statements})
+        if not name or name not in places:
+            raise InputError(f"the model has no node or value named {name!r}{suggestion(name, filter(None, places))}")
+        return places[name]
+
+
+def _neighbourhood(centre: list[Node], depth: int) -> set[Node]:
+    """What leads to the centre and what follows it, up to `depth` nodes away."""
+    above, below = set(centre), set(centre)
+    for _ in range(min(depth, 1000)):
+        above |= {value.producer for node in above for value in node.reads() if value.producer}
+        below |= {later for node in below for later in followers(node)}
+    return above | below

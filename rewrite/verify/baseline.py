@@ -1,0 +1,105 @@
+"""What the original model gives for one input, and how far another model may stray from that."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from rewrite.graph.copy import copy_model
+from rewrite.graph.model import Model
+from rewrite.graph.tensor import Tensor
+from rewrite.pipeline import Pipeline
+from rewrite.runtime import CannotRun
+from rewrite.verify.compare import difference, jiggle, precision
+from rewrite.verify.executable import Arrays, Executable
+
+_ARITHMETIC_TYPES = ("float16", "bfloat16", "float32", "float64")
+_USUAL_ROUNDING = 512  # rounding errors that a whole model may gather without further proof
+_JIGGLE = 1e-6  # at least; more than one rounding error, so that a close call is sure to show
+_JIGGLED_BYTES = range(64, 16 << 20)  # a smaller constant may be a scale or an exponent, and a larger one is slow
+
+
+class Baseline:
+    def __init__(self, original: Executable, feed: Arrays, tolerance: float) -> None:
+        """Runs the original. `tolerance` is the loosest that a rule which fired asked for."""
+        self.model: Model = original.model
+        self.pipeline: Pipeline = original.pipeline
+        self.feed, self.tolerance = feed, tolerance
+        self.expected = original.run(feed)
+        self.left_out = {
+            name: "none of its numbers is finite"
+            for name, array in self.expected.items()
+            if array.dtype.kind == "f" and array.size and not np.isfinite(array).any()
+        }
+        lowered = original.as_onnx({name: array.shape for name, array in feed.items()})
+        self.epsilon = precision([value.dtype for value in lowered.values() if value.dtype in _ARITHMETIC_TYPES])
+
+    def fault(self, actual: Arrays) -> str | None:
+        """How the results differ by more than rounding explains, if they do."""
+        if len(actual) != len(self.expected):
+            return f"there were {len(self.expected)} results and there are {len(actual)}"
+        for (name, expected), result in zip(self.expected.items(), actual.values()):
+            tolerance = self._usual_error(expected) + self.tolerance
+            found = difference(expected, result, self.epsilon, tolerance, partial(self._jiggled, name))
+            if found is None or name in self.left_out:
+                continue
+            if any(other.shape != expected.shape for other in self._jiggled(name)):
+                self.left_out[name] = "a rounding error is enough to change its shape"
+            elif not np.array_equal(self._again.get(name, ()), expected, equal_nan=expected.dtype.kind == "f"):
+                self.left_out[name] = "it is random"
+            else:
+                return f"{name} differs: {found}"
+        return None
+
+    def largest_difference(self, actual: Arrays) -> float:
+        with np.errstate(all="ignore"):
+            errors = [
+                np.abs(result.astype(float) - expected)
+                for (name, expected), result in zip(self.expected.items(), actual.values())
+                if name not in self.left_out and expected.dtype.kind in "fiub"
+            ]
+        return max((float(np.max(error, where=np.isfinite(error), initial=0)) for error in errors), default=0.0)
+
+    def _usual_error(self, expected: np.ndarray) -> float:
+        """Scaled down for small results, such as probabilities, which would otherwise always pass."""
+        if expected.dtype.kind != "f":
+            return 0
+        magnitudes = np.abs(expected[np.isfinite(expected)])
+        return min(_USUAL_ROUNDING * self.epsilon, 1e-2) * min(float(magnitudes.max(initial=0)), 1)
+
+    def _jiggled(self, name: str) -> list[np.ndarray]:
+        return [results[name] for results in self._jiggled_runs if name in results]
+
+    @cached_property
+    def _again(self) -> Arrays:
+        return self._run(self.model, self.feed)
+
+    @cached_property
+    def _jiggled_runs(self) -> list[Arrays]:
+        """The original with its inputs and weights a little off, one way and then the other.
+
+        This shows how much the net amplifies rounding, which quantized and very deep ones do a great deal.
+        """
+        step = max(self.epsilon, _JIGGLE, self.tolerance / 16)
+        runs = []
+        for signed in (step, -step):
+            twin = copy_model(self.model)
+            for value in twin.flow.constants():
+                if (tensor := value.tensor) and tensor.dtype in _ARITHMETIC_TYPES and tensor.nbytes in _JIGGLED_BYTES:
+                    value.tensor = Tensor(tensor.dtype, tensor.shape, recipe=partial(_moved, tensor, signed))
+            runs.append(self._run(twin, {name: _moved(Tensor.of(array), signed) for name, array in self.feed.items()}))
+        return runs
+
+    def _run(self, model: Model, feed: Arrays) -> Arrays:
+        with Executable(model, self.pipeline, seeded=True) as executable:
+            try:
+                return executable.run(feed)
+            except CannotRun:
+                return {}
+
+
+def _moved(tensor: Tensor, step: float) -> np.ndarray:
+    """Whole numbers stay: they are exact, and may be masks or indices."""
+    array = tensor.array()
+    if tensor.dtype not in _ARITHMETIC_TYPES:
+        return array
+    return np.where(array == np.rint(array), array, jiggle(array, step, np.random.default_rng(0)))

@@ -1,0 +1,113 @@
+"""Making up inputs for a whole model: valid ones, where the graph shows how."""
+
+from collections.abc import Iterator
+from itertools import count
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from rewrite.errors import InputError
+from rewrite.graph.model import Model
+from rewrite.graph.nodes import Value
+from rewrite.graph.sizes import Dim
+from rewrite.verify.executable import Arrays, Shapes
+from rewrite.verify.samples import Range, Sampler
+
+_MOST_ELEMENTS = 1 << 27
+_LOOKUPS = ("Gather", "GatherElements", "ScatterElements")
+_MOVES = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Expand",
+          "Tile", "Gather")  # fmt: skip
+
+# For integers that no table bounds. Zero comes last, as they may be divisors or lengths.
+INTEGERS: tuple[Range, ...] = ((1, 10), (1, 2), (0, 1))
+
+
+class _Sizes(NamedTuple):
+    batch: int
+    length: int
+    side: int  # of an image
+    unequal: bool = False  # whether each further unknown is larger than the last
+
+
+_SIZES = (
+    _Sizes(2, 7, 64, unequal=True),
+    _Sizes(1, 16, 224),
+    _Sizes(3, 8, 96),
+    _Sizes(2, 32, 224),
+    _Sizes(1, 128, 256),
+    _Sizes(4, 4, 4),
+    _Sizes(1, 1, 32),
+)
+
+
+def shapes_to_try(model: Model) -> list[Shapes]:
+    """The most telling first. A model may accept only some of them."""
+    inputs = [value for value in model.graph.inputs if value not in model.defaults]
+    if unknown := [str(value) for value in inputs if value.shape is None or value.dtype is None]:
+        raise InputError(f"--verify cannot tell the type or rank of {', '.join(unknown)}; give inputs with --feed")
+    found: list[Shapes] = []
+    for choice in _SIZES:
+        shapes = dict(_shapes(inputs, choice))
+        if shapes not in found and sum(map(prod, shapes.values())) <= _MOST_ELEMENTS:
+            found.append(shapes)
+    if not found:
+        raise InputError(f"--verify makes up at most {_MOST_ELEMENTS:,} numbers; give inputs with --feed")
+    return found
+
+
+def _shapes(inputs: list[Value], choice: _Sizes) -> Iterator[tuple[str, tuple[int, ...]]]:
+    chosen: dict[Dim, int] = {}
+    steps = count(0, choice.unequal)
+    for value in inputs:
+        shape = value.shape or ()
+        for axis, size in enumerate(shape):
+            if size in chosen:
+                continue
+            if isinstance(size, int) or axis == 0:
+                chosen[size] = size if isinstance(size, int) else choice.batch
+            elif len(shape) == 4 and any(n in (1, 3) for n in shape[1::2]):
+                chosen[size] = choice.side + 32 * next(steps)
+            else:
+                chosen[size] = choice.length + 2 * next(steps)
+        yield str(value.name), tuple(chosen[size] for size in shape)
+
+
+def invent(model: Model, shapes: Shapes, sampler: Sampler, integers: Range) -> Arrays:
+    """For an ONNX model whose types are inferred."""
+    arrays = {}
+    for value in model.graph.inputs:
+        if (name := str(value.name)) not in shapes:
+            continue
+        blank, rows = Value(name, value.dtype, shapes[name]), min(_table_sizes(value), default=None)
+        if "mask" in name.lower() and shapes[name]:
+            arrays[name] = _padding_mask(sampler.draw(blank))
+        elif rows:
+            arrays[name] = sampler.draw(blank, within=(0, min(rows, 127) if "8" in str(value.dtype) else rows))
+        else:
+            ranges = {"uint8": (0, 256), "int8": (-128, 128)}
+            within = ranges.get(str(value.dtype), integers) if "int" in str(value.dtype) else None
+            arrays[name] = sampler.draw(blank, within=within)
+    return arrays
+
+
+def _padding_mask(like: np.ndarray) -> np.ndarray:
+    """Ones, and then a few zeros. Attention over a row that is wholly masked has no meaning."""
+    mask = np.ones_like(like)
+    length = like.shape[-1]
+    mask[..., length - length // 4 :] = 0
+    return mask
+
+
+def _table_sizes(start: Value) -> Iterator[int]:
+    """The length of each axis that the value's elements index."""
+    pending, seen = [start], {start}
+    while pending:
+        value = pending.pop()
+        for reader, slots in value.readers.items():
+            table = reader.inputs[0] if reader.op in _LOOKUPS and 1 in slots else None
+            if table and table.shape and -len(table.shape) <= (axis := reader.settings["axis"]) < len(table.shape):
+                yield from (size for size in [table.shape[axis]] if isinstance(size, int))
+            if reader.op == "Concat" or (reader.op in _MOVES and 0 in slots):
+                pending += set(reader.outputs) - seen
+                seen.update(reader.outputs)

@@ -1,0 +1,161 @@
+"""Comparing a whole model before and after its rewriting, and finding the firing at fault."""
+
+import gc
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from math import prod
+from typing import Any
+
+from rewrite.engine import Hooks
+from rewrite.errors import CheckFailed, InputError
+from rewrite.graph.copy import copy_model
+from rewrite.graph.model import Model
+from rewrite.log import BUILT_IN, Firing
+from rewrite.pipeline import Pipeline
+from rewrite.runtime import CannotRun
+from rewrite.verify.baseline import Baseline
+from rewrite.verify.executable import CannotLoad, Executable
+from rewrite.verify.feeds import Feed, describe, read_feed
+from rewrite.verify.invention import INTEGERS, invent, shapes_to_try
+from rewrite.verify.reach import reach
+from rewrite.verify.samples import Sampler
+
+_SIZES = 2
+_FEW = 64  # so few numbers could agree by luck, and are drawn several times
+_DRAWS = 4
+
+
+class Verifier:
+    """Make it after `Pipeline.prepare`, and call `check` after `Pipeline.rewrite`."""
+
+    def __init__(self, pipeline: Pipeline, feeds: Sequence[Feed], progress: Callable[[str], None]) -> None:
+        self.pipeline, self.progress = pipeline, progress
+        self.original = copy_model(pipeline.model)
+        self.feeds = [read_feed(feed, self.original) for feed in feeds]
+        self.shapes = [] if feeds else shapes_to_try(self.original)
+
+    def check(self) -> dict[str, Any]:
+        """What was compared, for the report. Raises CheckFailed."""
+        self.reach = reach(self.original, self.pipeline.model, self.pipeline.book.dialects)
+        self.left_out = list(self.reach.left_out)
+        if self.original.format.dialect != "onnx":
+            self.left_out.append("the lowering to ONNX itself, as both models go through it")
+        self.progress("running the original")
+        baselines = self._baselines() if self.reach.names != [] else []
+        self.progress("running the result")
+        largest = self._compare(baselines)
+
+        compared = [name for baseline in baselines for name in baseline.expected if name not in baseline.left_out]
+        for baseline in baselines:
+            self.left_out += [f"{name}, as {why}" for name, why in baseline.left_out.items() if name not in compared]
+        return {
+            "compared": list(dict.fromkeys(compared)),
+            "inputs": list(dict.fromkeys(describe(baseline.feed) for baseline in baselines if baseline.feed)),
+            "largest_difference": largest,
+            "not_compared": list(dict.fromkeys(self.left_out)),
+        }
+
+    def _executable(self, model: Model) -> Executable:
+        return Executable(self.reach.cut(model), self.pipeline, seeded=True)
+
+    def _baselines(self) -> list[Baseline]:
+        rules = {firing.rule for firing in self.pipeline.log.firings}
+        tolerance = max((rule.tags.get("tolerance", 0) for rule in rules if rule), default=0)
+        with self._executable(self.original) as original:
+            try:
+                if self.feeds:
+                    return [Baseline(original, feed, tolerance) for feed in self.feeds]
+                return list(self._invented_baselines(original, tolerance))
+            except CannotLoad as error:
+                raise InputError(f"--verify needs ONNX Runtime to load the original model: {error}") from None
+            except CannotRun as error:
+                if self.feeds:
+                    raise InputError(f"the original model fails on the inputs in --feed: {error}") from None
+                raise InputError(f"the model fails on made-up inputs; give real ones with --feed ({error})") from None
+
+    def _invented_baselines(self, original: Executable, tolerance: float) -> Iterator[Baseline]:
+        """Raises CannotRun if the model accepts none of the guesses."""
+        sampler, failures, sizes = Sampler(), [], 0
+        has_integers = any("int" in str(value.dtype) for value in self.original.graph.inputs)
+        for shapes in self.shapes:
+            lowered = original.as_onnx(shapes)
+            draws = _DRAWS if 0 < sum(map(prod, shapes.values())) < _FEW else 1
+            for integers in INTEGERS if has_integers else INTEGERS[:1]:
+                try:
+                    yield from [
+                        Baseline(original, invent(lowered, shapes, sampler, integers), tolerance) for _ in range(draws)
+                    ]
+                except CannotRun as error:
+                    failures.append(error)
+                else:
+                    sizes += 1
+                    break
+            if sizes == _SIZES:
+                return
+        if not sizes:
+            raise failures[0]
+        if len(self.shapes) > 1:
+            self.left_out.append("a second size, as the model accepts no other that was tried; --feed can give one")
+
+    def _compare(self, baselines: list[Baseline]) -> float:
+        largest, failed = 0.0, None
+        with self._executable(self.pipeline.model) as result:
+            for baseline in baselines:
+                try:
+                    actual = result.run(baseline.feed)
+                except (CannotLoad, CannotRun, InputError) as error:
+                    failed = baseline, f"the result fails in ONNX Runtime, where the original runs: {error}", False
+                    break
+                if fault := baseline.fault(actual):
+                    failed = baseline, fault, True
+                    break
+                largest = max(largest, baseline.largest_difference(actual))
+        if failed:
+            baseline, fault, runs = failed
+            given = [f"  on {describe(baseline.feed)}"] if baseline.feed else []
+            raise CheckFailed("\n".join([f"--verify: {fault}", *given, self._blame(baseline, runs)]))
+        return largest
+
+    def _blame(self, baseline: Baseline, result_runs: bool) -> str:
+        """Runs are deterministic, so one that is stopped early gives the model as it stood after any firing."""
+        firings = self.pipeline.log.firings
+        last: dict[int, Firing] = {}
+
+        @cache
+        def is_wrong_after(count: int) -> bool:
+            self.progress(f"looking for the fault: firing {count:,} of {len(firings):,}")
+            gc.collect()  # the previous copies
+            book, hooks = self.pipeline.book, Hooks(lambda *_: BUILT_IN, most_firings=count)
+            replay = Pipeline(copy_model(self.original), book.sources, self.pipeline.options, hooks)
+            replay.rewrite()
+            if 0 < count <= len(replay.log.firings):
+                last[count] = replay.log.firings[count - 1]
+            try:
+                with self._executable(replay.model) as trial:
+                    return baseline.fault(trial.run(baseline.feed)) is not None
+            except (CannotLoad, CannotRun, InputError):
+                return not result_runs  # else it was stopped halfway to a new opset or dialect
+
+        # The user's own rules are the likeliest, and few.
+        suspects = [n for n, firing in enumerate(firings, 1) if firing.rule and not firing.rule.builtin]
+        first = bisect_left(suspects, True, key=is_wrong_after)
+        if first < len(suspects) and not is_wrong_after(suspects[first] - 1):
+            count = suspects[first]
+        else:
+            count = bisect_left(range(len(firings) + 1), True, key=is_wrong_after)
+        if count in last:
+            return _accusation(last[count], count, len(firings))
+        if count == 0 and self.pipeline.options.opset:
+            return f"No rule is at fault: raising the opset to {self.pipeline.options.opset} is enough to cause it."
+        return "No single firing could be found at fault."
+
+
+def _accusation(firing: Firing, number: int, total: int) -> str:
+    text = firing.rule.text if firing.rule else None
+    where = f" ({text.source.path}:{text.line})" if text else ""
+    lines = [f"The first firing at fault is {number:,} of {total:,}: rule {firing.name}{where} at {firing.place}"]
+    lines += [text.quote()] if text else []
+    if firing.rule and not firing.rule.builtin:
+        return "\n".join([*lines, "If it approximates, say how closely with [tolerance=...]."])
+    return "\n".join([*lines, f"This is a fault in rewrite itself. Until it is mended, use --skip {firing.name}."])
