@@ -44,8 +44,6 @@ class Baseline:
                 continue
             if any(other.shape != expected.shape for other in self._jiggled(name)):
                 self.left_out[name] = "a rounding error is enough to change its shape"
-            elif not np.array_equal(self._again.get(name, ()), expected, equal_nan=expected.dtype.kind == "f"):
-                self.left_out[name] = "it is random"
             else:
                 return f"{name} differs: {found}"
         return None
@@ -68,10 +66,6 @@ class Baseline:
 
     def _jiggled(self, name: str) -> list[np.ndarray]:
         return [results[name] for results in self._jiggled_runs if name in results]
-
-    @cached_property
-    def _again(self) -> Arrays:
-        return self._run(self.model, self.feed)
 
     @cached_property
     def _jiggled_runs(self) -> list[Arrays]:

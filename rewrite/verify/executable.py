@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import onnx
 
+from rewrite.frontends.onnx.format import OnnxFormat
+from rewrite.frontends.onnx.functions import all_nodes
 from rewrite.graph.copy import copy_model
 from rewrite.graph.model import Model
-from rewrite.graph.nodes import Node
 from rewrite.ops.dialect import forget_types
-from rewrite.ops.onnx.schemas import schema
+from rewrite.ops.onnx.schemas import RANDOM
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
 from rewrite.runtime import CannotRun, Runner
@@ -54,7 +57,7 @@ class Executable(ExitStack):
             lowering = Pipeline(twin, self.pipeline.book.sources if lowers else [], options)
             lowering.own_phases = lowering.onnx_phases = []
             lowering.rewrite()
-            self._is_random = self.seeded and any([*map(_seed, twin.graph.walk())])
+            self._is_random = self.seeded and _seed_random_operators(twin)
             self._onnx, self._shapes, self._is_saved, self._runner = twin, shapes, False, None
         return self._onnx
 
@@ -79,13 +82,25 @@ class Executable(ExitStack):
         self._runner = None
 
 
-def _seed(node: Node) -> bool:
-    """Says whether it is a random operator."""
-    found = schema(node.op) if node.op != "Dropout" or node.inputs[2:] else None
-    if found is None or "seed" not in found.kinds:
-        return False
-    node.attributes, node.source = {**node.attributes, "seed": 1 if "Dropout" in node.op else 1.0}, None
-    return True
+def _seed_random_operators(model: Model) -> bool:
+    """Says whether there are any. Left alone, the runtime seeds each by its position, which rewriting changes."""
+    format, found = model.format, False
+    assert isinstance(format, OnnxFormat)
+    for node in model.graph.walk():
+        if seed := _seed_for(node.op, len(node.inputs)):
+            node.attributes, node.source, found = {**node.attributes, "seed": seed}, None, True
+    format.functions = deepcopy(format.functions)
+    for message in all_nodes(node for function in format.functions.values() for node in function.node):
+        if seed := _seed_for(message.op_type, len(message.input)):
+            if all(attribute.name != "seed" for attribute in message.attribute):
+                message.attribute.append(onnx.helper.make_attribute("seed", seed))
+            found = True
+    return found
+
+
+def _seed_for(op: str, inputs: int) -> int | float | None:
+    """Dropout is random only with its third input, and its seed alone is an integer."""
+    return 1.0 if op in RANDOM else 1 if op == "Dropout" and inputs == 3 else None
 
 
 def _flattened(name: str, result: Any) -> Iterator[tuple[str, np.ndarray]]:
