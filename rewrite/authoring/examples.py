@@ -75,7 +75,7 @@ class _Trial:
     def outcome(self) -> Outcome:
         """An example that uses the names of a `for` is tried for each row in which it is a valid graph."""
         text = self.rows[0].text
-        used = {tree.name for tree in self.example.walk() if isinstance(tree, s.Name)}
+        used = self.example.names_in()
         variables = [name.name for loop in text.loops for name in loop.names if name.name in used]
         by_values = {tuple(repr(row.context.constants[name]) for name in variables): row for row in self.rows}
         outcomes = []

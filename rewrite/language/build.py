@@ -1,6 +1,7 @@
 """Making the nodes and constants of a right side. They join no graph until the engine accepts them."""
 
 from collections.abc import Mapping, Sequence
+from ctypes import c_float
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Size
 from rewrite.graph.tensor import Tensor, convert, type_name
 from rewrite.language.scope import Attempt
-from rewrite.language.values import Axis, LimitExceeded, is_tensor, plain, stored
+from rewrite.language.values import Axis, LimitExceeded, describe, is_tensor, plain, stored
 from rewrite.ops.dialect import Dialect
 
 
@@ -34,6 +35,8 @@ def build_node(
             operand = constant(array, dtype, attempt)
         inputs.append(operand)
     settings = {name: _attribute(value) for name, value in attributes.items() if value is not None}
+    if op in dialect.declared:
+        settings = {name: as_stored(value, operator.attributes.get(name)) for name, value in settings.items()}
     node = dialect.build(op, inputs, settings, max(outputs, operator.min_outputs))
     dialect.refresh(node)
     return node
@@ -60,3 +63,14 @@ def _attribute(value: Any) -> Any:
     if isinstance(value, Size):
         raise Declined(f"the size {value} is not a known number")
     return int(value) if isinstance(value, Axis) else value
+
+
+def as_stored(value: Any, default: Any = None) -> Any:
+    """A declared operator's attribute as a file holds it: of its default's type, and in single precision."""
+    if isinstance(value, tuple):
+        return tuple(as_stored(item, default[0] if isinstance(default, tuple) and default else None) for item in value)
+    if isinstance(value, float) or (isinstance(value, int) and isinstance(default, float)):
+        return c_float(value).value
+    if not isinstance(value, int | str | Tensor | None):
+        raise Declined(f"{describe(value)} cannot be an attribute")
+    return value

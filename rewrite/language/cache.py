@@ -20,16 +20,14 @@ def parse_cached(path: str, text: str) -> list[Syntax]:
     key = (_parser_checksum(), path, text)
     folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "nn-rewrite")
     entry = folder / f"{zlib.crc32(os.fsencode(path)):08x}.pickle"
-    with suppress(Exception):  # a missing or damaged entry is only a miss
-        with entry.open("rb") as stream:
-            unpickler = _SyntaxUnpickler(stream)
-            if unpickler.load() == key:
-                return _SyntaxUnpickler(stream).load()
+    with suppress(Exception), entry.open("rb") as stream:  # a missing or damaged entry is only a miss
+        if _SyntaxUnpickler(stream).load() == key:
+            return _SyntaxUnpickler(stream).load()
 
     from rewrite.language.parse import parse
 
     statements = parse(path, text)
-    with suppress(OSError, InputError):
+    with suppress(OSError, InputError, RecursionError):
         if folder.is_absolute():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with files.replacing(entry) as (output,):

@@ -1,22 +1,24 @@
 """`op` statements: operators that a rule file adds to a dialect."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from rewrite.errors import Unknown
+from rewrite.errors import Declined, Unknown
 from rewrite.graph.nodes import Node
 from rewrite.language import syntax as s
+from rewrite.language.build import as_stored
 from rewrite.language.expressions import compile_expression, compile_list
 from rewrite.language.rule import read_tags
 from rewrite.language.scope import Attempt, Context, Scope
 from rewrite.language.syntax import RuleError
 from rewrite.language.validate import Checker
-from rewrite.language.values import MISTAKES
+from rewrite.language.values import MISTAKES, LimitExceeded
 from rewrite.ops.dialect import MANY, Dialect, Operator, Type
 
 _TAGS = ("version", "pure", "commutative")
 
 
-def declare(declaration: s.Declaration, dialect: Dialect, context: Context) -> None:
+def declare(declaration: s.Declaration, dialect: Dialect, context: Context, attempt: Attempt) -> None:
     signature, tags = declaration.signature, read_tags(declaration.tags)
     name = signature.callee.name
     if name not in dialect.declared and dialect.operator(name):
@@ -28,7 +30,7 @@ def declare(declaration: s.Declaration, dialect: Dialect, context: Context) -> N
             raise RuleError(tree, f"unknown tag {tag}; a declaration's tags are {', '.join(_TAGS)}")
 
     operands = tuple(map(_operand, signature.operands))
-    defaults = {attribute.name: evaluate_now(attribute.value, context) for attribute in signature.attributes}
+    defaults = {given.name: evaluate_now(given.value, context, attempt, as_stored) for given in signature.attributes}
     checker = Checker(context)
     checker.bound = dict.fromkeys([*(operand.strip("*?") for operand in operands), *defaults], signature.callee)
     checker.expressions(declaration.results)
@@ -40,7 +42,7 @@ def declare(declaration: s.Declaration, dialect: Dialect, context: Context) -> N
             names[operand.strip("*?")] = tuple(node.operands[slot:]) if "*" in operand else node.operands[slot]
         try:
             return [found if isinstance(found, Type) else Type() for found in results(Scope(Attempt(), names))]
-        except (Unknown, *MISTAKES):
+        except (Unknown, Declined, RecursionError, *MISTAKES):
             return ()
 
     dialect.declared[name] = Operator(
@@ -56,12 +58,12 @@ def declare(declaration: s.Declaration, dialect: Dialect, context: Context) -> N
     )
 
 
-def evaluate_now(tree: s.Syntax, context: Context) -> object:
+def evaluate_now(tree: s.Syntax, context: Context, attempt: Attempt, convert: Callable[[Any], Any]) -> Any:
     """For what must be known on loading: a default, or the list of a rule's `for`."""
     Checker(context).expression(tree)
     try:
-        return compile_expression(tree, context)(Scope(Attempt(), {}))
-    except (Unknown, *MISTAKES) as error:
+        return convert(compile_expression(tree, context)(Scope(attempt, {})))
+    except (Unknown, Declined, LimitExceeded, RecursionError, *MISTAKES) as error:
         raise RuleError(tree, str(error)) from None
 
 

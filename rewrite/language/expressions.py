@@ -1,7 +1,7 @@
 """Compiling guards, `let` and right sides into Python functions of a scope."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from rewrite.errors import Declined, Unknown
 from rewrite.graph.nodes import Node, Value
 from rewrite.language import syntax as s
 from rewrite.language.build import build_node
+from rewrite.language.carried import Carried
 from rewrite.language.scope import Context, Defined, Scope
 from rewrite.language.syntax import RuleError
 from rewrite.language.values import (
@@ -18,7 +19,7 @@ from rewrite.language.values import (
     all_of,
     check_elements,
     check_length,
-    is_tensor,
+    describe,
     items,
     plain,
     simplified,
@@ -44,8 +45,12 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
         case s.Name(name=name):
             otherwise = context.constants.get(name, OperatorName(name) if isinstance(tree, s.OpName) else None)
             return lambda scope: scope.names.get(name, otherwise)
+        case s.List() if all(isinstance(item, s.Literal) for item in tree.items):
+            literals = tuple(item.value for item in tree.items if isinstance(item, s.Literal))
+            return lambda scope: literals
         case s.List():
-            return compile_list(tree.items, context)
+            listed = compile_list(tree.items, context)
+            return lambda scope: scope.attempt.charge(listed(scope))
         case s.Each():
             return _each(tree, context)
         case s.Unary(operator="not"):
@@ -53,28 +58,31 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
             return lambda scope: not truth(operand(scope))
         case s.Unary():
             operand, multiply = sub(tree.operand), INFIX["*"]
-            return lambda scope: multiply(_not_a_list(operand(scope)), -1)
+            return lambda scope: scope.attempt.charge(multiply(_not_a_list(operand(scope)), -1))
         case s.Binary(operator="and" | "or"):
             return _logic(sub(tree.left), sub(tree.right), decisive=tree.operator == "or")
         case s.Binary():
             left, right, apply = sub(tree.left), sub(tree.right), INFIX[tree.operator]
-            return lambda scope: apply(left(scope), right(scope))
-        case s.Index(subject=s.NodeCall() as call) if not context.piece(call.callee.name):
+            return lambda scope: scope.attempt.charge(apply(left(scope), right(scope)))
+        case s.Index(subject=s.NodeCall() as call) if not context.piece(context.operator_name(call.callee)):
             node, position = _node(call, context), sub(tree.index)
             return lambda scope: node(scope, (slot := position(scope)) + 1).outputs[slot]
         case s.Index():
             subject, position = sub(tree.subject), sub(tree.index)
             return lambda scope: _index(subject(scope), plain(position(scope)))
         case s.Slice():
-            subject = sub(tree.subject)
-            first, stop = (sub(bound) if bound else lambda scope: None for bound in (tree.first, tree.stop))
-            return lambda scope: _index(subject(scope), slice(plain(first(scope)), plain(stop(scope))))
+            subject, bounds = sub(tree.subject), [bound and sub(bound) for bound in (tree.first, tree.stop, tree.step)]
+            return lambda scope: scope.attempt.charge(
+                _index(subject(scope), slice(*[bound and plain(bound(scope)) for bound in bounds]))
+            )
         case s.Call() | s.NodeCall() if defined := context.piece(context.operator_name(tree.callee)):
             piece = _piece(defined)
             arguments = compile_list(tree.arguments if isinstance(tree, s.Call) else tree.operands, context)
             return lambda scope: piece(scope, arguments(scope))
+        case s.Call() if tree.callee.name in SPECIAL_FORMS:
+            return _special_form(tree, context)
         case s.Call():
-            return _call(tree, context)
+            return compile_call(context.functions[tree.callee.name], tree, context)
         case s.NodeCall():
             node = _node(tree, context)
             return lambda scope: node(scope, 1).outputs[0]
@@ -92,7 +100,7 @@ def compile_list(trees: Sequence[s.Syntax], context: Context) -> Callable[..., t
 
     def part(tree: s.Syntax) -> Callable[[Scope, int], Sequence[Any]]:
         match tree:
-            case s.Splat(inner=s.NodeCall() as call) if not context.piece(call.callee.name):
+            case s.Splat(inner=s.NodeCall() as call) if not context.piece(context.operator_name(call.callee)):
                 node = _node(call, context)
                 return lambda scope, count: node(scope, count).outputs
             case s.Splat():
@@ -117,7 +125,7 @@ def assign(names: Sequence[s.Name], value: Any) -> dict[str, Any]:
     parts = _spread(value)
     if len(parts) != len(names):
         raise Unknown(f"{len(parts)} items cannot fill {len(names)} names")
-    return {name.name: part for name, part in zip(names, parts)}
+    return {name.name: part for name, part in zip(names, parts) if name.name != "_"}
 
 
 def _spread(value: Any) -> Sequence[Any]:
@@ -137,7 +145,11 @@ def _index(subject: Any, position: Any) -> Any:
         subject = tuple(subject.producer.outputs)
     if subject is None or not isinstance(position, int | slice):
         raise Unknown("a list is absent" if subject is None else f"{position} is not a known position")
-    return simplified(stored(subject)[position]) if is_tensor(subject) else subject[position]
+    if not isinstance(subject, tuple | str):
+        return simplified(stored(subject)[position])
+    if isinstance(position, int) and not -len(subject) <= position < len(subject):
+        raise IndexError(f"{describe(subject)} has no item {position}")
+    return subject[position]
 
 
 def _logic(left: Expression, right: Expression, decisive: bool) -> Expression:
@@ -168,46 +180,43 @@ def _each(tree: s.Each, context: Context) -> Expression:
             elif condition is None or truth(condition(scope)):
                 yield item(scope)
 
-    return lambda scope: tuple(run(Scope(scope.attempt, dict(scope.names)), 0))
+    return lambda scope: scope.attempt.charge(tuple(run(Scope(scope.attempt, dict(scope.names)), 0)))
 
 
 def _piece(defined: Defined) -> Callable[[Scope, Sequence[Any]], Any]:
     """A `define`, compiled when it is first called."""
     definition, context = defined
     parameters = [parameter.name for parameter in definition.parameters]
-    compiled: list[Expression] = []
+
+    @cache
+    def compiled(tree: s.Syntax) -> Expression:
+        return compile_expression(tree, context)
 
     def call(scope: Scope, arguments: Sequence[Any]) -> Any:
-        if not compiled:
-            parts = [clause.value if isinstance(clause, s.Let) else clause.condition  # type: ignore[attr-defined]
-                     for clause in definition.clauses]  # fmt: skip
-            compiled.extend(compile_expression(part, context) for part in (*parts, definition.body))
-        scope.attempt.spend(5)
+        scope.attempt.spend(5 + len(definition.clauses))
         inner = Scope(scope.attempt, dict(zip(parameters, arguments, strict=True)))
-        for clause, expression in zip(definition.clauses, compiled):
+        for clause in definition.clauses:
             if isinstance(clause, s.Let):
-                inner.names.update(assign(clause.names, expression(inner)))
-            elif not truth(expression(inner)):
-                raise Unknown(f"{definition.name.name} needs `{clause.text.removeprefix('if ')}`")
-        return compiled[-1](inner)
+                inner.names.update(assign(clause.names, compiled(clause.value)(inner)))
+            elif isinstance(clause, s.Guard) and not truth(compiled(clause.condition)(inner)):
+                raise Unknown(f"{definition.name.name} needs `{clause.condition.text}`")
+        return compiled(definition.body)(inner)
 
     return call
 
 
-def _call(tree: s.Call, context: Context) -> Expression:
-    name = tree.callee.name
-    if name not in SPECIAL_FORMS:
-        function, arguments = context.functions[name], compile_list(tree.positional, context)
-        keywords = {keyword.name: compile_expression(keyword.value, context) for keyword in tree.keywords}
+def compile_call(function: Callable[..., Any], tree: s.Call, context: Context) -> Callable[..., Any]:
+    """The result takes a scope, and any arguments that come before the written ones."""
+    arguments = compile_list(tree.positional, context)
+    keywords = {keyword.name: compile_expression(keyword.value, context) for keyword in tree.keywords}
+    if not keywords:
+        return lambda scope, *first: scope.attempt.charge(function(*first, *arguments(scope)))
+    return lambda scope, *first: scope.attempt.charge(
+        function(*first, *arguments(scope), **{name: value(scope) for name, value in keywords.items()})
+    )
 
-        def call(scope: Scope) -> Any:
-            result = function(*arguments(scope), **{word: value(scope) for word, value in keywords.items()})
-            if isinstance(result, tuple | np.ndarray):
-                scope.attempt.spend(len(result) // 8 if isinstance(result, tuple) else result.size >> 12)
-            return result
 
-        return call
-
+def _special_form(tree: s.Call, context: Context) -> Expression:
     first, *others = (compile_expression(argument, context) for argument in tree.arguments)
 
     def when(scope: Scope) -> Any:
@@ -215,7 +224,7 @@ def _call(tree: s.Call, context: Context) -> Expression:
         if isinstance(condition, np.ndarray) and condition.ndim:
             arrays = [condition, *(stored(other(scope)) for other in others)]
             check_elements(np.broadcast_shapes(*(array.shape for array in arrays)), *arrays)
-            return np.where(*arrays)
+            return scope.attempt.charge(np.where(*arrays))
         return others[not truth(condition)](scope)
 
     def surely(scope: Scope) -> bool:
@@ -225,15 +234,17 @@ def _call(tree: s.Call, context: Context) -> Expression:
             return False
 
     def fold(scope: Scope) -> Any:
-        op = first(scope)
-        if defined := context.piece(op):
-            piece = _piece(defined)
-            return reduce(lambda *pair: piece(scope, pair), items(others[0](scope)))
-        return reduce(
-            lambda *pair: build_node(context.target, op, pair, {}, 1, scope.attempt).outputs[0], items(others[0](scope))
-        )
+        op = str(first(scope))
+        piece = _piece(defined) if (defined := context.piece(op)) else None
 
-    return {"when": when, "surely": surely, "reduce": fold}[name]
+        def join(*pair: Any) -> Any:
+            return (
+                piece(scope, pair) if piece else build_node(context.target, op, pair, {}, 1, scope.attempt).outputs[0]
+            )
+
+        return reduce(join, items(others[0](scope)))
+
+    return {"when": when, "surely": surely, "reduce": fold}[tree.callee.name]
 
 
 def _node(tree: s.NodeCall, context: Context) -> Callable[[Scope, int], Node]:
@@ -252,27 +263,3 @@ def _node(tree: s.NodeCall, context: Context) -> Callable[[Scope, int], Node]:
         return build_node(dialect, op, inputs, settings, settings.pop("outputs", outputs), scope.attempt)
 
     return build
-
-
-class Carried:
-    """The attributes that `**rest` took from a node."""
-
-    def __init__(self, node: Node, mentioned: frozenset[str]) -> None:
-        self.node, self.mentioned = node, mentioned
-        self.stated = {name: value for name, value in node.stated.items() if name not in mentioned}
-
-    def onto(self, op: str, dialect: Any) -> dict[str, Any]:
-        """Another operator may have other defaults, so there the node's own are spelt out."""
-        if (op, dialect.name) == (self.node.op, self.node.dialect) or not (operator := dialect.operator(op)):
-            return self.stated
-        usual = {name: value for name, value in operator.attributes.items() if name not in self.mentioned}
-        settings = self.node.settings
-        differing = {name: settings[name] for name, value in usual.items()
-                     if name in settings and settings[name] != value and (value is not None or name in operator.required)}  # fmt: skip
-        return differing | self.stated
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Carried) and self.stated == other.stated
-
-    def __repr__(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.stated.items()) or "no attributes"

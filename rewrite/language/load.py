@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 from os import PathLike
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from rewrite.language.declarations import declare, evaluate_now
 from rewrite.language.expressions import assign
 from rewrite.language.functions import CONSTANTS, FUNCTIONS
 from rewrite.language.rule import Rule
-from rewrite.language.scope import Context, Defined
+from rewrite.language.scope import Attempt, Context, Defined
 from rewrite.language.syntax import RuleError
 from rewrite.language.validate import Checker, validate_rule
 from rewrite.language.values import MISTAKES, OperatorName, items
@@ -22,6 +24,8 @@ from rewrite.ops.dialect import Dialect
 
 LIBRARY = Path(__file__).resolve().parents[1] / "rules"
 PACKS = ("optimize", "canonicalize", "decompose", "lower")
+_USE_NESTING = 32
+_USUAL_LENGTH = 500  # characters: toward the limit on rules, a longer one counts as several
 
 Stage = tuple[str, str]  # the dialect of left sides, and of right sides
 Definitions = dict[tuple[str, str], Defined]
@@ -36,7 +40,7 @@ def find_file(source: str | PathLike[str], steps: Collection[str]) -> Path | Non
     if isinstance(source, str) and (source in PACKS or source in steps):
         return None
     for path in (Path(source), LIBRARY / source):
-        if path.is_file():
+        if isfile(path):
             return path
     raise InputError(f"{source} is neither a rule file nor a built-in pack{suggestion(str(source), [*PACKS, *steps])}")
 
@@ -69,6 +73,8 @@ class Loader:
             reading.use_file(path, None)
         else:
             reading.use_name(str(source), None)
+        for phase in reading.phases if reading.faulty else ():
+            phase.rules = [rule for rule in phase.rules if rule not in reading.faulty]
         return [phase for phase in reading.phases if phase.rules or phase.steps]
 
 
@@ -78,7 +84,10 @@ class _Reading:
         self.phases = [Phase()]
         self.open_files: list[Path] = []
         self.seen: dict[tuple[Path, Stage | None], Definitions] = {}  # in this phase
-        self.expanded: dict[tuple[s.RuleText, Stage], list[Rule]] = {}
+        self.expanded: dict[s.RuleText, list[Rule]] = {}
+        self.sound: set[s.Definition] = set()
+        self.faulty: set[Rule] = set()
+        self.attempt = Attempt()  # all that is computed on loading shares its limits
         self.functions = {**FUNCTIONS, **loader.functions}
         self.budget = limits.EXPANDED_RULES
 
@@ -118,7 +127,7 @@ class _Reading:
         return definitions
 
     def _report(self, error: RuleError) -> None:
-        if self.loader.on_error is None:
+        if self.loader.on_error is None or isinstance(error, _TooManyRules):
             raise error
         self.loader.on_error(error)
 
@@ -134,74 +143,75 @@ class _Reading:
         self, statement: s.Syntax, section: Stage | None, definitions: Definitions, path: Path, builtin: bool
     ) -> Iterator[Callable[[], None]]:
         stage = section or (self.loader.default,) * 2
-        source, target = (self.loader.dialects.get(name) for name in stage)
-        context = self._context(source, target, definitions) if source and target else None
+        context = self._context(stage, definitions)
         validating = not builtin or not self.loader.trusts_library
         self._spend(1, statement)
         match statement:
             case s.Then():
                 self.phases.append(Phase(list(self.phases[-1].steps)))
                 self.seen.clear()
-            case s.Use() if section in (None, self.stage):
-                definitions.update(self._use(statement, section, path))
+            case s.Use(target=s.Name() as pack):
+                self._use_pack(pack, section)
+            case s.Use(target=s.Literal() as file):
+                definitions.update(self.use_file(self._used_file(file, path), section))
             case s.Definition():
                 kind = f"{stage[0]} pattern" if statement.is_pattern else f"{stage[1]} piece"
-                if not isinstance(statement.name, s.OpName):
-                    kind = "function"
-                    context = context or self._context(
-                        *(self.loader.dialects[name] for name in self.stage), definitions
-                    )
+                if not isinstance(statement.name, s.OpName):  # it computes, so it serves in any dialect
+                    kind, context = "function", context or self._context(self.stage, definitions)
                 if context:
                     definitions[kind, statement.name.name] = Defined(statement, context)
                     if validating and stage == self.stage:
-                        yield lambda: Checker(context, (statement,)).check_definition(statement)
+                        yield partial(Checker(context, (statement,), self.sound).check_definition, statement)
             case s.Declaration() if context:
-                declare(
-                    statement, context.target if "." in statement.signature.callee.name else context.source, context
-                )
+                has_domain = "." in statement.signature.callee.name
+                declare(statement, context.target if has_domain else context.source, context, self.attempt)
             case s.RuleText():
-                self.loader.names.add(statement.name or f"{path.name}:{statement.line}")
+                self.loader.names.add(statement.title)
                 if context and stage == self.stage:
-                    fresh = (statement, stage) not in self.expanded
+                    phase, fresh = self.phases[-1], statement not in self.expanded
                     if fresh:
                         rows = self._rows(statement.loops, context)
-                        self.expanded[statement, stage] = [Rule(statement, row, builtin) for row in rows]
-                    rules, phase = self.expanded[statement, stage], self.phases[-1]
-                    self._spend(0 if fresh else len(rules), statement)
+                        self.expanded[statement] = [Rule(statement, row, builtin) for row in rows]
+                    rules = self.expanded[statement]
+                    self._spend(len(rules) * (1 + (statement.end - statement.start) // _USUAL_LENGTH) - 1, statement)
                     phase.rules += rules
                     if fresh and validating:
-                        yield lambda: self._validate(rules, phase)
+                        yield partial(self._validate, rules)
 
-    def _validate(self, rules: list[Rule], phase: Phase) -> None:
+    def _validate(self, rules: list[Rule]) -> None:
         try:
             for rule in rules:
-                validate_rule(rule)
+                validate_rule(rule, self.sound)
         except RuleError:
-            phase.rules[:] = [rule for rule in phase.rules if rule.text is not rules[0].text]
+            self.faulty.update(rules)
             raise
 
-    def _context(self, source: Dialect, target: Dialect, definitions: Definitions) -> Context:
-        groups = {name: tuple(map(OperatorName, ops)) for name, ops in source.groups.items()}
-        return Context(source, target, definitions, self.functions, CONSTANTS | groups)
+    def _context(self, stage: Stage, definitions: Definitions) -> Context | None:
+        """None for a dialect that the run never reaches."""
+        source, target = map(self.loader.dialects.get, stage)
+        if source is None or target is None:
+            return None
+        return Context(source, target, definitions, self.functions, _constants(source))
 
-    def _use(self, statement: s.Use, section: Stage | None, path: Path) -> Definitions:
-        target = statement.target
-        if isinstance(target, s.Name):
-            known = [*PACKS, *self.loader.known_steps]
-            if target.name not in known:
-                hint = suggestion(target.name, known) or '; a file is used as `use "name.rules"`'
-                raise RuleError(target, f"unknown pack {target.name}{hint}")
-            self.use_name(target.name, section)
-            return {}
+    def _use_pack(self, pack: s.Name, section: Stage | None) -> None:
+        known = [*PACKS, *self.loader.known_steps]
+        if pack.name not in known:
+            hint = suggestion(pack.name, known) or '; a file is used as `use "name.rules"`'
+            raise RuleError(pack, f"unknown pack {pack.name}{hint}")
+        if section in (None, self.stage):
+            self.use_name(pack.name, section)
+
+    def _used_file(self, target: s.Literal, user: Path) -> Path:
         name = str(target.value)
-        if not name.lower().endswith(".rules") or "\0" in name:  # or an error message would quote any file
-            raise RuleError(target, "only a file whose name ends in .rules can be used")
-        used = next((p for p in (path.parent / name, LIBRARY / name) if p.is_file()), None)
+        if not name.lower().endswith(".rules"):  # or an error message would quote any file
+            hint = f"; a pack needs no quotes: use {name}" if name in PACKS else ""
+            raise RuleError(target, f"only a file whose name ends in .rules can be used{hint}")
+        used = next(filter(isfile, (user.parent / name, LIBRARY / name)), None)
         if used is None:
-            raise RuleError(target, f"there is no file {name} beside {path.name}")
-        if used.resolve() in self.open_files or len(self.open_files) > 32:
-            raise RuleError(target, f"{name} uses itself, or files use each other more than 32 deep")
-        return self.use_file(used, section)
+            raise RuleError(target, f"there is no file {name} beside {user.name}")
+        if used.resolve() in self.open_files or len(self.open_files) > _USE_NESTING:
+            raise RuleError(target, f"{name} uses itself, or files use each other more than {_USE_NESTING} deep")
+        return used
 
     def _rows(self, loops: list[s.Loop], context: Context) -> list[Context]:
         rows = [context]
@@ -209,7 +219,7 @@ class _Reading:
             try:
                 grown = []
                 for row in rows:
-                    values = items(evaluate_now(loop.over, row))
+                    values = evaluate_now(loop.over, row, self.attempt, items)
                     self._spend(len(values), loop)
                     grown += [row.with_constants(assign(loop.names, value)) for value in values]
                 rows = grown
@@ -220,4 +230,13 @@ class _Reading:
     def _spend(self, count: int, at: s.Syntax) -> None:
         self.budget -= count
         if self.budget < 0:
-            raise InputError(str(RuleError(at, f"a rule file may expand to at most {limits.EXPANDED_RULES:,} rules")))
+            raise _TooManyRules(at, f"a rule file may expand to at most {limits.EXPANDED_RULES:,} rules")
+
+
+class _TooManyRules(RuleError):
+    """The one mistake after which loading cannot go on."""
+
+
+@lru_cache(8)
+def _constants(dialect: Dialect) -> dict[str, Any]:
+    return CONSTANTS | {name: tuple(map(OperatorName, ops)) for name, ops in dialect.groups.items()}

@@ -13,6 +13,13 @@ from rewrite.language import syntax as s
 from rewrite.language.syntax import RuleError, Source, Syntax
 
 _KEYWORDS = ("dialect", "use", "then", "pattern", "define", "op", "rule", "where", "let", "if", "fires", "skips", "for")
+_HABITS = {
+    "&": "; write `and`",
+    "!": "; write `not`",
+    ";": "; statements need nothing between them",
+    ".": "; what is known of a value comes from functions, as in shape(x)",
+    **dict.fromkeys("\u2018\u2019\u201c\u201d", "; strings take straight quotes"),
+}
 _TERMINALS = {"OP": "an operator", "NAME": "a name", "NUMBER": "a number", "STRING": "a string"}
 
 
@@ -27,10 +34,9 @@ def parse(path: str, text: str) -> list[Syntax]:
     try:
         tree = _parser().parse(text)
     except UnexpectedCharacters as error:
-        at = Syntax(source, error.pos_in_stream, error.pos_in_stream + 1)
-        raise RuleError(
-            at, "this string is not closed" if error.char in "\"'" else f"unexpected {error.char!r}"
-        ) from None
+        start = error.pos_in_stream or 0
+        reason = f"this {error.char} is not closed" if error.char in "\"'`" else f"unexpected {error.char!r}"
+        raise RuleError(Syntax(source, start, start + 1), reason + _HABITS.get(error.char, "")) from None
     except UnexpectedToken as error:
         raise _explain(source, error) from None
     return [_convert(statement, source, 0) for statement in tree.children]
@@ -41,7 +47,7 @@ def _explain(source: Source, error: UnexpectedToken) -> RuleError:
     start, end = token.start_pos or 0, token.end_pos or 0
     spelt = {t.name: repr(t.pattern.value) for t in _parser().terminals if t.pattern.type == "str"} | _TERMINALS
     expected = sorted(spelt[name] for name in accepted if name in spelt)
-    wishes = [word for word in ("')'", "']'", "'=>'", "':'") if word in expected]
+    wishes: list[str] = [word for word in ("')'", "']'", "'=>'", "':'") if word in expected]
     if len(expected) > 4:
         expected = ["a value"] if "a number" in expected else wishes[:2] or ["a rule"]
     if token.type == "$END":
@@ -114,24 +120,17 @@ def _convert(tree: Any, source: Source, depth: int) -> Any:
             return s.Definition(*at, False, name(token), parameters or [], clauses, body)
         case "op", token, arguments, tags, results:
             return s.Declaration(*at, node(token, arguments), tags or [], results or [])
+        case "dialect", left, right:
+            return s.DialectLine(*at, left, right)
         case "rule", token, tags, *sides:
             return s.RuleText(*at, str(token), tags or [], *sides)
-        case "bare_rule", left, *sides:
-            return s.RuleText(*at, None, [], [], [left], *sides)
+        case "bare_rule", *sides:
+            return s.RuleText(*at, None, [], [], *sides)
     return _PLAIN[tree.data](*at, *parts)
 
 
-_PLAIN: dict[str, type[Syntax]] = {
-    "index": s.Index,
-    "slice": s.Slice,
-    "splat": s.Splat,
-    "loop": s.Loop,
-    "where": s.Where,
-    "let": s.Let,
-    "guard": s.Guard,
-    "dialect": s.DialectLine,
-    "use": s.Use,
-    "then": s.Then,
+_PLAIN = {
+    kind.__name__.lower(): kind for kind in (s.Index, s.Slice, s.Splat, s.Loop, s.Where, s.Let, s.Guard, s.Use, s.Then)
 }
 
 

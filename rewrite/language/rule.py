@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from operator import attrgetter
 from typing import Any
 
 from rewrite.errors import Declined, Unknown
@@ -13,14 +13,16 @@ from rewrite.graph.dataflow import followers
 from rewrite.graph.nodes import Node, Value
 from rewrite.language import syntax as s
 from rewrite.language.build import constant
+from rewrite.language.clauses import Step
 from rewrite.language.expressions import compile_list
+from rewrite.language.matchers import Matches
+from rewrite.language.nodes import NodePattern
 from rewrite.language.outline import Outline, outline
-from rewrite.language.patterns import Template, compile_all_outputs, compile_clauses, compile_pattern
+from rewrite.language.patterns import compile_all_outputs, compile_clauses, compile_pattern, compile_template
+from rewrite.language.runs import Template
 from rewrite.language.scope import Attempt, Context, Scope
 from rewrite.language.syntax import RuleError
 from rewrite.language.values import MISTAKES, LimitExceeded
-
-Roots = Callable[[Node, Scope], Iterator[None]]
 
 TAGS = ("shared", "once", "unchecked", "tolerance")
 
@@ -35,7 +37,7 @@ class Rule:
 
     @cached_property
     def name(self) -> str:
-        return self.text.name or f"{Path(self.text.source.path).name}:{self.text.line}"
+        return self.text.title
 
     @cached_property
     def tags(self) -> dict[str, Any]:
@@ -83,7 +85,7 @@ class Rule:
         return RuleError(self.text, f"rule {self.name} goes past a limit: {reason}")
 
     @cached_property
-    def _clauses(self) -> Callable[[Scope], Iterator[None]]:
+    def _clauses(self) -> Step:
         return compile_clauses(self.text.clauses, self.context)
 
     @cached_property
@@ -91,7 +93,7 @@ class Rule:
         return compile_list(self.text.right, self.context)
 
     @cached_property
-    def _roots(self) -> Roots:
+    def _roots(self) -> NodePattern:
         first, *others = (_root(tree, self.context, self.outline.depth) for tree in self.text.left)
 
         def match_others(index: int, scope: Scope) -> Iterator[None]:
@@ -110,7 +112,7 @@ class Rule:
     def _is_closed(self, scope: Scope) -> bool:
         """Nothing outside the match may read what the rule would take away."""
         attempt = scope.attempt
-        if "once" in self.tags and any(node.built_by is self.text for node in attempt.nodes):
+        if "once" in self.tags and self._has_been_here(attempt):
             if attempt.misses is not None:
                 attempt.miss(self.text, "the rule is [once], and it built this", scope)
             return False
@@ -128,6 +130,12 @@ class Rule:
                         attempt.passed -= 1
                     return False
         return True
+
+    def _has_been_here(self, attempt: Attempt) -> bool:
+        """A right side may wrap the root itself, which stays."""
+        here = attempt.nodes[0].origin
+        wrappers = [reader for root in attempt.roots for reader in root.readers if reader.origin == here]
+        return any(node.built_by is self.text for node in (*attempt.nodes, *wrappers))
 
 
 def _also_read(value: Value, reader: Node, mentioned: bool) -> str:
@@ -148,13 +156,13 @@ def read_tags(trees: list[s.Syntax]) -> dict[str, Any]:
     return tags
 
 
-def _root(tree: s.Syntax, context: Context, depth: int) -> Roots:
+def _root(tree: s.Syntax, context: Context, depth: int) -> NodePattern:
     match tree:
         case s.Splat(inner=s.NodeCall() as call):
             all_outputs = compile_all_outputs(call, context)
             return lambda node, scope: _as_roots(node.outputs, all_outputs(node, scope), scope)
         case s.Splat(inner=s.Each() as each):
-            return _siblings(Template(each, context), depth)
+            return _siblings(compile_template(each, context), depth)
     pattern = compile_pattern(tree, context)
 
     def match(node: Node, scope: Scope) -> Iterator[None]:
@@ -167,27 +175,27 @@ def _root(tree: s.Syntax, context: Context, depth: int) -> Roots:
     return match
 
 
-def _as_roots(values: list[Value], matches: Iterator[None], scope: Scope) -> Iterator[None]:
+def _as_roots(values: list[Value], matches: Matches, scope: Scope) -> Iterator[None]:
     roots = scope.attempt.roots
     roots += values
     yield from matches
     del roots[len(roots) - len(values) :]
 
 
-def _siblings(template: Template, depth: int) -> Roots:
+def _siblings(template: Template, depth: int) -> NodePattern:
     """Every root that fits the template with the same shared values as this one, in running order."""
 
     def match(node: Node, scope: Scope) -> Iterator[None]:
         attempt = scope.attempt
         for row in template.match_one(node.outputs[0], scope):
-            rows, members, nodes, reached = [row], [node], len(attempt.nodes), len(attempt.reached)
+            rows, mark = {node: row}, attempt.mark()
             for other in _nearby(scope, depth):
-                if other is not node and other.outputs and template.match_more(rows, other.outputs[0], scope):
-                    members.append(other)
-            ordered = sorted(zip(members, rows), key=lambda pair: (pair[0].order, pair[0].serial))
-            roots = [member.outputs[0] for member, _ in ordered]
-            yield from _as_roots(roots, template.collect([row for _, row in ordered], scope), scope)
-            del attempt.nodes[nodes:], attempt.reached[reached:]
+                if other is not node and other.outputs and (more := template.match_more(other.outputs[0], scope)):
+                    rows[other] = more
+            members = sorted(rows, key=attrgetter("order", "serial"))
+            roots = [member.outputs[0] for member in members]
+            yield from _as_roots(roots, template.collect([rows[member] for member in members], scope), scope)
+            attempt.rewind(mark)
 
     return match
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from rewrite import limits
 from rewrite.graph.nodes import Graph, Node, Value
@@ -12,6 +15,9 @@ from rewrite.graph.storage import Spill
 from rewrite.language import syntax as s
 from rewrite.language.values import LimitExceeded
 from rewrite.ops.dialect import Dialect
+
+_ELEMENTS = 2 * limits.COMPUTED_ELEMENTS
+_PASSES = 32  # over each weight that a rule matched
 
 
 class Defined(NamedTuple):
@@ -53,7 +59,28 @@ class Miss(NamedTuple):
 class Attempt:
     """The state of trying one rule at one node."""
 
-    __slots__ = ("graph", "misses", "nodes", "passed", "reached", "roots", "spill", "steps")
+    __slots__ = ("elements", "graph", "mishap", "misses", "nodes", "passed", "reached", "roots", "spill", "steps")
+
+    def charge(self, result: Any) -> Any:
+        """Count a computed value against the limits, and return it."""
+        kind = type(result)
+        if kind is tuple or kind is str:
+            self.spend(len(result) // 4)
+            if kind is tuple and tuple in map(
+                type, result
+            ):  # lists can share items, and so be far larger than they look
+                for item in result:
+                    self.spend()
+                    if type(item) is tuple:
+                        self.charge(item)
+        elif kind is np.ndarray or (kind is Value and result.tensor and not result.readers):
+            self.elements += prod(result.shape)
+            if self.elements > _ELEMENTS and self.elements > _ELEMENTS + _PASSES * self._matched_elements():
+                raise LimitExceeded(f"one match may compute at most {_ELEMENTS:,} elements beyond its weights' worth")
+        return result
+
+    def _matched_elements(self) -> int:
+        return sum(prod(value.tensor.shape) for node in self.nodes for value in node.reads() if value.tensor)
 
     def __init__(
         self, graph: Graph | None = None, spill: Spill | None = None, misses: list[Miss] | None = None
@@ -64,7 +91,15 @@ class Attempt:
         self.reached: list[Value] = []  # the outputs of those nodes that the pattern mentions
         self.roots: list[Value] = []
         self.passed = 0  # clauses
+        self.mishap: str | None = None  # a clause that could not be computed, and why
         self.steps = limits.STEPS
+        self.elements = 0  # of the tensors computed so far
+
+    def mark(self) -> tuple[int, int]:
+        return len(self.nodes), len(self.reached)
+
+    def rewind(self, mark: tuple[int, int]) -> None:
+        del self.nodes[mark[0] :], self.reached[mark[1] :]
 
     def miss(self, at: s.Syntax, reason: str, scope: Scope) -> None:
         assert self.misses is not None

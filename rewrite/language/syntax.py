@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, takewhile
+from os.path import basename
 from typing import Any, dataclass_transform
 
 from rewrite.errors import InputError
+
+_QUOTED = 120  # characters on either side of a mistake
 
 
 @dataclass_transform()
@@ -18,6 +24,19 @@ def _record(cls: type) -> Any:
 class Source:
     path: str
     text: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return list(accumulate((len(line) + 1 for line in self.lines), initial=0))
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The line and the column, counted from 1."""
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
 
 
 @_record
@@ -33,22 +52,26 @@ class Syntax:
 
     @property
     def line(self) -> int:
-        return self.source.text.count("\n", 0, self.start) + 1
-
-    @property
-    def column(self) -> int:
-        return self.start - self.source.text.rfind("\n", 0, self.start)
+        return self.source.position(self.start)[0]
 
     @property
     def place(self) -> str:
-        return f"{self.source.path}:{self.line}:{self.column}"
+        return "{}:{}:{}".format(self.source.path, *self.source.position(self.start))
+
+    @property
+    def comment(self) -> str:
+        """The comment lines just above it."""
+        above = (self.source.lines[index].strip() for index in reversed(range(self.line - 1)))
+        lines = [line.lstrip("#").strip() for line in takewhile(lambda line: line.startswith("#"), above)]
+        return " ".join(reversed(lines))
 
     def quote(self) -> str:
         """The line, with carets under this piece."""
-        line = self.source.text.split("\n")[self.line - 1]
-        before, marked = line[: self.column - 1], line[self.column - 1 :][: self.end - self.start]
-        indent = len(before.expandtabs(4))
-        return f"{self.line:>5} | {line.expandtabs(4)}\n      | {' ' * indent}{'^' * max(len(marked), 1)}"
+        number, column = self.source.position(self.start)
+        line = self.source.lines[number - 1]
+        before, after = line[: column - 1][-_QUOTED:], line[column - 1 :][:_QUOTED]
+        carets = " " * len(before.expandtabs(4)) + "^" * max(len(after[: self.end - self.start].rstrip()), 1)
+        return f"{number:>5} | {(before + after).expandtabs(4)}\n      | {carets}"
 
     def children(self) -> Iterator[Syntax]:
         for part in vars(self).values():
@@ -58,6 +81,9 @@ class Syntax:
         yield self
         for child in self.children():
             yield from child.walk()
+
+    def names_in(self) -> set[str]:
+        return {tree.name for tree in self.walk() if isinstance(tree, Name)}
 
 
 class RuleError(InputError):
@@ -150,6 +176,7 @@ class Slice(Syntax):
     subject: Syntax
     first: Syntax | None
     stop: Syntax | None
+    step: Syntax | None
 
 
 @_record
@@ -205,6 +232,9 @@ class Guard(Syntax):
     condition: Syntax
 
 
+Clause = Where | Let | Guard
+
+
 # Statements
 
 
@@ -229,7 +259,7 @@ class Definition(Syntax):
     is_pattern: bool
     name: Name
     parameters: list[Name]
-    clauses: list[Syntax]
+    clauses: list[Clause]
     body: Syntax
 
 
@@ -252,16 +282,11 @@ class RuleText(Syntax):
     tags: list[Syntax]
     loops: list[Loop]
     left: list[Syntax]
-    clauses: list[Syntax]
+    clauses: list[Clause]
     right: list[Syntax]
     examples: list[Example]
 
     @property
-    def comment(self) -> str:
-        """The comment lines just above the rule."""
-        lines = []
-        for line in reversed(self.source.text[: self.start].split("\n")[:-1]):
-            if not line.lstrip().startswith("#"):
-                break
-            lines.append(line.strip().lstrip("#").strip())
-        return " ".join(reversed(lines))
+    def title(self) -> str:
+        """A rule without a name is known by its file and line."""
+        return self.name or f"{basename(self.source.path)}:{self.line}"

@@ -6,39 +6,50 @@ from collections.abc import Sequence
 from rewrite.errors import suggestion
 from rewrite.language import syntax as s
 from rewrite.language.expressions import SPECIAL_FORMS
-from rewrite.language.patterns import collected_lists
 from rewrite.language.rule import TAGS, Rule
+from rewrite.language.runs import collected_lists
 from rewrite.language.scope import Context, Defined
 from rewrite.language.syntax import RuleError
 from rewrite.ops.dialect import MANY, Dialect, Operator
 
 _NUMBERS = ("no", "one", "two", "three")
+_SUBJECT = s.Name(s.Source("", ""), 0, 0, "_")
+_NESTING = 20
 
 
-def validate_rule(rule: Rule) -> None:
-    """Raises RuleError for the first mistake."""
+def validate_rule(rule: Rule, sound: set[s.Definition]) -> None:
+    """Raises RuleError for the first mistake. `sound` gathers the definitions that have none."""
     text = rule.text
     for tree, tag in zip(text.tags, rule.tags):
         if tag not in TAGS:
             raise RuleError(tree, f"unknown tag {tag}{suggestion(tag, TAGS) or '; the tags are ' + ', '.join(TAGS)}")
         if (tag == "tolerance") != isinstance(tree, s.Attribute):
             raise RuleError(tree, "tolerance, and no other tag, takes a number, as in [tolerance=1e-2]")
-    checker = Checker(rule.context)
+    checker = Checker(rule.context, sound=sound)
     checker.run(text.left)
     checker.clauses(text.clauses)
     checker.expressions(text.right)
+    for tree in text.right:
+        if isinstance(tree, s.OpName) and tree.name not in {*checker.bound, *rule.context.constants}:
+            raise _needs_operands(tree)
     if not any(isinstance(tree, s.Splat) for tree in (*text.left, *text.right)) and len(text.left) != len(text.right):
         raise RuleError(text.right[-1], f"the left side has {len(text.left)} values and the right {len(text.right)}")
     if rule.outline.heads and not all(rule.context.source.operator(str(head.label)) for head in rule.outline.heads):
         raise RuleError(text.left[0], "a rule's left side must start with an operator")
 
 
+def _needs_operands(tree: s.OpName) -> RuleError:
+    return RuleError(tree, f"an operator needs its operands, as in {tree.name}(x); a value's name is lower-case")
+
+
 class Checker:
     """Walks in the order of matching, so it knows which names are bound."""
 
-    def __init__(self, context: Context, within: tuple[s.Definition, ...] = (), done: set | None = None) -> None:
+    def __init__(
+        self, context: Context, within: tuple[s.Definition, ...] = (), sound: set[s.Definition] | None = None
+    ) -> None:
         self.context, self.within = context, within
-        self.done: set[s.Definition] = set() if done is None else done
+        self.sound = set() if sound is None else sound
         self.bound: dict[str, s.Name] = {}
         self.used: set[str] = set()
 
@@ -67,7 +78,9 @@ class Checker:
                         if self.bound.pop(name.name, None) is None:
                             raise RuleError(name, f"the pattern never binds {name.name}")
                     self.run(lists)
-                case s.Splat(inner=s.NodeCall() as call) if self.context.pattern(call.callee.name):
+                case s.Splat(inner=s.NodeCall() as call) if self.context.pattern(
+                    self.context.operator_name(call.callee)
+                ):
                     raise RuleError(tree, "a named pattern has one output, so it cannot be spread")
                 case s.Splat():
                     self.pattern(tree.inner)
@@ -81,7 +94,7 @@ class Checker:
             case s.Name(name=name) if name in ("_", "const") or name in self.context.constants:
                 pass
             case s.OpName():
-                raise RuleError(tree, f"an operator needs its operands, as in {tree.name}(x); names are lower-case")
+                raise _needs_operands(tree)
             case s.Name(name=name):
                 self.used.update([name] if name in self.bound else [])
                 self.bound.setdefault(name, tree)
@@ -97,13 +110,16 @@ class Checker:
                 self.run(tree.items)
             case s.Index(subject=s.NodeCall() as call):
                 if not isinstance(tree.index, s.Literal) or type(tree.index.value) is not int or tree.index.value < 0:
-                    raise RuleError(tree.index, "an output is chosen by a number, as in TopK(x, k)[1]")
+                    raise RuleError(tree.index, "an output is chosen by a number, as in Op(x)[1]")
+                operator = self.context.source.operator(self.context.operator_name(call.callee))
+                if self.context.pattern(call.callee.name) or (operator and tree.index.value >= operator.max_outputs):
+                    raise RuleError(tree.index, f"{call.callee.name} has no output {tree.index.value}")
                 self.pattern(call)
             case s.NodeCall():
                 self._node(tree, self.context.source, self.context.pattern(self.context.operator_name(tree.callee)))
                 self.run([*tree.operands, *(a.value for a in tree.attributes), *(rest.name for rest in tree.rest)])
-            case s.Call(callee=s.Name(name="near")) if 1 <= len(tree.arguments) <= 2:
-                self.expressions(tree.arguments)
+            case s.Call(callee=s.Name(name="near")):  # it has the subject as its first argument
+                self.expression(s.Call(tree.source, tree.start, tree.end, tree.callee, [_SUBJECT, *tree.arguments]))
             case _:
                 self.expression(tree)
 
@@ -119,7 +135,7 @@ class Checker:
             case s.Name(name=name) if name in self.bound or name in context.constants or name == "_":
                 self.used.add(name)
             case s.OpName(name=name):
-                if not (context.piece(name) or context.source.operator(name)):
+                if not (context.piece(name) or context.pattern(name) or context.source.operator(name)):
                     self._operator(tree, context.target)
             case s.Name(name=name):
                 raise RuleError(tree, f"{name} is not bound{suggestion(name, [*self.bound, *context.constants])}")
@@ -207,11 +223,11 @@ class Checker:
         spread = any(isinstance(argument, s.Splat) for argument in arguments)
         if (len(arguments) != len(parameters) and not spread) or (spread and definition.is_pattern):
             raise RuleError(call, f"the definition is {definition.name.name}({', '.join(parameters)})")
-        if definition in self.within or len(self.within) > 20:
-            raise RuleError(call, f"{definition.name.name} uses itself, or definitions nest more than 20 deep")
-        if definition not in self.done:
-            Checker(home, (*self.within, definition), self.done).check_definition(definition)
-            self.done.add(definition)
+        if definition in self.within or len(self.within) > _NESTING:
+            raise RuleError(call, f"{definition.name.name} uses itself, or definitions nest more than {_NESTING} deep")
+        if definition not in self.sound:
+            Checker(home, (*self.within, definition), self.sound).check_definition(definition)
+            self.sound.add(definition)
 
     def check_definition(self, definition: s.Definition) -> None:
         self.bound = {parameter.name: parameter for parameter in definition.parameters}

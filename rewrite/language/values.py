@@ -6,6 +6,7 @@ an operator's name, or None (an absent operand). A constant Value acts as its ar
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -153,8 +154,7 @@ def same(a: Any, b: Any) -> bool:
     if type(a) is tuple and type(b) is tuple:
         if len(a) != len(b):
             return False
-        check_length(_count(a))
-        return a == b if _is_flat(a) and _is_flat(b) else all_of(lambda m=m, n=n: same(m, n) for m, n in zip(a, b))  # type: ignore[misc]
+        return a == b if _is_flat(a) and _is_flat(b) else all_of(partial(same, *pair) for pair in zip(a, b))
     if a is None or b is None:
         return False
     if is_tensor(a) or is_tensor(b):
@@ -198,7 +198,7 @@ def _in_type_of(array: np.ndarray, literal: np.ndarray) -> np.ndarray:
         return literal
     with np.errstate(all="ignore"):
         rounded = literal.astype(array.dtype)
-        return rounded if np.allclose(rounded.astype(float), literal, rtol=1e-2, atol=0) else literal
+        return rounded if (abs(rounded.astype(float) - literal) <= 1e-2 * abs(literal)).all() else literal
 
 
 def _decided(answer: bool | None, a: Any, verb: str, b: Any) -> bool:
@@ -271,7 +271,7 @@ def _on_numbers(scalar: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 def _member(item: Any, collection: Any) -> bool:
     if isinstance(collection, str):
         return item in collection
-    return all_of((lambda other=other: same(item, other) for other in items(collection)), decisive=True)  # type: ignore[misc]
+    return all_of((partial(same, item, other) for other in items(collection)), decisive=True)
 
 
 INFIX: dict[str, Callable[[Any, Any], Any]] = {

@@ -1,6 +1,6 @@
 """Whether two results agree, as far as rounding lets them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from rewrite.graph.tensor import float_info, is_float, type_name
 
 # Attributes are single precision whatever the tensors are, so no result is held closer than this.
 _FINEST = 2.0**-26
+_BEYOND_DOUBT = 1000  # wrong elements: more jiggling would not explain so many
 
 
 def precision(dtypes: Sequence[str | None]) -> float:
@@ -16,12 +17,13 @@ def precision(dtypes: Sequence[str | None]) -> float:
 
 
 def jiggle(array: np.ndarray, epsilon: float, random: np.random.Generator) -> np.ndarray:
-    """The array with each number moved by a rounding error or two."""
+    """The array with each number moved by a rounding error or two. Small whole numbers, such as exponents, stay."""
     if not is_float(type_name(array.dtype)):
         return array
     with np.errstate(all="ignore"):
         moved = np.asarray(array * (1 + 2 * epsilon * random.choice([-1.0, 1.0], array.shape))).astype(array.dtype)
-    return np.where(np.isfinite(moved), moved, array)
+        exact = (np.abs(array) <= 16) & (np.round(array) == array)
+    return np.where(np.isfinite(moved) & ~exact, moved, array)
 
 
 def difference(
@@ -29,7 +31,7 @@ def difference(
     actual: np.ndarray,
     epsilon: float,
     tolerance: float | None,
-    jiggled: Callable[[], Sequence[np.ndarray]],
+    jiggled: Callable[[], Iterable[np.ndarray]],
 ) -> str | None:
     """How they differ, or None.
 
@@ -54,10 +56,11 @@ def difference(
         floats = expected.dtype.kind == "f"
         allowed = ((tolerance or 0) + floats * epsilon * (4 if epsilon > 1e-5 else 16)) * (1 + np.abs(wanted))
         wrong &= np.isfinite(wanted) & ~((error <= allowed) & (floats or bool(tolerance)))
-        if wrong.any() and (others := [other for other in jiggled() if other.shape == expected.shape]):
-            moved = np.nan_to_num(np.max([np.abs(other - wanted) for other in others], axis=0), nan=np.inf)
-            usual = np.quantile(moved[np.isfinite(moved)], 0.9) if floats and np.isfinite(moved).any() else 0
-            wrong &= ~((error <= allowed + (2 if epsilon > 1e-5 else 8) * (moved + usual)) & (moved + usual > 0))
+        if wrong.any():
+            for tries, slack in enumerate(_sensitivity(wanted, floats, jiggled())):
+                wrong &= ~((error <= allowed + (2 if epsilon > 1e-5 else 8) * slack) & (slack > 0))
+                if not wrong.any() or (tries >= 3 and wrong.sum() > _BEYOND_DOUBT):
+                    break
     if not wrong.any():
         return None
     worst = np.argmax(np.where(wrong, np.nan_to_num(error, nan=np.inf), -1))
@@ -65,3 +68,14 @@ def difference(
         f"{wrong.sum():,} of {wrong.size:,} values differ, by up to {error.flat[worst]:.3g}"
         f" ({wanted.flat[worst]:.6g} became {float(actual.flat[worst]):.6g})"
     )
+
+
+def _sensitivity(expected: np.ndarray, floats: bool, jiggled: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Ever better estimates of how far rounding can move each element."""
+    moved = np.zeros(expected.shape)
+    for other in jiggled:
+        if other.shape == expected.shape:
+            moved = np.maximum(moved, np.nan_to_num(np.abs(other - expected), nan=np.inf, posinf=np.inf))
+            finite = moved[np.isfinite(moved)]
+            # One element may have stayed put by luck, so what is usual among the others counts too.
+            yield moved + (np.quantile(finite, 0.9) if floats and finite.size else 0)

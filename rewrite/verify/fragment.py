@@ -6,7 +6,7 @@ from rewrite.dialects import Rulebook
 from rewrite.editor import Edit
 from rewrite.errors import CheckFailed
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.sizes import Size
+from rewrite.graph.sizes import Dim, Size
 from rewrite.graph.tensor import SMALL, Tensor, is_float
 from rewrite.language.rule import Rule
 from rewrite.log import Verdict
@@ -43,14 +43,14 @@ def _kind(sides: Sides) -> Hashable:
     numbers = {value: n for n, value in enumerate([*leaves, *(value for node in nodes for value in node.outputs)])}
     unknowns: dict[Size, str] = {}
 
-    def size_key(size: object) -> Hashable:
+    def size_key(size: Dim) -> Hashable:
         return unknowns.setdefault(size, f"{len(unknowns)}:{size}") if isinstance(size, Size) else size
 
     def leaf_key(leaf: Value) -> Hashable:
         if leaf.tensor and leaf.tensor.nbytes <= (_FEW_FLOATS if is_float(leaf.dtype) else SMALL):
             return leaf.tensor.key
-        contents = () if leaf.contents is None else leaf.contents.flat
-        return leaf.dtype, bool(leaf.tensor), leaf.shape and tuple(map(size_key, leaf.shape)), *map(size_key, contents)
+        contents = [] if leaf.contents is None else leaf.contents.ravel().tolist()
+        return leaf.dtype, bool(leaf.tensor), leaf.shape is None, *map(size_key, [*(leaf.shape or ()), -1, *contents])
 
     def node_key(node: Node) -> Hashable:
         settings = [(k, v.key if isinstance(v, Tensor) else repr(v)) for k, v in node.attributes.items()]
@@ -63,5 +63,5 @@ def _message(rule: Rule, node: Node, fault: str) -> str:
     text = rule.text
     return (
         f"rule {rule.name} ({text.source.path}:{text.line}) is wrong at {node}: {fault}\n{text.quote()}\n"
-        "If it approximates, say how closely with [tolerance=...]; if it changes results on purpose, tag it [unchecked]."
+        "If it approximates, say how closely: [tolerance=1e-2]. If it changes results on purpose, tag it [unchecked]."
     )

@@ -1,7 +1,8 @@
 """Running the two sides of a rewrite on the same random inputs in ONNX Runtime."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache, cached_property, lru_cache, partial
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from rewrite.verify import samples
 from rewrite.verify.compare import difference, jiggle, precision
 
 _SIZES = 3  # how many sets of sizes to try where some are dynamic
+_JIGGLES = 24
 _FED_TYPES = ("float16", "float32", "float64")
 
 Arrays = dict[Value, np.ndarray]
@@ -135,6 +137,12 @@ class _Side:
     def run(self, arrays: Arrays) -> list[np.ndarray]:
         return self._runner.run({str(slot): arrays[value] for slot, value in enumerate(self.inputs)})
 
+    def jiggled(self, arrays: Arrays, slot: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+        """One output, again and again, for inputs that are off by a rounding error."""
+        for _ in range(_JIGGLES):
+            with suppress(CannotRun):  # a constant may have to be exact
+                yield self.run({value: jiggle(arrays[value], self.epsilon, random) for value in self.inputs})[slot]
+
 
 def _run_both(before: _Side, after: _Side, sampler: samples.Sampler, tolerance: float | None) -> str | None:
     inputs = dict.fromkeys([*before.inputs, *after.inputs])
@@ -148,16 +156,8 @@ def _run_both(before: _Side, after: _Side, sampler: samples.Sampler, tolerance: 
             if error.lacks_kernel:
                 raise NotChecked(f"ONNX Runtime cannot run what it built: {error}") from None
             return f"what it built fails to run ({error})"
-        jiggled = cache(partial(_jiggled_runs, before, arrays, sampler.random))
         for slot, (old, new) in enumerate(zip(expected, actual)):
-            if fault := difference(old, new, before.epsilon, tolerance, partial(_column, jiggled, slot)):
+            jiggled = partial(before.jiggled, arrays, slot, sampler.random)
+            if fault := difference(old, new, before.epsilon, tolerance, jiggled):
                 return fault
     return None
-
-
-def _jiggled_runs(side: _Side, arrays: Arrays, random: np.random.Generator) -> list[list[np.ndarray]]:
-    return [side.run({value: jiggle(arrays[value], side.epsilon, random) for value in side.inputs}) for _ in range(4)]
-
-
-def _column(runs: Callable[[], list[list[np.ndarray]]], slot: int) -> list[np.ndarray]:
-    return [run[slot] for run in runs()]
