@@ -78,9 +78,10 @@ class Verifier:
         """Raises CannotRun if the model accepts none of the guesses."""
         sampler, failures, sizes = Sampler(), [], 0
         has_integers = any("int" in str(value.dtype) for value in self.original.graph.inputs)
+        has_switch = any(value.dtype == "bool" and value.shape in ((), (1,)) for value in self.original.graph.inputs)
         for shapes in self.shapes:
             lowered = original.as_onnx(shapes)
-            draws = _DRAWS if 0 < sum(map(prod, shapes.values())) < _FEW else 1
+            draws = _DRAWS if has_switch or 0 < sum(map(prod, shapes.values())) < _FEW else 1
             for integers in INTEGERS if has_integers else INTEGERS[:1]:
                 try:
                     yield from [
