@@ -9,6 +9,10 @@ STEPS = {
     "cse": "rewrite.steps.cse:MergeEqual",
     "prune": "rewrite.steps.prune:Prune",
     "inline": "rewrite.steps.inline:Inline",
+    "control": "rewrite.steps.control:DropNeedlessEdges",
+    "unorder": "rewrite.steps.control:DropAllEdges",
+    "switches": "rewrite.steps.switches:TakeBranch",
+    "bodies": "rewrite.steps.bodies:CarryBodies",
 }
 
 

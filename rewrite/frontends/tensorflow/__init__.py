@@ -1,0 +1,1 @@
+"""Frozen GraphDefs and SavedModels, read and written without TensorFlow."""

@@ -1,0 +1,96 @@
+"""A SavedModel's variables: an index, which is a LevelDB table, and shards of raw data."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import cramjam
+from google.protobuf.message import DecodeError
+
+from rewrite import limits
+from rewrite.errors import InputError
+from rewrite.frontends.tensorflow.messages import BundleEntry, BundleHeader
+from rewrite.frontends.tensorflow.tensors import blank_tensor
+from rewrite.frontends.wire import read_varint
+from rewrite.graph.storage import File, Span
+from rewrite.graph.tensor import Tensor
+
+_FOOTER = 48
+_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
+_PLAIN, _SNAPPY = 0, 1
+
+
+class Bundle:
+    def __init__(self, model: Path) -> None:
+        self._model = model
+        self._shards: dict[int, File] = {}
+        index = File.beside(model, "variables/variables.index")
+        try:
+            self._entries = dict(Table(Span(index, 0, index.size).read(limits.TEXT_BYTES)).entries())
+            self._header = BundleHeader.FromString(self._entries[b""])
+        except (ValueError, LookupError, DecodeError, cramjam.DecompressionError):
+            raise InputError(f"{index.path} is cut off, damaged, or not an index of variables") from None
+        if self._header.endianness:
+            raise InputError(f"{index.path} was saved on a big-endian machine")
+
+    def tensor(self, key: bytes) -> Tensor:
+        name = key.decode(errors="replace")
+        if key not in self._entries:
+            raise InputError(f"{self._model}: the checkpoint lacks the variable {name}")
+        try:
+            entry = BundleEntry.FromString(self._entries[key])
+            tensor = blank_tensor(entry.dtype, entry.shape)
+        except (ValueError, DecodeError):
+            raise InputError(f"{self._model}: the variable {name} has no usable type and shape") from None
+        if entry.slices or tensor.dtype == "string":
+            raise InputError(f"{self._model}: the variable {name} is partitioned or holds strings; freeze it first")
+        if entry.shard_id not in self._shards:
+            location = f"variables/variables.data-{entry.shard_id:05}-of-{self._header.num_shards:05}"
+            self._shards[entry.shard_id] = File.beside(self._model, location, hold=len(self._shards) < 16)
+        shard = self._shards[entry.shard_id]
+        if entry.size != tensor.nbytes or not 0 <= entry.offset <= shard.size - entry.size:
+            raise InputError(f"{shard.path} is cut off or damaged: the variable {name} does not fit in it")
+        tensor.span = Span(shard, entry.offset, entry.size)
+        return tensor
+
+
+class Table:
+    """A LevelDB table. Damage raises ValueError or IndexError."""
+
+    def __init__(self, data: bytes) -> None:
+        if len(data) < _FOOTER or not data.endswith(_MAGIC):
+            raise ValueError
+        self._data = data
+        self._room = min(limits.TEXT_BYTES, 1000 * len(data))  # blocks and keys are both compressed
+
+    def entries(self) -> Iterator[tuple[bytes, bytes]]:
+        footer = self._data[-_FOOTER:]
+        _, position = read_varint(footer, read_varint(footer, 0)[1])  # past the place of the meta index
+        for _, place in self._block(footer[position:]):
+            yield from self._block(place)
+
+    def _block(self, place: bytes) -> Iterator[tuple[bytes, bytes]]:
+        offset, position = read_varint(place, 0)
+        length, _ = read_varint(place, position)
+        block, compression = self._data[offset : offset + length], self._data[offset + length]
+        self._spend(cramjam.snappy.decompress_raw_len(block) if compression == _SNAPPY else length)
+        if compression == _SNAPPY:
+            block = bytes(cramjam.snappy.decompress_raw(block))
+        elif compression != _PLAIN:
+            raise ValueError
+        end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)  # restart points and their count follow
+        key, position = b"", 0
+        while position < end:
+            shared, position = read_varint(block, position)
+            fresh, position = read_varint(block, position)
+            size, position = read_varint(block, position)
+            key = key[:shared] + block[position : position + fresh]
+            self._spend(len(key) + 64)
+            position += fresh + size
+            yield key, block[position - size : position]
+        if position != end:
+            raise ValueError
+
+    def _spend(self, count: int) -> None:
+        self._room -= count
+        if self._room < 0:
+            raise ValueError

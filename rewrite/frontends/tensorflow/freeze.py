@@ -1,0 +1,82 @@
+"""Reading a SavedModel's graph with its calls inlined and its variables as constants."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rewrite.errors import InputError
+from rewrite.frontends.tensorflow.library import Reference
+from rewrite.frontends.tensorflow.messages import Message
+from rewrite.frontends.tensorflow.read import Reader, Use
+from rewrite.graph.nodes import Value
+from rewrite.graph.tensor import Tensor
+from rewrite.ops.tensorflow.signatures import IFS, VARIABLES, WHILES
+
+_CHANGING = ("Assign", "Apply", "SparseApply", "Scatter", "CountUpTo")  # of variables that are not resources
+
+
+class Inliner(Reader):
+    def node(self, use: Use) -> list[Value]:
+        function = self.library.callee(use.message)
+        return super().node(use) if function is None else self.inline(function, use)
+
+    def checkpoint_keys(self, nodes: dict[str, Message], restore: str) -> dict[str, bytes]:
+        """Each variable's key, found by following its assignment back to a RestoreV2."""
+        self.read_graph(nodes, [Reference.parse(restore).node])
+        keys = {}
+        for node in self.nodes:
+            if node.op in ("Assign", "AssignVariableOp") and len(node.inputs) == 2:
+                target, restored = map(_behind_copies, node.reads()[:2])
+                variable, source = target.producer, restored.producer
+                if variable and source and source.op == "RestoreV2":
+                    names, slot = _behind_copies(source.reads()[1]).tensor, source.outputs.index(restored)
+                    if names and names.dtype == "string" and names.shape == (len(source.outputs),):
+                        keys[variable.name] = names.array()[slot]
+        return keys
+
+
+class Freezer(Inliner):
+    """A variable's constant also stands for its handle, and is passed wherever that was."""
+
+    def __init__(self, variable: Callable[[str], Tensor], *context: Any) -> None:
+        super().__init__(*context)
+        self.variable = variable
+        self.frozen: dict[Value, bool] = {}  # with whether it was a resource
+
+    def node(self, use: Use) -> list[Value]:
+        op, message = use.message.op, use.message
+        if op in VARIABLES:
+            value = Value.constant(self.variable(use.name), f"{use.name}:0")
+            self.frozen[value] = op == "VarHandleOp"
+            return [value]
+        handles = [value for value in use.inputs if value and value in self.frozen]
+        if not handles or self.library.callee(message):
+            return super().node(use)
+        first, dtype = handles[0], handles[0].dtype
+        is_resource = self.frozen[first]
+        if op == "Identity" and is_resource:
+            return [first]
+        if op == "ReadVariableOp":
+            return self.make("Identity", use, {"T": dtype}).outputs
+        if op == "ResourceGatherNd":
+            return self.make("GatherNd", use, {"Tparams": dtype}).outputs
+        if op == "ResourceGather":
+            batch = message.attr["batch_dims"].i if "batch_dims" in message.attr else 0
+            use.inputs.append(Value.of(np.array(batch, np.int32)))
+            return self.make("GatherV2", use, {"Tparams": dtype, "batch_dims": batch}).outputs
+        if op == "RefSwitch":
+            return self.make("Switch", use, {"T": dtype}).outputs
+        outputs = super().node(use)
+        if (op in IFS or op in WHILES) and self.nodes[-1].bodies:
+            passed = use.inputs if op in WHILES else []
+            return [old if old and old in self.frozen else new for old, new in zip(passed, outputs)] or outputs
+        if is_resource or (op.startswith(_CHANGING) and use.inputs[0] is first):
+            raise InputError(f"the variable {first} cannot be frozen, as {op} {use.name} may change it")
+        return outputs
+
+
+def _behind_copies(value: Value) -> Value:
+    while (node := value.producer) and node.op in ("Identity", "IdentityN", "Const") and node.inputs:
+        value = node.reads()[node.outputs.index(value)]
+    return value

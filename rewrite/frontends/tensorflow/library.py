@@ -1,0 +1,129 @@
+"""A graph's functions, and how nodes refer to each other's results."""
+
+import re
+from collections.abc import Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from rewrite import limits
+from rewrite.errors import InputError
+from rewrite.frontends.tensorflow import messages
+from rewrite.frontends.tensorflow.messages import Message
+from rewrite.ops.tensorflow.signatures import CALLS, signature
+
+MOST_OUTPUTS = 100_000
+CONTROL = -1
+_FIRST_PORTS = ("output", "outputs", "out", "y", "z", "handle")  # TensorFlow gives these names to first results
+
+
+class Reference(NamedTuple):
+    node: str
+    slot: int  # or CONTROL
+
+    @classmethod
+    def parse(cls, text: str) -> "Reference":
+        """As a graph's nodes, and users, write it: `name`, `name:1` or `^name`."""
+        if text.startswith("^"):
+            return cls(text[1:], CONTROL)
+        found = re.fullmatch(r"(.*):([0-9]{1,5})", text) if ":" in text else None
+        return cls(found[1], int(found[2])) if found else cls(text, 0)
+
+
+class Library:
+    def __init__(self, functions: Iterable[Message], operators: Iterable[Message] = ()) -> None:
+        self.functions = {function.signature.name: function for function in functions}
+        self._definitions = {operator.name: operator for operator in operators}
+        self._definitions |= {name: function.signature for name, function in self.functions.items()}
+        self._sizes: dict[str, int] = {}
+
+    def callee(self, node: Message) -> Message | None:
+        """The function that the node calls, if it can be read."""
+        return self.function_in(node, "f") if node.op in CALLS else self._if_readable(node.op)
+
+    def function_in(self, node: Message, attribute: str) -> Message | None:
+        return self._if_readable(node.attr[attribute].func.name) if attribute in node.attr else None
+
+    def reachable(self, nodes: Iterable[Message]) -> set[str]:
+        found, pending = set(), list(nodes)
+        while pending:
+            for name in self._mentioned(pending.pop()):
+                if name not in found:
+                    found.add(name)
+                    pending += self.functions[name].node_def
+        return found
+
+    def reference(self, text: str, nodes: dict[str, Message]) -> Reference | None:
+        """As a function writes it: `argument`, `node:port:index` or `^node`. None if the port's place is unknown."""
+        name, _, rest = text.partition(":")
+        port, _, index = rest.partition(":")
+        if name not in nodes or not port or port.isdecimal():
+            return Reference.parse(text)
+        first = self._first_slot(nodes[name], port)
+        if first is None or not re.fullmatch("[0-9]{0,5}", index):
+            return None
+        return Reference(name, first + int(index or 0))
+
+    def check_size(self, name: str) -> None:
+        """Before the function is read with all that it calls."""
+        if name in self._sizes:
+            return
+        calls = {
+            caller: [callee for node in self.functions[caller].node_def for callee in self._mentioned(node)]
+            for caller in {name} | self.reachable(self.functions[name].node_def)
+        }
+        depths: dict[str, int] = {}
+        try:
+            for caller in TopologicalSorter(calls).static_order():
+                depths[caller] = 1 + max((depths[callee] for callee in calls[caller]), default=0)
+                size = len(self.functions[caller].node_def) + sum(self._sizes[callee] for callee in calls[caller])
+                if depths[caller] > limits.GRAPH_NESTING or size > limits.INLINED_NODES:
+                    raise InputError(
+                        f"function {name}: calls may nest {limits.GRAPH_NESTING} deep "
+                        f"and expand to {limits.INLINED_NODES:,} nodes at most"
+                    )
+                self._sizes[caller] = size
+        except CycleError as error:
+            raise InputError(f"function {min(error.args[1])} calls itself") from None
+
+    def _mentioned(self, node: Message) -> Iterator[str]:
+        if self.functions:
+            names = [node.op, *(name for value in node.attr.values() for name in messages.functions_in(value))]
+            yield from (name for name in names if name in self.functions)
+
+    def _if_readable(self, name: str) -> Message | None:
+        """A generic function, or one with a loop of TensorFlow 1 or a port that cannot be placed, stays as it is."""
+        function = self.functions.get(name)
+        if function is None or function.signature.attr:
+            return None
+        nodes = {node.name: node for node in function.node_def}
+        texts = [*function.ret.values(), *(text for node in function.node_def for text in node.input)]
+        if any(node.op == "Enter" for node in function.node_def):
+            return None
+        return function if all(self.reference(text, nodes) for text in texts) else None
+
+    def _first_slot(self, node: Message, port: str) -> int | None:
+        if found := signature(node.op):
+            names = [output.name for output in found.outputs]
+            return names.index(port) if port in names else None
+        if node.op not in self._definitions:
+            alone = "_output_shapes" in node.attr and len(node.attr["_output_shapes"].list.shape) == 1
+            return 0 if alone or port in _FIRST_PORTS else None
+        slot = 0
+        for output in self._definitions[node.op].output_arg:
+            if output.name == port:
+                return slot if 0 <= slot < MOST_OUTPUTS else None
+            length = node.attr.get(output.number_attr or output.type_list_attr)
+            if output.number_attr or output.type_list_attr:
+                slot += 0 if length is None else length.i or len(length.list.type)
+            else:
+                slot += 1
+        return None
+
+
+def is_invariant(function: Message, slot: int) -> bool:
+    """Whether a loop's body returns this argument as it got it."""
+    copies = {node.name: node.input[0] for node in function.node_def if node.op == "Identity" and node.input}
+    text = function.ret.get(function.signature.output_arg[slot].name, "")
+    while (name := text.partition(":")[0]) in copies:
+        text = copies.pop(name)
+    return text == function.signature.input_arg[slot].name

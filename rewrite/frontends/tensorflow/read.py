@@ -1,0 +1,254 @@
+"""From NodeDefs to a graph."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rewrite.errors import InputError
+from rewrite.frontends.tensorflow import messages
+from rewrite.frontends.tensorflow.library import CONTROL, MOST_OUTPUTS, Library, Reference, is_invariant
+from rewrite.frontends.tensorflow.messages import Message
+from rewrite.frontends.tensorflow.sequence import Edges, by_name, sorted_edges
+from rewrite.frontends.tensorflow.tensors import Weights, storage_type
+from rewrite.graph.model import Model
+from rewrite.graph.nodes import Graph, Node, Value
+from rewrite.graph.order import upstream_first
+from rewrite.ops.tensorflow.signatures import IFS, QUANTIZED, WHILES, Signature, signature
+
+_LAST_PRODUCER_WITHOUT_SCALARS = 21  # up to this version, a Placeholder's shape [] means any shape
+
+
+class Use(NamedTuple):
+    """A NodeDef with its inputs resolved."""
+
+    message: Message
+    name: str  # with the names of the calls that it was inlined from
+    inputs: list[Value | None]
+    after: list[Value]
+    slots: int  # how many outputs other nodes read
+
+
+class Reader:
+    """The nodes that it makes are in no graph until `fill` puts them there."""
+
+    def __init__(self, model: Model, weights: Weights, library: Library, producer: int) -> None:
+        self.model, self.weights, self.library, self.producer = model, weights, library, producer
+        self.nodes: list[Node] = []  # of the graph or body that is being read
+
+    def read_graph(self, nodes: dict[str, Message], wanted: Iterable[str] | None = None) -> dict[str, list[Value]]:
+        """Each node's outputs."""
+        return self._read(nodes, sorted_edges(nodes, Reference.parse, wanted=wanted), {}, "", self._top_level)
+
+    def fill(self, graph: Graph, outputs: Sequence[Value], after: Sequence[Value]) -> None:
+        graph.sink.inputs, graph.sink.after = list(outputs), list(after)
+        needed = set(upstream_first([graph.sink], lambda node: node.graph is None))
+        for node in [*(node for node in self.nodes if node in needed), graph.sink]:
+            self.model.flow.insert(node, graph)
+
+    def inline(self, function: Message, use: Use) -> list[Value]:
+        """The results of a call. They wait for the function's effects, which wait for the call's control edges."""
+        first = len(self.nodes)
+        results, effects = self._call(function, use.inputs, f"{use.name}/")
+        for node in self.nodes[first:] if use.after else ():
+            node.after = [*node.after, *use.after]
+        use = use._replace(inputs=list(results), after=[*effects, *use.after])
+        return self.make("IdentityN" if results else "NoOp", use, {"T": tuple(v.dtype for v in results)}).outputs
+
+    def make(self, op: str, use: Use, attributes: Mapping[str, Any], source: Message = None) -> Node:
+        found = signature(op)
+        if found and not found.outputs and source is None:
+            attributes = {}
+        count = _count_outputs(found, use, attributes) if found else max(use.slots, 1)
+        outputs = [Value(f"{use.name}:{slot}") for slot in range(count)]
+        node = Node("tf", op, use.inputs, outputs, attributes, use.name, source)
+        node.after = use.after
+        if found:
+            for value, dtype in zip(outputs, found.result_types(attributes, count)):
+                value.dtype = dtype
+            for read, port in zip(use.inputs, found.operand_ports(len(use.inputs))):
+                if read and read.dtype is None:  # an unknown operator's result has the type that its reader expects
+                    wanted = port.type if port.is_fixed else attributes.get(port.type)
+                    read.dtype = QUANTIZED.get(wanted, wanted) if isinstance(wanted, str) else None
+        self.nodes.append(node)
+        return node
+
+    def node(self, use: Use) -> list[Value]:
+        message, op = use.message, use.message.op
+        if op == "Const":
+            return self._constant(use)
+        attributes = _attributes(message)
+        if (found := signature(op)) and not _takes(found, len(use.inputs)):
+            raise InputError(f"{use.name} has {len(use.inputs)} inputs, and the operator is {found.operator}")
+        if op in IFS or op in WHILES:
+            names = ("then_branch", "else_branch") if op in IFS else ("cond", "body")
+            functions = {name: self.library.function_in(message, name) for name in names}
+            if all(functions.values()):
+                return (self._if if op in IFS else self._while)(use, attributes, functions).outputs
+        return self.make(op, use, attributes, message).outputs
+
+    def _read(
+        self,
+        nodes: dict[str, Message],
+        edges: Edges,
+        results: dict[str, list[Value]],
+        prefix: str,
+        convert: Callable[[Use], list[Value]],
+        returned: Iterable[Reference] = (),
+    ) -> dict[str, list[Value]]:
+        slots: Counter[str] = Counter()
+        for edge in (*returned, *(edge for inputs in edges.values() for edge in inputs if edge)):
+            slots[edge.node] = max(slots[edge.node], edge.slot + 1)
+        for name, references in edges.items():
+            use = Use(nodes[name], prefix + name, [], [], slots[name])
+            for edge in references:
+                if edge is None or edge.slot != CONTROL:
+                    use.inputs.append(edge and value_of(edge, results))
+                elif edge.node in nodes:
+                    use.after.extend(_finished(results[edge.node][0]))
+            results[name] = convert(use)
+        return results
+
+    def _top_level(self, use: Use) -> list[Value]:
+        message, default = use.message, next(iter(use.inputs), None)
+        optional = message.op == "PlaceholderWithDefault" and default is not None and default.tensor is not None
+        if message.op not in ("Placeholder", "PlaceholderV2") and not optional:
+            return self.node(use)
+        if "dtype" not in message.attr:
+            raise InputError(f"the input {use.name} has no dtype")
+        dims = messages.dims_of(message.attr["shape"].shape) if "shape" in message.attr else None
+        if dims == () and message.op == "Placeholder" and self.producer <= _LAST_PRODUCER_WITHOUT_SCALARS:
+            dims = None
+        value = Value(f"{use.name}:0", messages.type_name(message.attr["dtype"].type), messages.symbolic(dims))
+        value.source = message
+        self.model.graph.inputs.append(value)
+        if optional and default:
+            self.model.defaults[value] = default
+        return [value]
+
+    def _constant(self, use: Use) -> list[Value]:
+        if "value" not in use.message.attr or not use.message.attr["value"].HasField("tensor") or use.inputs:
+            raise InputError(f"the Const {use.name} must have a value and no inputs")
+        stored = use.message.attr["value"].tensor
+        if storage_type(stored.dtype) is None:
+            return self.make("Const", use, _attributes(use.message), use.message).outputs
+        value = Value.constant(self.weights.read(stored, use.name), f"{use.name}:0")
+        value.source = use.message
+        if use.after:
+            return self.make("Const", use._replace(inputs=[value]), {"dtype": value.dtype}, use.message).outputs
+        return [value]
+
+    def _call(
+        self, function: Message, arguments: Sequence[Value | None], prefix: str
+    ) -> tuple[list[Value], list[Value]]:
+        """The function's results, and the values that stand for its effects."""
+        declared, nodes = function.signature, by_name(function.node_def)
+        self.library.check_size(declared.name)
+        if len(arguments) != len(declared.input_arg) or any(p.name not in function.ret for p in declared.output_arg):
+            raise InputError(f"function {declared.name} gets the wrong number of arguments, or lacks a result")
+        results = {}
+        for port, value in zip(declared.input_arg, arguments):
+            assert value
+            value.dtype = value.dtype or messages.type_name(port.type)
+            results[port.name] = [value]
+
+        def parse(text: str) -> Any:
+            return self.library.reference(text, nodes)
+
+        edges = sorted_edges(nodes, parse, results)
+        returned = [parse(function.ret[port.name]) for port in declared.output_arg]
+        self._read(nodes, edges, results, prefix, self.node, returned)
+        for text in (text for node in function.node_def for text in node.input), function.ret.values():
+            _remember_ports(text, parse, results)
+        values = [value_of(reference, results) for reference in returned]
+        for port, value in zip(declared.output_arg, values):
+            value.dtype = value.dtype or messages.type_name(port.type)
+        read = {edge.node for edge in (*returned, *(edge for inputs in edges.values() for edge in inputs)) if edge}
+        kept = set(function.control_ret.values())
+        effects = [results[name][0] for name in edges if name in kept or (name not in read and _acts(nodes[name].op))]
+        return values, [value for value in effects if value.producer]
+
+    def _body(self, function: Message, arguments: Sequence[Value | None], fixed: Mapping[int, Value] = {}) -> Graph:
+        body, outer, self.nodes = Graph(function), self.nodes, []
+        results, effects = self._call(function, arguments, "")
+        self.fill(body, [fixed.get(slot, value) for slot, value in enumerate(results)], effects)
+        self.nodes = outer
+        return body
+
+    def _if(self, use: Use, attributes: dict[str, Any], functions: dict[str, Message]) -> Node:
+        """The branches read the values around them, so the node keeps only its condition."""
+        bodies = {name: self._body(function, use.inputs[1:]) for name, function in functions.items()}
+        node = self.make(use.message.op, use._replace(inputs=use.inputs[:1]), attributes, use.message)
+        if any(len(body.outputs) != len(attributes["Tout"]) for body in bodies.values()):
+            raise InputError(f"the branches of {use.name} do not have as many results as it has")
+        node.bodies = bodies
+        return node
+
+    def _while(self, use: Use, attributes: dict[str, Any], functions: dict[str, Message]) -> Node:
+        """What the loop never changes is read from around it, where rules can see that it is a constant."""
+        step, shapes = functions["body"], attributes.get("output_shapes")
+        counts = {len(use.inputs), len(step.signature.input_arg), len(step.signature.output_arg)}
+        if len(counts) > 1 or len(functions["cond"].signature.output_arg) != 1:
+            raise InputError(f"the functions of {use.name} do not fit its inputs")
+        if "output_shapes" not in use.message.attr or len(use.message.attr["output_shapes"].list.shape) not in counts:
+            shapes = None
+        fixed = [slot for slot in range(len(use.inputs)) if is_invariant(step, slot)]
+        dtypes = [
+            first.dtype if first and first.tensor else messages.type_name(port.type)
+            for first, port in zip(use.inputs, step.signature.input_arg)
+        ]
+        bodies = {}
+        for name, function in functions.items():
+            own = [Value(port.name, dtype) for port, dtype in zip(step.signature.input_arg, dtypes)]
+            for slot, value in enumerate(own):
+                value.shape = messages.symbolic(shapes[slot]) if shapes and slot not in fixed else None
+            arguments = [use.inputs[slot] if slot in fixed else value for slot, value in enumerate(own)]
+            bodies[name] = self._body(function, arguments, {slot: own[slot] for slot in fixed if name == "body"})
+            bodies[name].inputs = own
+        node = self.make(use.message.op, use, attributes | {"T": tuple(dtypes)}, use.message)
+        node.bodies = bodies
+        return node
+
+
+def value_of(reference: Reference, results: Mapping[str, list[Value]]) -> Value:
+    if not 0 <= reference.slot < len(results.get(reference.node, ())):
+        raise InputError(f"{reference.node}:{reference.slot} is read, but no node defines it")
+    return results[reference.node][reference.slot]
+
+
+def _attributes(message: Message) -> dict[str, Any]:
+    stated = message.attr
+    return {name: messages.decode_attribute(stated[name]) for name in sorted(stated) if name and name[0] != "_"}
+
+
+def _takes(found: Signature, count: int) -> bool:
+    least = sum(not port.is_mixed for port in found.inputs)
+    return least <= count <= found.operator.max_operands
+
+
+def _count_outputs(found: Signature, use: Use, attributes: Mapping[str, Any]) -> int:
+    try:
+        count = sum(port.count(attributes) for port in found.outputs)
+    except (KeyError, TypeError):
+        count = -1
+    if type(count) is not int or not 0 <= count <= MOST_OUTPUTS:
+        raise InputError(f"the attributes of {use.name} do not give it between 0 and {MOST_OUTPUTS:,} outputs")
+    return max(count, 1)
+
+
+def _acts(op: str) -> bool:
+    found = signature(op)
+    return not (found and (found.operator.pure or found.operator.removable))
+
+
+def _finished(first: Value) -> list[Value]:
+    """A control edge from a Switch itself does not depend on the side taken, as one from its output would."""
+    return first.producer.reads() if first.producer and first.producer.op == "Switch" else [first]
+
+
+def _remember_ports(texts: Iterable[str], parse: Callable[[str], Reference], results: dict[str, list[Value]]) -> None:
+    """Only the file says what an unknown operator calls its results, which a function must be written with."""
+    for text in texts:
+        if ":" in text and not text.startswith("^"):
+            value = value_of(parse(text), results)
+            if value.producer and value.source is None and signature(value.producer.op) is None:
+                value.source = text.partition(":")[2]

@@ -1,0 +1,166 @@
+"""A SavedModel, read as the frozen graph of one signature."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from rewrite.errors import InputError, suggestion
+from rewrite.frontends.tensorflow import messages
+from rewrite.frontends.tensorflow.bundle import Bundle
+from rewrite.frontends.tensorflow.format import GraphDefFormat, use_defaults
+from rewrite.frontends.tensorflow.freeze import Freezer, Inliner
+from rewrite.frontends.tensorflow.library import Reference
+from rewrite.frontends.tensorflow.messages import Message, NodeDef
+from rewrite.frontends.tensorflow.read import Reader, Use, value_of
+from rewrite.frontends.tensorflow.sequence import by_name
+from rewrite.frontends.tensorflow.tensors import Weights
+from rewrite.graph.interface import Interface
+from rewrite.graph.model import Model, Names
+from rewrite.graph.nodes import Value
+from rewrite.graph.order import in_order
+from rewrite.graph.tensor import Tensor
+
+_DEFAULT = "serving_default"
+
+
+class SavedModelFormat(GraphDefFormat):
+    def __init__(self, path: Path, meta: Message, weights: Weights) -> None:
+        super().__init__(meta.graph_def, weights, meta.meta_info_def.stripped_op_list.op)
+        self.path, self.meta = path, meta
+        self.signatures = sorted(name for name in meta.signature_def if not name.startswith("__"))
+        self.default = next((name for name in self.signatures if name == _DEFAULT or not self.signatures[1:]), None)
+        self._nodes = by_name(self.header.node)
+        self._keys: dict[Reference, str] = {}  # what the signature calls its tensors
+        self._chosen = False
+
+    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
+        if interface.signature or interface.inputs or interface.outputs or not self.default:
+            if not self._chosen:
+                self.read_signature(model, interface)
+            elif interface.signature:
+                raise InputError("the model has been rewritten for one signature; load it again for another")
+        self._chosen = True
+        super().set_interface(model, replace(interface, signature=None), infer)
+
+    def find(self, model: Model, names: Iterable[str]) -> list[Value]:
+        """A tensor of the signature answers to its key and to its own name."""
+        present = {Reference.parse(value.name or "") for value in (*model.graph.inputs, *model.graph.outputs)}
+        keys = {reference: key for reference, key in self._keys.items() if reference not in present}
+        return super().find(model, [keys.get(Reference.parse(name), name) for name in names])
+
+    def save(self, model: Model, path: Path) -> None:
+        if not self._chosen:
+            self._signature(None, required=True)
+        super().save(model, path)
+
+    def read_signature(self, model: Model, interface: Interface) -> None:
+        """Fill the model's graph afresh with what the signature, or the user's choice of outputs, needs."""
+        graph = model.graph
+        for node in [graph.sink, *reversed(in_order(graph))]:
+            if node.graph:
+                model.flow.delete(node)
+        graph.inputs, model.defaults = [], {}
+
+        inputs, outputs = self._signature(interface.signature, required=not interface.outputs)
+        nodes = dict(self._nodes)
+        if not interface.inputs:
+            nodes |= {fed.name: fed for fed in map(self._placeholder, inputs.values())}
+        fed = {key: Reference.parse(info.name) for key, info in inputs.items()}
+        fetched = {key: Reference.parse(info.name) for key, info in outputs.items()}
+        cut = [fed.get(name) or Reference.parse(name) for name in interface.inputs]
+        ends = [fetched.get(name) or fed.get(name) or Reference.parse(name) for name in interface.outputs]
+        if missing := [reference.node for reference in ends if reference.node not in nodes]:
+            raise InputError(f"the model has no tensor named {missing[0]}{suggestion(missing[0], [*nodes, *fetched])}")
+        fetched = {key: end for key, end in fetched.items() if end in ends or not ends}
+
+        reader = Freezer(self._variable, model, self.weights, self.library, self.header.versions.producer)
+        results = reader.read_graph(nodes, [end.node for end in (*fed.values(), *fetched.values(), *cut, *ends)])
+        named = {key: value_of(reference, results) for key, reference in fed.items()}
+        graph.inputs.sort(key=lambda value: [*named.values(), value].index(value))
+        returned = self._name_by_keys(reader, named, {key: value_of(end, results) for key, end in fetched.items()})
+        self._keys = {end: value.name or "" for end, value in zip(fetched.values(), returned)}
+        self._keys |= {reference: key for key, reference in fed.items()}
+        others = [value_of(end, results) for end in ends if end not in fetched.values()]
+        reader.fill(graph, returned + others, [value_of(end, results) for end in cut if end.node in results])
+        model.flow.rewire(graph.sink, graph.outputs)
+        if not interface.inputs:
+            use_defaults(model, list(named.values()))
+
+    def _name_by_keys(self, reader: Reader, inputs: dict[str, Value], outputs: dict[str, Value]) -> list[Value]:
+        """Returns the outputs, copied where two keys name one tensor."""
+        for key, value in inputs.items():
+            value.name = key
+        names, returned = Names(inputs), []
+        for key, value in outputs.items():
+            if value in returned or value in inputs.values():
+                (value,) = reader.make("Identity", Use(None, key, [value], [], 1), {"T": value.dtype}).outputs
+            value.name = names.claim(f"{key}_out" if key in inputs else key)
+            if value.name != key:
+                reader.model.note(f"The output {key} is named {value.name}, as it cannot share an input's name.")
+            returned.append(value)
+        return returned
+
+    def _signature(self, name: str | None, required: bool) -> tuple[dict[str, Message], dict[str, Message]]:
+        """Its inputs and outputs, by key."""
+        chosen = name or self.default
+        if chosen is None and not required:
+            return {}, {}
+        if chosen not in self.signatures:
+            if not self.signatures:
+                raise InputError(f"{self.path} has no signatures; name its tensors with --inputs and --outputs")
+            problem = f"has no signature {name or _DEFAULT}"
+            raise InputError(f"{self.path} {problem}; --signature takes one of {', '.join(self.signatures)}")
+        found = self.meta.signature_def[chosen]
+        inputs, outputs = ({key: side[key] for key in sorted(side)} for side in (found.inputs, found.outputs))
+        for key, info in (*inputs.items(), *outputs.items()):
+            if Reference.parse(info.name).node not in self._nodes:
+                raise InputError(f"{self.path}: {key} of signature {chosen} is not a dense tensor of the graph")
+        return inputs, outputs
+
+    def _placeholder(self, info: Message) -> Message:
+        """A signature may feed any tensor."""
+        name, slot = Reference.parse(info.name)
+        if self._nodes[name].op.startswith("Placeholder"):
+            return self._nodes[name]
+        if slot:
+            raise InputError(f"the signature feeds {info.name}, inside the graph; name it in --inputs")
+        node = NodeDef(name=name, op="PlaceholderV2")
+        node.attr["dtype"].type = info.dtype
+        node.attr["shape"].shape.CopyFrom(info.tensor_shape)
+        return node
+
+    def _variable(self, name: str) -> Tensor:
+        if name not in self._checkpoint_keys:
+            raise InputError(f"{self.path}: the variable {name} is not restored whole from the checkpoint")
+        return self._bundle.tensor(self._checkpoint_keys[name])
+
+    @cached_property
+    def _checkpoint_keys(self) -> dict[str, bytes]:
+        reader = Inliner(Model(self), self.weights, self.library, self.header.versions.producer)
+        return reader.checkpoint_keys(self._nodes, self.meta.saver_def.restore_op_name)
+
+    @cached_property
+    def _bundle(self) -> Bundle:
+        return Bundle(self.path)
+
+
+def load(path: Path) -> Model:
+    if path.is_dir():
+        candidates = [path / name for name in ("saved_model.pb", "saved_model.pbtxt") if (path / name).is_file()]
+        if not candidates:
+            raise InputError(f"{path} is a folder without a saved_model.pb, so it is not a SavedModel")
+        path = candidates[0]
+    weights = Weights()
+    graphs = messages.parse(path, messages.SavedModel, messages.SAVED_MODEL_LAYOUT, weights.tickets).meta_graphs
+    if not graphs:
+        raise InputError(f"{path} holds no graph")
+    meta = min(graphs, key=lambda graph: ("serve" not in graph.meta_info_def.tags, len(graph.meta_info_def.tags)))
+    format = SavedModelFormat(path, meta, weights)
+    format.stored_bytes = sum(file.stat().st_size for file in (path, *path.parent.glob("variables/variables.data-*")))
+    model = Model(format)
+    if format.default:
+        format.read_signature(model, Interface())
+    else:
+        model.flow.insert(model.graph.sink, model.graph)
+    return model

@@ -1,0 +1,232 @@
+"""From a graph to NodeDefs. The bodies of If and While become functions again."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rewrite.errors import InputError
+from rewrite.frontends.tensorflow import messages
+from rewrite.frontends.tensorflow.library import Reference
+from rewrite.frontends.tensorflow.messages import FunctionDef, Message, NodeDef, encode_attribute
+from rewrite.frontends.tensorflow.names import NodeNames, slot_of
+from rewrite.frontends.tensorflow.tensors import Weights
+from rewrite.graph.model import Model, Names
+from rewrite.graph.nodes import Graph, Node, Value
+from rewrite.graph.order import in_order, needs
+from rewrite.ops.tensorflow.nesting import Nesting
+from rewrite.ops.tensorflow.signatures import IFS, signature
+
+# Notes on a node's arguments and results, which go out of date when its functions are written anew.
+_POSITIONAL = ("_output_shapes", "_read_only_resource_inputs", "_num_original_outputs")
+
+
+class Writer:
+    """Writes one graph or body. `functions` collects the bodies, and `function_names` holds the names in use."""
+
+    def __init__(self, weights: Weights, functions: list[Message], function_names: Names) -> None:
+        self.weights, self.functions, self.function_names = weights, functions, function_names
+        self.names = NodeNames()
+        self._messages: Any = None
+        self._given: dict[Value, str] = {}  # a function's arguments, or inputs that are fed under an alias
+        self._in_function = False
+        self._pivots: dict[Value, str] = {}
+        self._back_edges: dict[str, Node] = {}
+        self._nesting = Nesting()
+
+    def write_model(self, model: Model, into: Message) -> None:
+        graph, self._messages = model.graph, into.node
+        self.names.name_interface(model)
+        for name, values in self.names.aliases.items():
+            self._given |= {value: f"{name}:{slot}" for slot, value in values.items() if value in graph.inputs}
+        self.names.name_all([*graph.nodes, *graph.inputs])
+        self._write_constants([*graph.nodes, graph.sink, model.kept.sink], model.defaults.values())
+        for value in graph.inputs:
+            self._placeholder(value, model.defaults.get(value))
+        self._write_nodes(graph)
+        self._given = {}
+        for name, values in self.names.aliases.items():
+            filler = next(iter(values.values()))
+            self._copy(name, [values.get(slot, filler) for slot in range(max(values) + 1)])
+        self._clean_colocations()
+
+    def write_function(
+        self, body: Graph, arguments: Sequence[Value], results: Sequence[Value], aliases: Mapping[Any, int]
+    ) -> str:
+        """`aliases` maps values from around the body to the positions of the arguments that carry them."""
+        function = FunctionDef()
+        self._messages, self._in_function = function.node_def, True
+        declared = function.signature
+        declared.name = self.function_names.claim(body.source.signature.name)
+        declared.is_stateful = body.source.signature.is_stateful
+        for slot, value in enumerate(arguments):
+            self._given[value] = self.names.claim(f"argument_{slot}")
+            declared.input_arg.add(name=self._given[value], type=messages.type_code(self._dtype(value)))
+        self._given |= {value: declared.input_arg[slot].name for value, slot in aliases.items()}
+        self.names.name_all(body.nodes)
+        self._write_constants([*body.nodes, body.sink])
+        self._write_nodes(body)
+        for slot, value in enumerate(results):
+            declared.output_arg.add(name=f"result_{slot}", type=messages.type_code(self._dtype(value)))
+            function.ret[f"result_{slot}"] = self._reference(value)
+        for name in self._control_inputs(body.sink.after):
+            declared.control_output.append(name)
+            function.control_ret[name] = name
+        self._clean_colocations()
+        self.functions.append(function)
+        return declared.name
+
+    def _write_constants(self, readers: Iterable[Node], others: Iterable[Value] = ()) -> None:
+        read = [value for node in readers if node.op != "Const" for value in node.inputs if value]
+        constants = [value for value in dict.fromkeys([*read, *others]) if value.tensor and value not in self._given]
+        self.names.name_all(constants)
+        for value in constants:
+            self._constant(value, self.names.of[value])
+
+    def _write_nodes(self, graph: Graph) -> None:
+        self._back_edges = {n.source.name: n for n in graph.nodes if n.source and n.op.endswith("NextIteration")}
+        for node in in_order(graph):
+            try:
+                self._node(node)
+            except ValueError as error:
+                raise InputError(f"cannot write {node}: {error}") from None
+
+    def _start(self, name: str, op: str, source: Any = None) -> Message:
+        message = self._messages.add()
+        if isinstance(source, NodeDef):
+            message.CopyFrom(source)
+            del message.input[:]
+        message.name, message.op = name, op
+        return message
+
+    def _constant(self, value: Value, name: str) -> Message:
+        assert value.tensor
+        message = self._start(name, "Const", value.source)
+        message.attr["value"].Clear()
+        self.weights.write(value.tensor, message.attr["value"].tensor)
+        message.attr["dtype"].type = message.attr["value"].tensor.dtype
+        return message
+
+    def _placeholder(self, value: Value, default: Value | None) -> None:
+        if value.dtype is None:
+            raise InputError(f"the element type of the input {value} is unknown; cut the graph elsewhere")
+        message = self._start(self.names.of[value], "PlaceholderWithDefault" if default else "Placeholder", value.source)
+        message.input.extend([self._reference(default)] if default else [])
+        encode_attribute(message.attr["dtype"], value.dtype, "type")
+        encode_attribute(message.attr["shape"], value.shape, "shape")
+
+    def _copy(self, name: str, values: Sequence[Value]) -> None:
+        message = self._start(name, "IdentityN" if values[1:] else "Identity")
+        message.input.extend(map(self._reference, values))
+        dtypes = tuple(map(self._dtype, values))
+        encode_attribute(message.attr["T"], dtypes if values[1:] else dtypes[0], "types" if values[1:] else "type")
+
+    def _node(self, node: Node) -> None:
+        name = self.names.of[node]
+        # What is added for the sake of this node must come before it.
+        after = [value for value in node.after if not (node.op.endswith("Exit") and _ends_iteration(value))]
+        controls = [f"^{name}" for name in self._control_inputs(after)]
+        if node.op == "Const" and node.inputs:
+            self._constant(node.reads()[0], name).input.extend(controls)
+        else:
+            inputs = [self._operand(node, slot) for slot in range(len(node.inputs))]
+            message = self._start(name, node.op, node.source)
+            message.input.extend(inputs)
+            if node.bodies:
+                self._write_bodies(node, message)
+            elif node.source is None:
+                self._write_attributes(node, message)
+            message.input.extend(controls)
+        self._nesting.record(node)
+
+    def _operand(self, node: Node, slot: int) -> str:
+        value = node.inputs[slot]
+        if value is None:
+            end = self._back_edges.get(Reference.parse(node.source.input[slot]).node) if node.source else None
+            if end is None:
+                raise ValueError("an operand is absent, or the graph was cut inside a loop")
+            return self.names.of[end]
+        if value.tensor and self._back_edges and (inner := [read for read in node.reads() if read in self._nesting]):
+            # All of a node's inputs must come from one loop, and a control edge puts a constant there.
+            controls = [f"^{name}" for name in self._control_inputs(inner[:1])]
+            name = self.names.claim(f"{self.names.of[node]}/constant")
+            self._constant(value, name).input.extend(controls)
+            return name
+        return self._reference(value)
+
+    def _write_attributes(self, node: Node, message: Message) -> None:
+        dtypes, found = [self._dtype(value) for value in node.inputs if value], signature(node.op)
+        derived = found.derive(dtypes, len(node.outputs)) if found else {"T": dtypes[0]} if any(dtypes[:1]) else {}
+        for name, value in (derived | dict(node.attributes)).items():
+            encode_attribute(message.attr[name], value, found.kinds[name] if found else None)
+
+    def _write_bodies(self, node: Node, message: Message) -> None:
+        """What the bodies read from around them is passed as arguments."""
+        inside = {value for body in node.bodies.values() for inner in body.walk() for value in inner.outputs}
+        inside |= {value for owner in _with_bodies(node) for body in owner.bodies.values() for value in body.inputs}
+        read = [value for body in node.bodies.values() for inner in (*body.nodes, body.sink) for value in needs(inner)]
+        own, carried = node.inputs[1:], dict[Value | None, int]()
+        if node.op not in IFS:
+            own, step = node.inputs, node.bodies["body"]
+            carried = {own[slot]: slot for slot, value in enumerate(step.inputs) if step.outputs[slot] is value}
+        extra = [value for value in dict.fromkeys(read) if not (value in inside or value.tensor or value in carried)]
+        for name, body in node.bodies.items():
+            results = [*body.outputs, *extra] if name == "body" else body.outputs
+            writer = Writer(self.weights, self.functions, self.function_names)
+            message.attr[name].func.name = writer.write_function(body, [*body.inputs, *extra], results, carried)
+
+        message.input.extend(map(self._reference, extra))
+        dtypes = tuple(self._dtype(value) for value in (*own, *extra) if value)
+        encode_attribute(message.attr["Tin" if node.op in IFS else "T"], dtypes, "types")
+        if node.op not in IFS:
+            shapes = [value.shape for value in node.bodies["body"].inputs] + [None] * len(extra)
+            encode_attribute(message.attr["output_shapes"], shapes, "shapes")
+        message.ClearField("experimental_type")
+        for name in _POSITIONAL:
+            message.attr.pop(name, None)
+
+    def _dtype(self, value: Value) -> str | None:
+        return self.weights.declared_type(value.tensor) if value.tensor else value.dtype
+
+    def _reference(self, value: Value) -> str:
+        if value in self._given:
+            return self._given[value]
+        name, slot = self.names.of[value.producer or value], slot_of(value)
+        if not self._in_function:
+            return f"{name}:{slot}" if slot else name
+        if value.producer is None:
+            return f"{name}:output:0"
+        if found := signature(value.producer.op):
+            port = found.result_ports(len(value.producer.outputs))[slot]
+            return f"{name}:{port.name}:{slot if port.length else 0}"
+        if value.producer.source is None or not isinstance(value.source, str):
+            raise ValueError(f"a function must name the results of {value.producer.op}, and their names are unknown")
+        return f"{name}:{value.source}"
+
+    def _control_inputs(self, values: Iterable[Value]) -> list[str]:
+        names = []
+        for value in values:
+            if value.producer and value.producer.op == "Switch":  # only a reader of one side can stand for that side
+                if value not in self._pivots:
+                    self._pivots[value] = self.names.claim(f"{self.names.of[value.producer]}/taken")
+                    self._copy(self._pivots[value], [value])
+                names.append(self._pivots[value])
+            elif value.producer in self.names.of:
+                names.append(self.names.of[value.producer])
+        return list(dict.fromkeys(names))
+
+    def _clean_colocations(self) -> None:
+        """TensorFlow refuses a graph that asks for a node to be placed with one that is gone."""
+        present = {f"loc:@{message.name}".encode() for message in self._messages}
+        for message in self._messages:
+            if "_class" in message.attr:
+                places = message.attr["_class"].list.s
+                places[:] = [place for place in places if place in present]
+                if not places:
+                    del message.attr["_class"]
+
+
+def _ends_iteration(value: Value) -> bool:
+    return value.producer is not None and value.producer.op.endswith("NextIteration")
+
+
+def _with_bodies(node: Node) -> list[Node]:
+    return [node, *(inner for body in node.bodies.values() for inner in body.walk() if inner.bodies)]
