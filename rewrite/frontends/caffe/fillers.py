@@ -1,0 +1,62 @@
+"""The blobs of a layer that the caffemodel lacks, which Caffe takes from the layer's fillers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rewrite.errors import InputError
+from rewrite.frontends.blobs import filled
+from rewrite.frontends.caffe.prototxt import Message
+from rewrite.graph.model import Model
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import is_static
+from rewrite.ops.caffe.dialect import Unfilled
+from rewrite.ops.caffe.layers import LAYERS, param_name
+
+_FIELDS = {"weights": "weight_filler", "bias": "bias_filler"}
+_DEFAULTS = {"scale": 1.0, "slope": 0.25}
+_LONGEST_BILINEAR = 1024
+
+
+def filler_of(op: str, slot: int, layer: Message) -> Unfilled:
+    operand = LAYERS[op].operand_name(slot)
+    field = {"Bias": "filler", "Normalize": "scale_filler"}.get(op) or _FIELDS.get(operand, "filler")
+    param = layer.message(param_name(op))
+    if not param.all(field):
+        # Caffe would take zeros for weights, which is never what a definition means.
+        return Unfilled(None) if operand == "weights" else Unfilled("constant", _DEFAULTS.get(operand, 0.0))
+    filler = param.message(field)
+    return Unfilled(filler.text("type", "constant"), [0.0, *filler.numbers("value", float)][-1])
+
+
+def unfilled(model: Model) -> list[tuple[Node, Value]]:
+    reads = ((node, value) for node in model.graph.nodes for value in node.reads())
+    return [(node, value) for node, value in reads if isinstance(value.source, Unfilled) and not value.tensor]
+
+
+def fill(model: Model, infer: Callable[[], None], caffemodel: str) -> None:
+    missing = unfilled(model)
+    for node, value in missing:
+        if value.source.filler not in ("constant", "bilinear"):
+            why = f"its {value.source.filler} filler is random" if value.source.filler else "it has no filler"
+            raise InputError(f"{caffemodel} has no weights for layer {node.name}, and {why}; is it for another net?")
+    if missing:
+        infer()
+        names = list(dict.fromkeys(node.name for node, _ in missing))
+        model.note(f"Layers that the caffemodel lacks take their fillers: {', '.join(names[:10])}.")
+    for node, value in missing:
+        if is_static(value.shape):
+            shape: Any = value.shape
+            value.tensor = filled(_pattern(value.source, shape, node), shape, f"the filler of layer {node.name}")
+
+
+def _pattern(source: Unfilled, shape: tuple[int, ...], node: Node) -> np.ndarray:
+    if source.filler == "constant":
+        with np.errstate(over="ignore"):
+            return np.array(source.value, np.float32)
+    if len(shape) != 4 or shape[2] != shape[3] or not 0 < shape[3] <= _LONGEST_BILINEAR:
+        raise InputError(f"the bilinear filler of {node.name} needs a square kernel of at most {_LONGEST_BILINEAR}")
+    reach = (shape[3] + 1) // 2
+    ramp = 1 - np.abs(np.arange(shape[3]) - (shape[3] - 1) / 2) / reach
+    return np.outer(ramp, ramp).astype(np.float32)

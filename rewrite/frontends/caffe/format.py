@@ -1,0 +1,88 @@
+"""Loading and saving a Caffe model."""
+
+from collections.abc import Callable, Hashable
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from rewrite import files
+from rewrite.errors import InputError
+from rewrite.frontends import wire
+from rewrite.frontends.blobs import BlobFormat
+from rewrite.frontends.caffe import fillers, prototxt
+from rewrite.frontends.caffe.prototxt import COMMENT, Message
+from rewrite.frontends.caffe.read import INPUT_FIELDS, Declaration, Reader
+from rewrite.frontends.caffe.weights import Weights, caffemodel
+from rewrite.frontends.caffe.write import Writer
+from rewrite.graph.interface import Interface
+from rewrite.graph.model import Model
+
+_NO_WEIGHTS = "the weights are missing; give the .caffemodel after the .prototxt"
+
+
+class CaffeFormat(BlobFormat):
+    dialect = "caffe"
+
+    def __init__(self, definition: Message, weights: Weights | None) -> None:
+        self.definition, self.weights = definition, weights
+        self.declarations: list[Declaration] = []
+        self.left_out = 0
+
+    def outline(self, model: Model) -> Hashable:
+        return super().outline(model), *(value.shape for value in model.graph.inputs)
+
+    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
+        super().set_interface(model, interface, infer)
+        if self.weights:
+            fillers.fill(model, infer, str(self.weights.path))
+
+    def prepare_lowering(self, model: Model) -> None:
+        if missing := fillers.unfilled(model):
+            unsized = f"the size of the filler of layer {missing[0][0].name} is unknown; --input-shape can fix it"
+            raise InputError(unsized if self.weights else _NO_WEIGHTS)
+        for layer in (layer for part in self.declarations for layer in part.fields.messages("layer")):
+            if layer.all("transform_param"):
+                model.note(f"The input is what layer {layer.text('name')} gave, after its transform_param.")
+
+    def to_proto(self, model: Model) -> Any:
+        raise InputError('a Caffe model is a pair of files, not one message; save it, or lower it with to="onnx"')
+
+    def save(self, model: Model, path: Path) -> None:
+        if path.suffix.lower() != ".prototxt":
+            raise InputError(f"cannot write {path.name}: a Caffe model is saved as .prototxt, or lowered to .onnx")
+        if self.is_untouched(model):
+            definition, pieces = self.definition, self.weights.whole() if self.weights else None
+        else:
+            definition, pieces = self._rewritten(model)
+        beside = [path.with_suffix(".caffemodel")] if pieces else []
+        with files.replacing(*beside, path) as streams:
+            wire.write(pieces or [], streams[0])
+            streams[-1].write(prototxt.render(definition).encode())
+        for weights in beside:
+            model.note(f"The weights are in {weights.name}.")
+
+    def _rewritten(self, model: Model) -> tuple[Message, list[bytes | wire.Payload] | None]:
+        writer = Writer(model, self.declarations)
+        if writer.blobs and not self.weights and fillers.unfilled(model):
+            raise InputError(f"the rules made new blobs, but {_NO_WEIGHTS}")
+        if self.left_out:
+            model.note(f"This is the TEST net: {self.left_out} layers of other phases are left out.")
+        heading = Message(takewhile(lambda field: field[0] == COMMENT, self.definition))
+        settings = self.definition.without("layer", "layers", COMMENT, *INPUT_FIELDS)
+        definition = Message([*heading, *settings, *writer.fields])
+        return definition, caffemodel(settings.text("name"), writer.blobs) if self.weights or writer.blobs else None
+
+
+def load(path: Path, weights: Path | None) -> Model:
+    text, stored = files.read_text(path), Weights(weights) if weights else None
+    try:
+        format = CaffeFormat(prototxt.parse(text), stored)
+        model = Model(format)
+        reader = Reader(model, stored)
+        reader.read(format.definition)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    format.declarations, format.left_out = reader.declarations, reader.left_out
+    format.stored_bytes = len(text) + (stored.file.size if stored else 0)
+    format.remember(model)
+    return model

@@ -1,0 +1,125 @@
+"""Loading and saving a Caffe2 model."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rewrite import files
+from rewrite.errors import InputError
+from rewrite.frontends import wire
+from rewrite.frontends.blobs import BlobFormat
+from rewrite.frontends.caffe2 import inputs
+from rewrite.frontends.caffe2.nets import NetDef, Nets
+from rewrite.frontends.caffe2.read import Reader
+from rewrite.frontends.caffe2.write import Writer
+from rewrite.graph.interface import Interface
+from rewrite.graph.model import Model
+from rewrite.graph.nodes import Value
+from rewrite.graph.order import upstream_first
+
+_NO_WEIGHTS = "the weights are missing; give the init net after the predict net"
+
+
+class Caffe2Format(BlobFormat):
+    dialect = "caffe2"
+
+    def __init__(self, nets: Nets, predict: Any, init: Any | None) -> None:
+        self.nets, self.predict, self.init = nets, predict, init
+        self.placeholders: dict[str | None, Value] = {}  # what the init net puts in an input, by its name
+
+    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
+        """--inputs settles which of the init net's fills are placeholders."""
+        graph = model.graph
+        for value in [value for value in graph.inputs if interface.inputs and value.name not in interface.inputs]:
+            if value.name in self.placeholders and value.name not in interface.input_shapes:
+                model.flow.redirect(value, self.placeholders[value.name])
+                graph.inputs.remove(value)
+        filled = {value.name for value in model.flow.constants()}
+        for value in graph.inputs:  # its rank was a guess
+            if value.name in interface.input_shapes:
+                value.shape = None
+        for constant in self.find(model, [name for name in interface.inputs if name in filled]):
+            if constant.tensor and not inputs.is_weight(constant):
+                value = Value(constant.name)
+                model.flow.redirect(constant, value)
+                graph.inputs.append(value)
+                inputs.guess_type(value)
+        super().set_interface(model, interface, infer)
+        missing = [str(value) for value in _missing_weights(model) if value.name not in interface.inputs]
+        if missing and self.init is not None:
+            raise InputError(
+                f"the init net does not fill the weights {', '.join(missing[:5])}{' and more' * (len(missing) > 5)};"
+                " is it for another net? Weights that callers feed must be named in --inputs"
+            )
+
+    def prepare_lowering(self, model: Model) -> None:
+        graph = model.graph
+        if self.init is None and _missing_weights(model):
+            raise InputError(_NO_WEIGHTS)
+        roots = [graph.sink, *(node for node in graph.nodes if not (node.source and node.source.initializes))]
+        needed = set(upstream_first([*roots, model.kept.sink], graph.nodes.__contains__))
+        for node in [node for node in reversed(graph.nodes) if node not in needed]:  # such as a queue for training
+            model.flow.delete(node)
+
+    def to_proto(self, model: Model) -> Any:
+        """One net, whose first operators are those of the init net."""
+        predict, init = map(self.nets.whole, self._nets(model))
+        filled = {name for op in init.op for name in op.output} - {value.name for value in model.graph.inputs}
+        ops = [*(op for op in init.op if filled.issuperset(op.output)), *predict.op]
+        net = NetDef()
+        net.CopyFrom(predict)
+        net.ClearField("op")
+        net.op.extend(ops)
+        net.external_input[:] = [name for name in predict.external_input if name not in filled]
+        return net
+
+    def save(self, model: Model, path: Path) -> None:
+        if path.suffix.lower() not in (".pb", ".pbtxt"):
+            raise InputError(f"cannot write {path.name}: a Caffe2 model is saved as .pb or .pbtxt, or lowered to .onnx")
+        predict, init = self._nets(model)
+        if self.init is None and init.op and _missing_weights(model):
+            raise InputError(f"the rules made new constants, but {_NO_WEIGHTS}")
+        beside = [path.with_suffix(".init.pb")] if self.init is not None or init.op else []
+        pieces = self.nets.pieces(predict) if path.suffix.lower() == ".pb" else [self.nets.text(predict)]
+        with files.replacing(*beside, path) as streams:
+            wire.write(self.nets.pieces(init) if beside else [], streams[0])
+            wire.write(pieces, streams[-1])
+        for weights in beside:
+            model.note(f"The weights are in {weights.name}.")
+
+    def _nets(self, model: Model) -> tuple[Any, Any]:
+        init = NetDef() if self.init is None else self.init
+        if self.is_untouched(model):
+            return self.predict, init
+        writer = Writer(model, self.predict, init, self.placeholders, self.nets)
+        return writer.predict, writer.init
+
+
+def _missing_weights(model: Model) -> list[Value]:
+    return [value for value in model.graph.inputs if inputs.is_weight(value)]
+
+
+def load(path: Path, weights: Path | None) -> Model:
+    nets = Nets()
+    predict, init = nets.read(path), nets.read(weights) if weights else None
+    if not predict.op:
+        raise InputError(f"{path} is cut off, or not a model: it has no operators")
+    if _fills(predict) == len(predict.op) or (
+        init is not None and _fills(predict) > len(predict.op) / 2 and _fills(init) < len(init.op) / 2
+    ):
+        raise InputError(f"{path} is an init net; give the predict net first and the init net second")
+    format = Caffe2Format(nets, predict, init)
+    model = Model(format)
+    reader = Reader(model, nets)
+    try:
+        reader.read(predict, NetDef() if init is None else init)
+    except InputError as error:
+        raise InputError(f"{' with '.join(str(file) for file in (path, weights) if file)}: {error}") from None
+    format.placeholders = reader.placeholders
+    format.stored_bytes = sum(file.stat().st_size for file in (path, weights) if file)
+    format.remember(model)
+    return model
+
+
+def _fills(net: Any) -> int:
+    return sum("Fill" in op.type and not op.input for op in net.op)

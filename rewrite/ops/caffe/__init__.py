@@ -1,0 +1,1 @@
+"""The layers of Caffe, and what its dialect shares with that of Caffe2."""
