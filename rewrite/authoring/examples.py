@@ -5,6 +5,7 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+from rewrite.authoring.misses import Match, diagnose
 from rewrite.authoring.specimen import ExampleChecker, Specimen
 from rewrite.authoring.survey import Section, Survey
 from rewrite.dialects import LOWERED_OPSET
@@ -14,7 +15,7 @@ from rewrite.graph.order import uninserted
 from rewrite.language import syntax as s
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
-from rewrite.language.scope import Attempt, Miss
+from rewrite.language.scope import Miss
 from rewrite.language.values import describe
 from rewrite.ops.onnx.dialect import OLDEST
 from rewrite.ops.onnx.schemas import NEWEST
@@ -147,9 +148,8 @@ class _Trial:
     def _why_not(self, engine: Engine) -> str:
         for decline in engine.log.declines.values():
             return decline.reason
-        misses: list[Miss] = []
-        for node in reversed(engine.model.graph.nodes):
-            for rule in self.rows:
-                if next(rule.matches(node, Attempt(node.graph, misses=misses)), None):
-                    return "its result is what it matched"
-        return max(misses, key=lambda miss: miss.progress).reason if misses else "nothing fits its left side"
+        found = [diagnose(self.rows, node) for node in reversed(engine.model.graph.nodes)]
+        if any(isinstance(match, Match) for match in found):
+            return "its result would change nothing"
+        misses = [miss for miss in found if isinstance(miss, Miss)]
+        return max(misses, key=lambda miss: miss.progress).reason if misses else "it has no node to start at"

@@ -1,6 +1,6 @@
 """The graph that a `fires` or `skips` example describes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +31,7 @@ class Leaves:
         self.ranges: dict[Value, Range] = {}
         self._sizes: dict[str, sizes.Size] = {}
         self._sampler = Sampler()
+        self.functions: dict[str, Callable[..., Value]] = {"input": self.input, "weight": self.weight}
 
     def input(
         self, shape: Any = None, dtype: str | None = None, low: Any = None, high: Any = None, name: str | None = None
@@ -82,8 +83,7 @@ def _range(low: Any, high: Any, value: Value) -> Range | None:
 
 def example_context(context: Context, leaves: Leaves) -> Context:
     """An example is a right side in the dialect of its rule's left side."""
-    functions = {**context.functions, "input": leaves.input, "weight": leaves.weight}
-    return replace(context, target=context.source, functions=functions)
+    return replace(context, target=context.source, functions={**context.functions, **leaves.functions})
 
 
 class ExampleChecker(Checker):
@@ -107,7 +107,7 @@ class Specimen:
         scope = Scope(Attempt(), {})
         try:
             outputs = compile_list(example.outputs, example_context(context, self.leaves))(scope)
-        except (Unknown, *MISTAKES) as error:
+        except (Unknown, LimitExceeded, RecursionError, *MISTAKES) as error:
             raise Declined(str(error)) from None
         if not all(isinstance(value, Value) for value in outputs):
             raise Declined("its outputs must be values of a graph")

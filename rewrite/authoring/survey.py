@@ -1,16 +1,14 @@
 """Loading a rule file or a pack without a model, in every dialect that it has rules for."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rewrite.dialects import DIALECTS, Rulebook, RuleSource
 from rewrite.errors import InputError, suggestion
 from rewrite.language import syntax as s
-from rewrite.language.cache import parse_cached
-from rewrite.language.load import LIBRARY, Phase, Stage, find_file, read_rules
+from rewrite.language.load import LIBRARY, Phase, Stage, constants_of, find_file, parse_file
 from rewrite.language.rule import Rule
 from rewrite.language.syntax import RuleError
 from rewrite.ops.dialect import Dialect
@@ -31,15 +29,25 @@ class Survey:
     source: RuleSource
     dialect: str | None = None  # of the rules above a file's first `dialect` line; by default their operators tell
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    on_error: Callable[[RuleError], None] | None = None  # to go on after a mistake
-    read: Callable[[Path], str] = read_rules
+    goes_on: bool = False  # after a mistake in a statement, which then joins `errors`
+    trusts_library: bool = False  # even if the source is built in
+    buffers: Mapping[Path, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.path = path = find_file(self.source, STEPS)
+        self.path = path = find_file(self.source, STEPS, self.buffers)
         self.builtin = path is None or path.resolve().is_relative_to(LIBRARY)
-        self.statements = parse_cached(str(path), self.read(path)) if path else []
+        self.statements = parse_file(path, self.buffers) if path else []
         self.default = self.dialect or likeliest_dialect(self.statements)
+        self.errors: list[RuleError] = []
+        self._books: dict[str, Rulebook] = {}
         self.sections = list(self._load())
+
+    def own_files(self) -> list[list[s.Syntax]]:
+        parsed = {path: file for book in self._books.values() for path, file in book.loader.parsed.items()}
+        return [file for path, file in parsed.items() if self.builtin or not path.is_relative_to(LIBRARY)]
+
+    def constants(self) -> set[str]:
+        return {name for book in self._books.values() for name in constants_of(book.own)}
 
     def rules(self) -> Iterator[tuple[Section, list[Rule]]]:
         """Each rule once, as its rows. A user's file does not answer for the packs that it uses."""
@@ -50,28 +58,30 @@ class Survey:
                     rows.setdefault(rule.text, {})[rule] = None
             yield from ((section, list(rules)) for rules in rows.values())
 
+    def book(self, dialect: str) -> Rulebook:
+        if dialect not in self._books:
+            self._books[dialect] = book = Rulebook([self.source], dialect, NEWEST, self.functions)
+            book.loader.buffers = self.buffers
+            book.loader.trusts_library = self.trusts_library or not self.builtin
+            book.loader.on_error = self.errors.append if self.goes_on else None
+            book.loader.default = self.default if self.path else dialect
+        return self._books[dialect]
+
     def _load(self) -> Iterator[Section]:
-        first = [self.default] if self.path or self.dialect else DIALECTS
-        stages = [(name, name) for name in first if self.path or (LIBRARY / name / f"{self.source}.rules").exists()]
-        book = cache(self._book)
-        for stage in stages:  # it grows
-            source, target = stage
-            loader = book(source).loader
-            if target in loader.dialects:
-                yield Section(stage, book(source), loader.load(self.source, stage))
-            stages += [named for named in loader.stages if named not in stages]
-
-    def _book(self, dialect: str) -> Rulebook:
-        book = Rulebook([self.source], dialect, NEWEST, self.functions)
-        loader = book.loader
-        loader.read, loader.on_error, loader.trusts_library = self.read, self.on_error, not self.builtin
-        if self.path:
-            loader.default = self.default
-        return book
+        names = [self.default]
+        if self.path is None and self.dialect is None:
+            names = [name for name in DIALECTS if (LIBRARY / name / f"{self.source}.rules").exists()] or names
+        stages = [(name, name) for name in names]
+        for source, target in stages:  # it grows
+            book = self.book(source)
+            if target in book.dialects:
+                yield Section((source, target), book, book.loader.load(self.source, (source, target)))
+            stages += [
+                stage for stage in book.loader.stages if stage not in stages and (self.path or stage[0] == source)
+            ]
 
 
-def require_names(names: Iterable[str], rules: Iterable[Rule]) -> None:
-    known = {rule.name for rule in rules}
+def require_names(names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
             raise InputError(f"none of these rules is named {name}{suggestion(name, known)}")

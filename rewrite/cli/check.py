@@ -1,9 +1,42 @@
+from collections.abc import Sequence
+
 import click
 
+from rewrite.authoring.lints import Finding, lint
+from rewrite.authoring.survey import Survey
+from rewrite.cli import echo, options
 from rewrite.dialects import DIALECTS
+from rewrite.errors import CheckFailed, InputError
+from rewrite.language.syntax import RuleError
+from rewrite.options import load_functions
+from rewrite.report.text import counted
 
+sources_argument = click.argument("sources", metavar="RULES...", nargs=-1, required=True)
 dialect_option = click.option(
     "--dialect",
     type=click.Choice(list(DIALECTS)),
     help="The dialect of a file that names none, if its operators do not tell; or which of a pack's dialects.",
 )
+
+
+@click.command("check")
+@sources_argument
+@dialect_option
+@options.functions
+def command(sources: Sequence[str], dialect: str | None, functions: Sequence[str]) -> None:
+    """Find mistakes in rule files, without a model."""
+    own_functions, findings, rules = load_functions(functions), [], 0
+    for source in sources:
+        try:
+            survey = Survey(source, dialect, own_functions, goes_on=True)
+        except RuleError as error:
+            findings.append(Finding(error.at, error.reason, True))
+        else:
+            findings += lint(survey)
+            rules += len(list(survey.rules()))
+    for finding in findings:
+        echo(finding, err=True)
+    if findings:
+        failure = InputError if any(finding.is_error for finding in findings) else CheckFailed
+        raise failure(f"found {counted(len(findings), 'mistake')}")
+    echo(f"No mistakes in {counted(rules, 'rule')}.")

@@ -5,13 +5,14 @@ import click
 from rewrite.authoring.examples import Grade, run_examples
 from rewrite.authoring.survey import Survey, require_names
 from rewrite.cli import echo, options
-from rewrite.cli.check import dialect_option
+from rewrite.cli.check import dialect_option, sources_argument
 from rewrite.errors import CheckFailed
 from rewrite.options import load_functions
+from rewrite.report.text import counted
 
 
 @click.command("test")
-@click.argument("sources", metavar="RULES...", nargs=-1, required=True)
+@sources_argument
 @click.option("-k", "--rule", "names", multiple=True, metavar="NAME", help="Only this rule; repeat for several.")
 @dialect_option
 @options.functions
@@ -20,7 +21,7 @@ def command(sources: Sequence[str], names: Sequence[str], dialect: str | None, f
     own_functions = load_functions(functions)
     surveys = [Survey(source, dialect, own_functions) for source in sources]
     rules = [rows[0] for survey in surveys for _, rows in survey.rules()]
-    require_names(names, rules)
+    require_names(names, [rule.name for rule in rules])
     total = failed = 0
     for outcome in (outcome for survey in surveys for outcome in run_examples(survey, names)):
         total += 1
@@ -30,7 +31,7 @@ def command(sources: Sequence[str], names: Sequence[str], dialect: str | None, f
         elif outcome.grade is Grade.UNCOMPARED:
             echo(f"{outcome.example.place}: rule {outcome.rule.name} fires, but is not checked: {outcome.detail}")
     if untested := [rule.name for rule in rules if not rule.text.examples and (not names or rule.name in names)]:
-        echo(f"without examples: {', '.join(untested)}")
+        echo(f"Without examples: {', '.join(untested)}")
     if failed:
-        raise CheckFailed(f"{failed} of {total} examples failed")
-    echo(f"{total} example{'s' * (total != 1)} passed")
+        raise CheckFailed(f"{failed} of {counted(total, 'example')} failed")
+    echo(f"{counted(total, 'example')} passed.")

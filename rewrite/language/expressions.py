@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,11 +29,20 @@ from rewrite.language.values import (
 
 Expression = Callable[[Scope], Any]
 
-# Functions that decide for themselves what to evaluate, with how many arguments they take.
+
+class SpecialForm(NamedTuple):
+    """A function that decides for itself what to evaluate."""
+
+    parameters: tuple[str, ...]
+    meaning: str
+
+
 SPECIAL_FORMS = {
-    "when": (3, "`when(c, a, b)` is a if c is true, else b. Only that side is built. A tensor c chooses by element."),
-    "surely": (1, "`surely(c)` is c, but false where c would be unknown."),
-    "reduce": (2, "`reduce(Op, xs)` joins a list's items from the left with a binary operator or piece."),
+    "when": SpecialForm(
+        ("c", "a", "b"), "a if c is true, else b. Only that side is built. A tensor c chooses by element."
+    ),
+    "surely": SpecialForm(("c",), "c, but false where c would be unknown."),
+    "reduce": SpecialForm(("Op", "xs"), "A list's items, joined from the left with a binary operator or piece."),
 }
 
 

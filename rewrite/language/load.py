@@ -31,18 +31,23 @@ Stage = tuple[str, str]  # the dialect of left sides, and of right sides
 Definitions = dict[tuple[str, str], Defined]
 
 
-def read_rules(path: Path) -> str:
-    return files.read_text(path, limits.RULE_FILE_BYTES)
-
-
-def find_file(source: str | PathLike[str], steps: Collection[str]) -> Path | None:
+def find_file(source: str | PathLike[str], steps: Collection[str], buffers: Collection[Path] = ()) -> Path | None:
     """None for the name of a pack or a step."""
     if isinstance(source, str) and (source in PACKS or source in steps):
         return None
     for path in (Path(source), LIBRARY / source):
-        if isfile(path):
+        if path in buffers or isfile(path):
             return path
     raise InputError(f"{source} is neither a rule file nor a built-in pack{suggestion(str(source), [*PACKS, *steps])}")
+
+
+def used_path(name: str, user: Path) -> Path | None:
+    """A used file is beside the one that uses it, or else in the library."""
+    return next(filter(isfile, (user.parent / name, LIBRARY / name)), None)
+
+
+def parse_file(path: Path, buffers: Mapping[Path, str]) -> list[s.Syntax]:
+    return parse_cached(str(path), buffers[path] if path in buffers else files.read_text(path, limits.RULE_FILE_BYTES))
 
 
 @dataclass
@@ -60,16 +65,17 @@ class Loader:
     known_dialects: Collection[str]
     known_steps: Collection[str]
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # the user's
-    read: Callable[[Path], str] = read_rules
+    buffers: Mapping[Path, str] = field(default_factory=dict)  # an editor's text, which stands for the file's
     on_error: Callable[[RuleError], None] | None = None  # to go on after a faulty statement
     trusts_library: bool = True  # not to validate the built-in rules saves time
     names: set[str] = field(default_factory=set)  # of every rule met, whatever its dialect
     stages: dict[Stage, s.DialectLine] = field(default_factory=dict)  # every one that a file has named
+    parsed: dict[Path, list[s.Syntax]] = field(default_factory=dict)  # every file met
 
     def load(self, source: str | PathLike[str], stage: Stage) -> list[Phase]:
         """The rules of one stage, from a file, a pack or a step."""
         reading = _Reading(self, stage)
-        if path := find_file(source, self.known_steps):
+        if path := find_file(source, self.known_steps, self.buffers):
             reading.use_file(path, None)
         else:
             reading.use_name(str(source), None)
@@ -105,7 +111,7 @@ class _Reading:
             return self.seen[real, section]
         definitions: Definitions = {}
         key, builtin = (real, section), real.is_relative_to(LIBRARY)
-        statements = parse_cached(str(path), self.loader.read(path))
+        statements = self.loader.parsed[real] = parse_file(path, self.loader.buffers)
         self.open_files.append(real)
         later: list[Callable[[], None]] = []  # once every definition is known
         for statement in statements:
@@ -191,7 +197,7 @@ class _Reading:
         source, target = map(self.loader.dialects.get, stage)
         if source is None or target is None:
             return None
-        return Context(source, target, definitions, self.functions, _constants(source))
+        return Context(source, target, definitions, self.functions, constants_of(source))
 
     def _use_pack(self, pack: s.Name, section: Stage | None) -> None:
         known = [*PACKS, *self.loader.known_steps]
@@ -206,7 +212,7 @@ class _Reading:
         if not name.lower().endswith(".rules"):  # or an error message would quote any file
             hint = f"; a pack needs no quotes: use {name}" if name in PACKS else ""
             raise RuleError(target, f"only a file whose name ends in .rules can be used{hint}")
-        used = next(filter(isfile, (user.parent / name, LIBRARY / name)), None)
+        used = used_path(name, user)
         if used is None:
             raise RuleError(target, f"there is no file {name} beside {user.name}")
         if used.resolve() in self.open_files or len(self.open_files) > _USE_NESTING:
@@ -238,5 +244,5 @@ class _TooManyRules(RuleError):
 
 
 @lru_cache(8)
-def _constants(dialect: Dialect) -> dict[str, Any]:
+def constants_of(dialect: Dialect) -> dict[str, Any]:
     return CONSTANTS | {name: tuple(map(OperatorName, ops)) for name, ops in dialect.groups.items()}

@@ -12,7 +12,7 @@ from rewrite.errors import suggestion
 from rewrite.language import syntax as s
 from rewrite.language.syntax import RuleError, Source, Syntax
 
-_KEYWORDS = ("dialect", "use", "then", "pattern", "define", "op", "rule", "where", "let", "if", "fires", "skips", "for")
+KEYWORDS = ("dialect", "use", "then", "pattern", "define", "op", "rule", "where", "let", "if", "fires", "skips", "for")
 _HABITS = {
     "&": "; write `and`",
     "!": "; write `not`",
@@ -53,12 +53,12 @@ def _explain(source: Source, error: UnexpectedToken) -> RuleError:
     if token.type == "$END":
         return RuleError(Syntax(source, end, end), f"the file ends where {' or '.join(expected)} should follow")
 
-    hint = suggestion(token, [word for word in _KEYWORDS if repr(word) in spelt.values() and word.upper() in accepted])
+    hint = suggestion(token, [word for word in KEYWORDS if repr(word) in spelt.values() and word.upper() in accepted])
     before = source.text[:start].split()[-1:]
     if token in ("-", "=", "==") and "'=>'" in expected:
         hint = "; the two sides of a rule are joined by =>"
     elif expected == ["':'"] and before:  # a misspelt keyword looks like the name in `name: Op(...)`
-        hint = "; operators are capitalised" if token == "(" else suggestion(before[0], _KEYWORDS)
+        hint = "; operators are capitalised" if token == "(" else suggestion(before[0], KEYWORDS)
     return RuleError(Syntax(source, start, end), f"expected {' or '.join(expected)}, not {str(token)!r}{hint}")
 
 

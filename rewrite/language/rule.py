@@ -47,6 +47,10 @@ class Rule:
     def outline(self) -> Outline:
         return outline(self.text, self.context)
 
+    @cached_property
+    def root_operators(self) -> frozenset[str]:
+        return frozenset(str(head.label) for head in self.outline.heads or ())
+
     @property
     def is_lowering(self) -> bool:
         return self.context.source is not self.context.target
@@ -140,7 +144,11 @@ class Rule:
 
 def _also_read(value: Value, reader: Node, mentioned: bool) -> str:
     how = "an output" if reader.graph and reader is reader.graph.sink else f"read by {reader.label}"
-    return f"{value} is also {how}" if mentioned else f"{value} is {how}, and the pattern leaves that output out"
+    return (
+        f"{value} is also {how}, and the rule is not [shared]"
+        if mentioned
+        else f"{value} is {how}, and the pattern leaves that output out"
+    )
 
 
 def read_tags(trees: list[s.Syntax]) -> dict[str, Any]:

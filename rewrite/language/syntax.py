@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, takewhile
 from os.path import basename
+from textwrap import shorten
 from typing import Any, dataclass_transform
 
 from rewrite.errors import InputError
@@ -285,6 +286,12 @@ class RuleText(Syntax):
     clauses: list[Clause]
     right: list[Syntax]
     examples: list[Example]
+
+    @property
+    def gist(self) -> str:
+        """The two sides, without what stands between them."""
+        left, right = (", ".join(tree.text for tree in side) for side in (self.left, self.right))
+        return shorten(f"{left}{' ...' * bool(self.clauses)} => {right}", 2 * _QUOTED, placeholder=" ...")
 
     @property
     def title(self) -> str:

@@ -12,7 +12,6 @@ from rewrite.language.scope import Context, Defined
 from rewrite.language.syntax import RuleError
 from rewrite.ops.dialect import MANY, Dialect, Operator
 
-_NUMBERS = ("no", "one", "two", "three")
 _SUBJECT = s.Name(s.Source("", ""), 0, 0, "_")
 _NESTING = 20
 
@@ -34,7 +33,7 @@ def validate_rule(rule: Rule, sound: set[s.Definition]) -> None:
             raise _needs_operands(tree)
     if not any(isinstance(tree, s.Splat) for tree in (*text.left, *text.right)) and len(text.left) != len(text.right):
         raise RuleError(text.right[-1], f"the left side has {len(text.left)} values and the right {len(text.right)}")
-    if rule.outline.heads and not all(rule.context.source.operator(str(head.label)) for head in rule.outline.heads):
+    if not all(map(rule.context.source.operator, rule.root_operators)):
         raise RuleError(text.left[0], "a rule's left side must start with an operator")
 
 
@@ -172,8 +171,8 @@ class Checker:
         if defined := self.context.piece(name):
             self._definition(call, call.arguments, defined)
         elif name in SPECIAL_FORMS:
-            if count != SPECIAL_FORMS[name][0] or spread:
-                raise RuleError(call, f"{name} takes {_NUMBERS[SPECIAL_FORMS[name][0]]} arguments")
+            if count != len(parameters := SPECIAL_FORMS[name].parameters) or spread:
+                raise RuleError(call, f"the function is {name}({', '.join(parameters)})")
         elif name not in self.context.functions:
             defined_here = [key[1] for key in self.context.definitions]
             known = [*self.context.target.operator_names(), *self.context.functions, *SPECIAL_FORMS, *defined_here]

@@ -1,0 +1,76 @@
+"""The rules of packs and files, as `rewrite rules` and the manual list them."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path
+from textwrap import fill
+from typing import NamedTuple
+
+from rewrite.authoring.survey import Section, Survey
+from rewrite.language import syntax as s
+from rewrite.steps import step_class
+
+_NAME_WIDTH, _WIDTH = 36, 120
+
+
+class Entry(NamedTuple):
+    name: str
+    comment: str
+    text: s.RuleText | None  # None for a step
+
+
+class Chapter(NamedTuple):
+    """What one pack or file does in one dialect."""
+
+    title: str
+    introduction: str
+    entries: list[Entry]
+
+
+def chapters(survey: Survey) -> Iterator[Chapter]:
+    for section in survey.sections:
+        source, target = section.stage
+        steps = dict.fromkeys(step for phase in section.phases for step in phase.steps)
+        texts = dict.fromkeys(rule.text for phase in section.phases for rule in phase.rules)
+        entries = [step_entry(step) for step in steps] + [Entry(text.title, text.comment, text) for text in texts]
+        if entries:
+            dialects = source if source == target else f"{source} to {target}"
+            yield Chapter(f"{survey.source} ({dialects})", _introduction(survey, section), entries)
+
+
+def step_entry(name: str) -> Entry:
+    step = step_class(name)
+    described = step.__doc__ or inspect.getdoc(inspect.getmodule(step)) or ""
+    return Entry(name, " ".join(described.split("\n\n")[0].split()), None)
+
+
+def _introduction(survey: Survey, section: Section) -> str:
+    """The comment that opens the file, unless it belongs to a rule."""
+    statements = next(iter(section.book.loader.parsed.values()), [])
+    if not statements or (section.stage[0] != section.stage[1] and survey.path):
+        return ""
+    first = statements[0]
+    opening = [line.lstrip("#").strip() for line in takewhile(lambda line: line.startswith("#"), first.source.lines)]
+    return "" if isinstance(first, s.RuleText) and len(opening) == first.line - 1 else " ".join(opening)
+
+
+def as_text(listed: Sequence[Chapter]) -> str:
+    def lines(chapter: Chapter) -> Iterator[str]:
+        yield fill(chapter.title + f": {chapter.introduction}" * bool(chapter.introduction), _WIDTH)
+        for name, comment, text in chapter.entries:
+            summary = comment or (text.gist if text else "")
+            margin = f"  {name} ".ljust(_NAME_WIDTH)
+            yield fill(summary, _WIDTH, initial_indent=margin, subsequent_indent=" " * _NAME_WIDTH) or margin.rstrip()
+
+    return "\n\n".join("\n".join(lines(chapter)) for chapter in listed)
+
+
+def as_source(entry: Entry) -> str:
+    """With its place, its comment and its examples."""
+    text = entry.text
+    if text is None:
+        return f"# {entry.name} is a step, written in Python.\n# {entry.comment}\nuse {entry.name}"
+    comment = fill(entry.comment, _WIDTH, initial_indent="# ", subsequent_indent="# ")
+    heading = f"# {Path(text.source.path)}:{text.line}"
+    return "\n".join(filter(None, [heading, comment, text.source.text[text.start : text.end]]))

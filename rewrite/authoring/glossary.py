@@ -1,0 +1,49 @@
+"""How functions and operators are described to authors."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rewrite.authoring.specimen import Leaves
+from rewrite.language.expressions import SPECIAL_FORMS
+from rewrite.language.functions import FUNCTIONS
+from rewrite.language.values import describe
+from rewrite.ops.dialect import Operator
+
+
+def function_entries(own: Mapping[str, Callable[..., Any]] = {}) -> dict[str, tuple[str, str]]:
+    """Each function's signature and meaning, by name."""
+    entries = {name: (f"{name}({', '.join(form.parameters)})", form.meaning) for name, form in SPECIAL_FORMS.items()}
+    for name, function in {**FUNCTIONS, **Leaves().functions, **own}.items():
+        parameters = map(_parameter, inspect.signature(function).parameters.values())
+        entries[name] = f"{name}({', '.join(parameters)})", " ".join((function.__doc__ or "").split())
+    return entries
+
+
+def _parameter(parameter: inspect.Parameter) -> str:
+    if parameter.default is parameter.empty:
+        return "*" * (parameter.kind is parameter.VAR_POSITIONAL) + parameter.name
+    return _with_default(parameter.name, parameter.default)
+
+
+def _with_default(name: str, default: Any) -> str:
+    return f"{name}?" if default is None else f"{name}={describe(default)}"
+
+
+def operator_signature(operator: Operator) -> str:
+    attributes = [
+        f"{name}=..." if default is None else _with_default(name, default)
+        for name, default in operator.attributes.items()
+    ]
+    return f"{operator.name}({', '.join([*operator.operands, *attributes])})"
+
+
+def attribute_meaning(operator: Operator, name: str) -> str:
+    default = operator.attributes[name]
+    if name in operator.derived:
+        usual = "It follows from the operands, so a pattern need not mention it."
+    elif name in operator.required:
+        usual = "It is required."
+    else:
+        usual = "It has no fixed default." if default is None else f"Its default is `{describe(default)}`."
+    return f"An attribute of {operator.name}. {usual}"

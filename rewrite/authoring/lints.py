@@ -1,0 +1,174 @@
+"""Mistakes that can be found without a model."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from rewrite.authoring.covering import Covering
+from rewrite.authoring.specimen import ExampleChecker
+from rewrite.authoring.survey import Section, Survey
+from rewrite.language import syntax as s
+from rewrite.language.functions import CONSTANTS
+from rewrite.language.rule import Rule
+from rewrite.language.syntax import RuleError
+from rewrite.ops.onnx.schemas import first_opset, schema
+
+_RIVALS = 200  # earlier rules for the same operator that a rule is held against
+_COMMON_OPSET = 11  # an operator that came later may be declined, which gives the next rule its turn
+
+
+class Finding(NamedTuple):
+    at: s.Syntax
+    message: str
+    is_error: bool = False  # the file cannot be used; otherwise it runs, but hardly as was meant
+
+    def __str__(self) -> str:
+        return f"{self.at.place}: {'error' if self.is_error else 'warning'}: {self.message}\n{self.at.quote()}"
+
+
+def lint(survey: Survey) -> list[Finding]:
+    """Of a survey that was made with `goes_on`. In the order of the files."""
+    findings = [Finding(error.at, error.reason, True) for error in survey.errors]
+    rules = list(survey.rules())
+    findings += _dead_sections(survey)
+    for statements in survey.own_files():
+        findings += _repeated_names(statements)
+    sound = {rows[0].text: rows[0].context.constants for _, rows in rules}
+    for statement in (statement for statements in survey.own_files() for statement in statements):
+        if isinstance(statement, s.RuleText) and statement in sound:
+            findings += _unused_names(statement, sound[statement])
+        elif isinstance(statement, s.Definition) and not survey.errors:
+            findings += _unused_names(statement, survey.constants())
+    for _, rows in rules:
+        findings += [*_faulty_examples(rows), *_endless(rows)]
+    for section in survey.sections:
+        findings += (finding for rule, finding in _shadowed(section) if rule.text in sound)
+    distinct = {(found.at.source.path, found.at.start, found.message): found for found in findings}
+    return [distinct[key] for key in sorted(distinct)]
+
+
+def _dead_sections(survey: Survey) -> Iterator[Finding]:
+    for section in survey.sections:
+        for (source, target), line in section.book.loader.stages.items():
+            if target not in (source, "onnx"):
+                yield Finding(line, "no run reaches these rules: a model is lowered to onnx alone")
+
+
+def _repeated_names(statements: Sequence[s.Syntax]) -> Iterator[Finding]:
+    seen: dict[tuple[object, str], s.Syntax] = {}
+    for statement in statements:
+        match statement:
+            case s.DialectLine():
+                seen.clear()
+            case s.RuleText(name=str() as name) | s.Definition(name=s.Name(name=name)):
+                first = seen.setdefault((getattr(statement, "is_pattern", None), name), statement)
+                if first is not statement:
+                    yield Finding(statement, f"line {first.line} has the name {name} too")
+
+
+def _unused_names(statement: s.RuleText | s.Definition, constants: Collection[str]) -> Iterator[Finding]:
+    """A name that stands only once is bound and then forgotten."""
+    parts = [tree for child in statement.children() if not isinstance(child, s.Example) for tree in child.walk()]
+    exempt: list[s.Syntax] = [tree.callee for tree in parts if isinstance(tree, s.Call)]
+    exempt += statement.tags if isinstance(statement, s.RuleText) else [statement.name]
+    for tree in parts:
+        if isinstance(tree, s.Splat) and isinstance(tree.inner, s.Each):  # its items share their other names
+            exempt += tree.inner.item.walk()
+    names = [tree for tree in parts if type(tree) is s.Name]
+    counts, ignored = Counter(name.name for name in names), set(exempt)
+    own = {name.name for loop in getattr(statement, "loops", ()) for name in loop.names}
+    for name in names:
+        word = name.name
+        known = word == "const" or word in CONSTANTS or (word in constants and word not in own)
+        if counts[word] == 1 and name not in ignored and not known and not word.startswith("_"):
+            yield Finding(name, f"{word} is never used; if any value will do, write _")
+
+
+def _faulty_examples(rows: list[Rule]) -> Iterator[Finding]:
+    """An example needs to be valid for only one of the rows."""
+    for example in rows[0].text.examples:
+        for row in rows:
+            try:
+                ExampleChecker(row.context).expressions(example.outputs)
+                break
+            except RuleError as error:
+                if row is rows[-1]:
+                    yield Finding(error.at, error.reason, True)
+
+
+def _is_conditional(clause: s.Clause) -> bool:
+    return not isinstance(clause, s.Let) or len(clause.names) > 1
+
+
+def _endless(rows: list[Rule]) -> Iterator[Finding]:
+    text = rows[0].text
+    if rows[0].is_lowering or "once" in rows[0].tags or text.left[1:] or any(map(_is_conditional, text.clauses)):
+        return
+    meanings = {tree.name.name: tree.pattern for tree in text.left[0].walk() if isinstance(tree, s.Bind)}
+    meanings |= {clause.names[0].name: clause.value for clause in text.clauses if isinstance(clause, s.Let)}
+    root = text.left[0]
+    kept = {name: tree for name, tree in meanings.items() if tree.text == "const" or tree.start > root.end}
+    kept |= {root.name.name: root.pattern} if isinstance(root, s.Bind) else {}
+    for row in rows[:_RIVALS]:
+        covering = Covering(row.context, row.context, kept)
+        for built in _surely_built(text.right, kept):
+            is_piece = row.context.piece(built.callee.name) or row.context.pattern(built.callee.name)
+            if not is_piece and next(covering.ways(root, built, {}), None) is not None:
+                advice = "so it never ends; add a guard, or tag it [once]"
+                yield Finding(text.right[0], f"rule {row.name} matches its own result, {advice}")
+                return
+
+
+def _surely_built(trees: Sequence[s.Syntax], meanings: dict[str, s.Syntax]) -> Iterator[s.NodeCall]:
+    pending, unseen = list(trees), dict(meanings)
+    while pending:
+        tree = pending.pop()
+        if isinstance(tree, s.NodeCall):
+            yield tree
+            pending += tree.operands
+        elif isinstance(tree, s.Name) and tree.name in unseen:
+            pending.append(unseen.pop(tree.name))
+
+
+def _shadowed(section: Section) -> Iterator[tuple[Rule, Finding]]:
+    for phase in section.phases:
+        earlier: defaultdict[str, list[Rule]] = defaultdict(list)
+        rivals: defaultdict[s.RuleText, dict[Rule, Rule | None]] = defaultdict(dict)
+        for rule in dict.fromkeys(phase.rules):
+            candidates = earlier[min(rule.root_operators)][:_RIVALS]
+            rivals[rule.text][rule] = next((other for other in candidates if _shadows(other, rule)), None)
+            for op in rule.root_operators:
+                earlier[op].append(rule)
+        for text, rows in rivals.items():
+            rule, rival = next(iter(rows.items()))
+            if rival and all(rows.values()):
+                message = f"rule {rule.name} is shadowed: {rival.name} comes first and matches all that it does"
+                yield rule, Finding(text.left[0], message)
+
+
+def _shadows(first: Rule, later: Rule) -> bool:
+    text, other = first.text, later.text
+    if text is other or text.left[1:] or other.left[1:] or "once" in first.tags:
+        return False
+    if "shared" in later.tags and "shared" not in first.tags and first.outline.depth > 1:
+        return False
+    conditions = [clause for clause in text.clauses if _is_conditional(clause)]
+    if conditions and not {clause.text for clause in text.clauses} <= {clause.text for clause in other.clauses}:
+        return False
+    tested = {name for clause in text.clauses for name in clause.names_in()} if conditions else set()
+    if tested & {name.name for loop in text.loops for name in loop.names}:
+        return False
+    ways = Covering(first.context, later.context).ways(text.left[0], other.left[0], {})
+    return any(all(way.get(name, name) == name for name in tested) for way in ways) and _risks(first) <= _risks(later)
+
+
+def _risks(rule: Rule) -> set[str]:
+    """What the rule needs that a model may not offer: results of functions and pieces, and late operators."""
+    context, risks = rule.context, set()
+    for tree in (tree for part in (*rule.text.clauses, *rule.text.right) for tree in part.walk()):
+        if isinstance(tree, s.Call | s.NodeCall):
+            name = context.operator_name(tree.callee)
+            is_late = context.target.name == "onnx" and schema(name) and first_opset(name) > _COMMON_OPSET
+            if isinstance(tree, s.Call) or context.piece(name) or is_late:
+                risks.add(name)
+    return risks

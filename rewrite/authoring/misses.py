@@ -1,0 +1,144 @@
+"""Why a rule did not fire: it is tried again at each node that the engine visits, with the reasons turned on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import NamedTuple
+
+from rewrite.dialects import RuleSource
+from rewrite.engine import Hooks
+from rewrite.errors import InputError
+from rewrite.graph.model import Model
+from rewrite.graph.nodes import Node
+from rewrite.language.load import Phase
+from rewrite.language.rule import Rule
+from rewrite.language.scope import Attempt, Miss
+from rewrite.log import Firing
+from rewrite.options import Options
+from rewrite.pipeline import Pipeline
+from rewrite.report.text import counted, one_line
+from rewrite.steps import STEPS
+
+_MATCHED = 10**9  # the progress of a match that came to nothing
+_PLACES, _REASONS, _NODES = 6, 4, 3  # how much a brief answer shows
+
+
+class Match(NamedTuple):
+    nodes: frozenset[Node]
+
+
+def diagnose(rows: Sequence[Rule], node: Node) -> Match | Miss | None:
+    """A match or the nearest miss of any of a rule's rows. None if the node is not of an operator that they root at."""
+    misses: list[Miss] = []
+    for rule in rows:
+        if node.op in rule.root_operators and node.dialect == rule.context.source.name:
+            attempt = Attempt(node.graph, misses=misses)
+            if next(rule.matches(node, attempt), None):
+                return Match(frozenset(attempt.nodes))
+    return max(misses, key=attrgetter("progress"), default=None)
+
+
+class Inquiry:
+    """Makes the run that `apply` would make, and watches one rule."""
+
+    def __init__(self, name: str, model: Model, rules: Sequence[RuleSource], options: Options) -> None:
+        self.name = name
+        hooks = Hooks(on_visit=self._visit)
+        self.pipeline = pipeline = Pipeline(model, rules, options, hooks)
+        self.rows = self._rows_in(pipeline.own_phases)
+        if not self.rows and name not in STEPS and pipeline.book.own is not pipeline.book.onnx:
+            self.pipeline = pipeline = Pipeline(model, rules, replace(options, to="onnx"), hooks)
+            self.rows = self._rows_in(pipeline.book.lowering) or self._rows_in(pipeline.onnx_phases)
+        pipeline.require_rule(name)
+        self._latest: dict[Node, Match | Miss] = {}
+        self._matches: dict[Node, Match] = {}  # at any time, even before the rule's turn came
+        self._remarks: list[str] = []
+
+    def answer(self, in_full: bool = False) -> str:
+        if self.name in self.pipeline.options.skip:
+            return f"{self.name} is left out by --skip."
+        if not self.rows and self.name not in STEPS:
+            return f"{self.name} is for a dialect that this {self.pipeline.book.own.name} model never reaches."
+        self._run()
+        firings = [firing for firing in self.pipeline.log.firings if firing.name == self.name]
+        paragraphs = [f"{self.name} fired {counted(len(firings), 'time')}." if firings else f"{self.name} never fired."]
+        if self.rows:
+            paragraphs += _grouped(self._misses(firings), in_full)
+        else:
+            declines = [decline for decline in self.pipeline.log.declines.values() if decline.name == self.name]
+            paragraphs += ["\n".join(_by_reason([(d.place, d.reason) for d in declines], in_full))] * bool(declines)
+        if self.rows and not self._latest:
+            operators = sorted({op for rule in self.rows for op in rule.root_operators})
+            paragraphs.append(f"The model has no {' or '.join(operators)}, which is where the rule starts.")
+        return "\n\n".join([*paragraphs, *self._remarks, *self.pipeline.model.notes])
+
+    def _rows_in(self, phases: list[Phase]) -> list[Rule]:
+        return list(dict.fromkeys(rule for phase in phases for rule in phase.rules if rule.name == self.name))
+
+    def _run(self) -> None:
+        pipeline = self.pipeline
+        pipeline.prepare()
+        pipeline.engine.infer()
+        for node in pipeline.model.graph.walk():
+            self._visit(node)
+        try:
+            pipeline.rewrite()
+        except InputError as error:  # a lowering that misses is just what one may be asking about
+            if not pipeline.lowers:
+                raise
+            self._remarks.append(f"The run stops: {error}")
+
+    def _visit(self, node: Node, phase: Phase | None = None) -> None:
+        if found := diagnose(self.rows, node):
+            if phase is None or node not in self._latest or self.rows[0] in phase.rules or isinstance(found, Match):
+                self._latest[node] = found
+            if isinstance(found, Match):
+                self._matches[node] = found
+
+    def _misses(self, own: list[Firing]) -> list[tuple[str, Miss]]:
+        log, text = self.pipeline.log, self.rows[0].text
+        done = {node for firing in own for node in _rewritten(firing)}
+        takers: dict[Node, tuple[int, str]] = {}
+        for index, firing in enumerate(log.firings):
+            for node in _rewritten(firing):
+                takers.setdefault(node, (index, f"it matched, but {firing.name} rewrote {node.label} first"))
+
+        def miss_at(node: Node, latest: Match | Miss) -> Miss:
+            if isinstance(latest, Match) and (decline := log.declines.get((self.name, node))):
+                return Miss(_MATCHED + 1, text.right[0], f"it matched, but was declined: {decline.reason}")
+            if node in self._matches and (taken := takers.keys() & self._matches[node].nodes):
+                return Miss(_MATCHED, text.left[0], min(map(takers.__getitem__, taken))[1])
+            if isinstance(latest, Miss):
+                return latest
+            return Miss(_MATCHED - 1, text.right[0], "it matched, but its result would change nothing")
+
+        return [(node.label, miss_at(node, latest)) for node, latest in self._latest.items() if node not in done]
+
+
+def _rewritten(firing: Firing) -> list[Node]:
+    return [*(value.producer for value in firing.replaced if value.producer), *firing.removed]
+
+
+def _grouped(misses: list[tuple[str, Miss]], in_full: bool) -> Iterator[str]:
+    """By the place in the rule where they failed, the nearest first."""
+    places = defaultdict(list)
+    for label, miss in sorted(misses, key=lambda pair: -pair[1].progress):
+        places[miss.at.place, miss.at.quote()].append((label, miss.reason))
+    groups = list(places.items())
+    for (place, quote), failures in groups[: None if in_full else _PLACES]:
+        yield "\n".join([f"{place}: {counted(len(failures), 'node')}", quote, *_by_reason(failures, in_full)])
+    if not in_full and (rest := sum(len(failures) for _, failures in groups[_PLACES:])):
+        yield f"{counted(rest, 'node')} came less near; --all lists them."
+
+
+def _by_reason(failures: list[tuple[str, str]], in_full: bool) -> Iterator[str]:
+    labels = defaultdict(list)
+    for label, reason in failures:
+        labels[reason].append(label)
+    for reason, names in list(labels.items())[: None if in_full else _REASONS]:
+        shown = names[: None if in_full else _NODES]
+        more = f" and {len(names) - len(shown):,} more" * (names != shown)
+        yield one_line(f"  at {', '.join(shown)}{more}: {reason}")
+    if not in_full and len(labels) > _REASONS:
+        yield f"  and {counted(len(labels) - _REASONS, 'other reason')}; --all lists them"
