@@ -43,7 +43,7 @@ class Value:
 
     def __repr__(self) -> str:
         if self.name:
-            return self.name
+            return _on_one_line(self.name)
         return f"{self.producer.op}(...)" if self.producer else repr(self.tensor)
 
 
@@ -94,14 +94,14 @@ class Node:
     @property
     def label(self) -> str:
         """What to call it in a message."""
-        return self.name or next((value.name for value in self.outputs if value.name), self.op)
+        return _on_one_line(self.name or next((value.name for value in self.outputs if value.name), self.op))
 
     def reads(self) -> list[Value]:
         values = [value for value in self.inputs if value is not None]
         return [*values, *self.after] if self.after else values
 
     def __repr__(self) -> str:
-        return f"{self.op} {self.label}"
+        return f"{_on_one_line(self.op)} {self.label}"
 
 
 class Graph:
@@ -124,3 +124,8 @@ class Graph:
             for body in node.bodies.values():
                 yield from body.walk()
             yield node
+
+
+def _on_one_line(name: str) -> str:
+    """In a message, part of a name must not pass for a line of our own."""
+    return name.replace("\n", "\\n")

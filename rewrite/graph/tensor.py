@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
 from math import prod
 from typing import Any
@@ -16,6 +16,7 @@ from rewrite.graph.storage import CHUNK, Span, Spill
 # An element type is its numpy name ("float32", "bfloat16"), or "string".
 SMALL = 1024  # bytes up to which a tensor is compared and cached by its contents
 _SPILLED_FROM = 1 << 16
+_DEEPEST_RECIPE = 64
 
 
 @cache
@@ -66,7 +67,7 @@ def bytes_of(array: np.ndarray) -> memoryview:
 class Tensor:
     """`span` says where little-endian elements lie in a file; `recipe` computes them. With neither, see `of`."""
 
-    __slots__ = ("_array", "_key", "dtype", "nbytes", "recipe", "shape", "span")
+    __slots__ = ("_array", "_depth", "_key", "dtype", "nbytes", "recipe", "shape", "span")
 
     def __init__(
         self,
@@ -79,6 +80,7 @@ class Tensor:
         self.nbytes = prod(shape) * numpy_type(dtype).itemsize
         self._array: np.ndarray | None = None
         self._key: Hashable = None
+        self._depth = 0
 
     @classmethod
     def of(cls, array: np.ndarray) -> Tensor:
@@ -102,15 +104,26 @@ class Tensor:
 
     def chunks(self) -> Iterator[memoryview]:
         """The elements as bytes, a piece at a time."""
-        if self.span and not self.recipe:
+        if self.span:
             yield from self.span.chunks()
         else:
             yield from _chunks(self.array())
 
+    @property
+    def is_lazy(self) -> bool:
+        """Whether more recipes may be stacked on it. They are followed by recursion, so a deep stack is not lazy."""
+        return self._array is None and self._depth < _DEEPEST_RECIPE
+
     def reshaped(self, shape: tuple[int, ...]) -> Tensor:
-        if self.span and not self.recipe:
+        if prod(shape) != prod(self.shape):
+            raise ValueError(f"{self} cannot take the shape {list(shape)}")
+        if self.span:
             return Tensor(self.dtype, shape, self.span)
-        return Tensor(self.dtype, shape, recipe=lambda: self.array().reshape(shape))
+        return _derived([self], shape, lambda array: array.reshape(shape))
+
+    def transposed(self, axes: Sequence[int] | None) -> Tensor:
+        shape = np.broadcast_to(0, self.shape).transpose(axes).shape
+        return _derived([self], shape, lambda array: array.transpose(axes))
 
     def spilled(self, spill: Spill) -> Tensor:
         """The same tensor, moved to disk if it takes up much memory."""
@@ -139,6 +152,20 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"{self.dtype}{list(self.shape)}"
+
+
+def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+    first, axis = parts[0], range(len(parts[0].shape))[axis]
+    if len({(part.dtype, part.shape[:axis], part.shape[axis + 1 :], len(part.shape)) for part in parts}) > 1:
+        raise ValueError(f"{', '.join(map(str, parts[:8]))} cannot be joined along axis {axis}")
+    shape = (*first.shape[:axis], sum(part.shape[axis] for part in parts), *first.shape[axis + 1 :])
+    return _derived(parts, shape, lambda *arrays: np.concatenate(arrays, axis))
+
+
+def _derived(sources: Sequence[Tensor], shape: tuple[int, ...], compute: Callable[..., np.ndarray]) -> Tensor:
+    tensor = Tensor(sources[0].dtype, shape, recipe=lambda: compute(*(source.array() for source in sources)))
+    tensor._depth = 1 + sum(source._depth for source in sources)
+    return tensor if all(source.is_lazy for source in sources) else Tensor.of(tensor.array())
 
 
 def _chunks(array: np.ndarray) -> Iterator[memoryview]:

@@ -12,6 +12,7 @@ from rewrite.errors import Unknown
 from rewrite.graph import sizes
 from rewrite.graph import tensor as tensors
 from rewrite.graph.nodes import Value
+from rewrite.graph.regions import count_exits
 from rewrite.graph.sizes import Size
 from rewrite.language import values
 from rewrite.language.values import INFIX, check_elements, check_length, is_tensor, items, plain, same, stored, wide
@@ -119,11 +120,29 @@ def item(x: Any) -> Any:
 
 
 @builtin
-def readers(x: Value) -> int:
-    """How many nodes read x. Being an output counts as one."""
+def readers(x: Value) -> tuple:
+    """The operator of each node that reads x, with "output" if x is an output."""
     if not isinstance(x, Value):
         raise TypeError("only a value of the graph has readers")
-    return len(x.readers)
+    return tuple(reader.op for reader in x.readers)
+
+
+@builtin
+def inputs(x: Value) -> tuple:
+    """The inputs of the graph that computes x; none if x is itself an input or a constant."""
+    graph = x.producer.graph if isinstance(x, Value) and x.producer else None
+    return tuple(graph.inputs) if graph else ()
+
+
+@builtin
+def exits(x: Value, through: tuple, boundary: str) -> int:
+    """Of the region of `through` operators below x, how many values would leave it other than into `boundary`.
+
+    A node joins the region only if all that it reads is constant or comes from a `boundary` node by such operators.
+    """
+    if not isinstance(x, Value):
+        raise TypeError("only a value of the graph has readers")
+    return count_exits(x, frozenset(through), boundary)
 
 
 @builtin
@@ -338,7 +357,7 @@ def along(x: Any, axis: int, rank: int) -> np.ndarray:
 @builtin
 def reshape(x: Any, sizes: Any) -> Any:
     """The same elements in another shape. One size may be -1."""
-    if isinstance(x, Value) and x.tensor and x.tensor.span:  # a weight stays on disk
+    if isinstance(x, Value) and x.tensor and x.tensor.is_lazy:  # a weight stays on disk
         target = np.broadcast_to(0, x.tensor.shape).reshape(_sizes(sizes)).shape
         return Value.constant(x.tensor.reshaped(target))
     return stored(x).reshape(_sizes(sizes))
@@ -348,9 +367,8 @@ def reshape(x: Any, sizes: Any) -> Any:
 def transpose(x: Any, order: Any = None) -> Any:
     """The axes in another order, by default reversed."""
     axes = None if order is None else _sizes(order)
-    if isinstance(x, Value) and (weight := x.tensor) and weight.span:  # a weight stays on disk
-        target = np.broadcast_to(0, weight.shape).transpose(axes).shape
-        return Value.constant(tensors.Tensor(weight.dtype, target, recipe=lambda: weight.array().transpose(axes)))
+    if isinstance(x, Value) and (weight := x.tensor) and weight.is_lazy:  # a weight stays on disk
+        return Value.constant(weight.transposed(axes))
     return stored(x).transpose(axes)
 
 
@@ -387,6 +405,9 @@ def concat(parts: tuple, axis: int | None = None) -> Any:
         lists = list(map(items, items(parts)))
         check_length(sum(map(len, lists)))
         return tuple(entry for part in lists for entry in part)
+    weights = [part.tensor for part in parts if isinstance(part, Value) and part.tensor and part.tensor.is_lazy]
+    if len(weights) == len(parts) and len({weight.dtype for weight in weights}) == 1:
+        return Value.constant(tensors.joined(weights, axis))
     distinct = {id(part): stored(part) for part in parts}
     check_elements([sum(distinct[id(part)].size for part in parts)], *distinct.values())
     return np.concatenate([distinct[id(part)] for part in parts], axis)

@@ -33,6 +33,8 @@ class Fold(Step):
         if not node.outputs:
             return False
         first = node.outputs[0]
+        if node.op == self.dialect.identity and node.inputs and (source := node.inputs[0]) and source.tensor:
+            return self.dialect.is_pure(node) and self.engine.replace(self.name, node, dict.fromkeys(node.outputs, source))
         contents = first.contents
         if contents is not None and len(node.outputs) == 1 and Size not in map(type, contents.flat):
             constant = Value.of(contents.astype(numpy_type(first.dtype)))
@@ -42,8 +44,6 @@ class Fold(Step):
                 return False
         if not self.dialect.is_pure(node) or not self.dialect.is_worth_folding(node):
             return False
-        if node.op == self.dialect.identity and (source := node.inputs[0]) and source.tensor:
-            return self.engine.replace(self.name, node, dict.fromkeys(node.outputs, source))
 
         size = self._size(node)
         freed = sum(value.tensor.nbytes for value in set(node.reads()) if value.tensor and len(value.readers) == 1)

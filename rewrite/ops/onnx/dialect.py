@@ -11,7 +11,7 @@ from onnx import AttributeProto
 from rewrite import limits
 from rewrite.errors import Declined, Unknown
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.tensor import SMALL, Tensor, convert, is_float, is_integer, numpy_type
+from rewrite.graph.tensor import Tensor, convert, is_float, is_integer, numpy_type
 from rewrite.ops.dialect import Dialect, Operator
 from rewrite.ops.onnx import history, kernels, known, schemas
 from rewrite.ops.onnx.forms import FORMS, Form, count_axis_from_front
@@ -116,14 +116,11 @@ class OnnxDialect(Dialect):
     def evaluate(self, node: Node, operands: Sequence[Tensor | None]) -> list[Tensor] | None:
         op, data = node.op, operands[0] if operands else None
         try:
-            if data and data.nbytes > SMALL and data.dtype not in PACKED:  # a weight stays on disk until it is written
+            if data and data.is_lazy and data.dtype not in PACKED:  # a weight stays on disk until it is written
                 if op in kernels.RESHAPES:
                     return [data.reshaped(kernels.result_shape(node))]
                 if op == "Transpose" and data.nbytes <= limits.MOVED_BYTES:
-                    perm = node.settings["perm"]
-                    if sorted(perm) == list(range(len(data.shape))):
-                        shape = kernels.result_shape(node)
-                        return [Tensor(data.dtype, shape, recipe=lambda: data.array().transpose(perm))]
+                    return [data.transposed(node.settings["perm"])]
             if sum(tensor.nbytes for tensor in operands if tensor) > limits.FOLDED_BYTES:
                 return None
             kernel = kernels.MOVES.get(op)

@@ -1,0 +1,37 @@
+"""Looking a short way downstream, to tell whether moving a node there will pay."""
+
+from collections.abc import Set
+
+from rewrite.graph.nodes import Node, Value
+
+_REACH = 48  # nodes; what lies beyond counts as an exit
+
+
+def count_exits(start: Value, through: Set[str], boundary: str) -> int:
+    members: dict[Node, bool] = {}
+
+    def is_member(node: Node) -> bool:
+        if node not in members:
+            members[node] = False
+            members[node] = len(members) < _REACH and node.op in through and all(map(is_inside, node.reads()))
+        return members[node]
+
+    def is_inside(value: Value) -> bool:
+        producer = value.producer
+        return value.tensor is not None or (producer is not None and (producer.op == boundary or is_member(producer)))
+
+    exits, pending, seen = 0, [start], set()
+    while pending:
+        leaves = False
+        for reader in pending.pop(0).readers:
+            if reader.op == boundary or reader in seen:
+                continue
+            if not is_member(reader):
+                leaves = True
+                if len(members) >= _REACH:
+                    break
+            else:
+                seen.add(reader)
+                pending += reader.outputs
+        exits += leaves
+    return exits
