@@ -191,6 +191,8 @@ class Engine:
             self._commit(rule.name, rule, edit, verdict)
             self._guard_termination(edit)
             return True
+        if attempt.mishap and not rule.builtin:
+            self.decline(rule.name, rule, node, attempt.mishap)
         return False
 
     def _commit(self, name: str, rule: Rule | None, edit: Edit, verdict: Verdict) -> None:

@@ -10,7 +10,7 @@ TEXT_BYTES = 256 * MB
 EXPANDED_BYTES = 1024 * MB  # of a tensor that a file gives by a shape and a few values
 
 # Rule files
-RULE_FILE_BYTES = 4 * MB
+RULE_FILE_BYTES = 1 * MB
 EXPRESSION_NESTING = 100
 EXPANDED_RULES = 50_000
 
@@ -18,6 +18,7 @@ EXPANDED_RULES = 50_000
 STEPS = 1_000_000
 LIST_LENGTH = 1_000_000
 INTEGER_BITS = 128
+MULTIPLICATIONS = 1 << 37
 COMPUTED_ELEMENTS = 1 << 25  # unless an operand is already that large
 
 # Past these the graph is left as it is

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rewrite import limits
 from rewrite.errors import Unknown
 from rewrite.graph import sizes
 from rewrite.graph import tensor as tensors
@@ -440,8 +441,10 @@ def take(x: Any, positions: Any, axis: int = 0) -> Any:
 @builtin
 def matmul(a: Any, b: Any) -> Any:
     """The product of two matrices or vectors."""
-    left, right = wide(a), wide(b)
+    left, right = stored(a).astype(np.float64), stored(b).astype(np.float64)
     if left.ndim > 2 or right.ndim > 2:
         raise ValueError("matmul takes matrices or vectors")
     check_elements([*left.shape[:-1], *right.shape[1:]], left, right)
+    if left.size * math.prod(right.shape[1:]) > limits.MULTIPLICATIONS:
+        raise values.LimitExceeded(f"matmul may make at most {limits.MULTIPLICATIONS:,} multiplications")
     return values.simplified(left @ right)

@@ -47,7 +47,7 @@ def outline(rule: s.RuleText, context: Context) -> Outline:
 
 class _Reader:
     def __init__(
-        self, context: Context, clauses: list[s.Syntax], arguments: Mapping[str, Outline], budget: list[int]
+        self, context: Context, clauses: list[s.Clause], arguments: Mapping[str, Outline], budget: list[int]
     ) -> None:
         self.context, self.known, self.budget = context, dict(arguments), budget
         self.wheres = {clause.name.name: clause.pattern for clause in reversed(clauses) if isinstance(clause, s.Where)}

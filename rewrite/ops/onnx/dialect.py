@@ -205,6 +205,8 @@ class OnnxDialect(Dialect):
                for slot, value in enumerate(operands)):  # fmt: skip
             raise Declined(f"an operand that {operator} needs is absent")
         _check_types(op, target, operands, f" at opset {opset}")
+        if opset < 8 and op in schemas.VARIADIC_ELEMENTWISE and len({value and value.shape for value in operands}) > 1:
+            raise Declined(f"{op} needs opset 8 to broadcast, and the model has opset {opset}")
         if opset < 11 and "." not in op:
             _avoid_negative_axes(node, attributes, target)
         return operands, {name: _as_kind(op, name, value, target.kinds[name]) for name, value in attributes.items()}
