@@ -116,7 +116,7 @@ class Graph:
 
     @property
     def outputs(self) -> list[Value]:
-        return self.sink.reads()
+        return [value for value in self.sink.inputs if value is not None]
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of bodies too."""

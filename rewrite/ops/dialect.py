@@ -82,6 +82,15 @@ class Dialect:
     def operator_names(self) -> Iterable[str]:
         return [*self.table, *self.declared]
 
+    def functions(self) -> dict[str, Callable[..., Any]]:
+        """What rules may ask of the model as a whole."""
+
+        def opset() -> int | None:
+            """The ONNX opset that the result will have."""
+            return self.opset
+
+        return {"opset": opset}
+
     def is_pure(self, node: Node) -> bool:
         operator = self.operator(node.op)
         return operator is not None and operator.pure and not node.bodies and not node.after
