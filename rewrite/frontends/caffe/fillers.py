@@ -58,5 +58,6 @@ def _pattern(source: Unfilled, shape: tuple[int, ...], node: Node) -> np.ndarray
     if len(shape) != 4 or shape[2] != shape[3] or not 0 < shape[3] <= _LONGEST_BILINEAR:
         raise InputError(f"the bilinear filler of {node.name} needs a square kernel of at most {_LONGEST_BILINEAR}")
     reach = (shape[3] + 1) // 2
-    ramp = 1 - np.abs(np.arange(shape[3]) - (shape[3] - 1) / 2) / reach
+    centre = (2 * reach - 1 - reach % 2) / 2  # as in Caffe 1.0, which is off centre for some kernels
+    ramp = 1 - np.abs(np.arange(shape[3]) - centre) / reach
     return np.outer(ramp, ramp).astype(np.float32)

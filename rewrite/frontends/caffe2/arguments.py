@@ -53,7 +53,7 @@ def read_attributes(op: Any) -> dict[str, Any]:
     if "add_axis" in kinds and "axis" not in given:
         given = {**given, "axis": 3 if given.get("order") == "NHWC" else 1, "add_axis": 0}
     if given.get("global_pooling"):
-        given.pop("kernel", None)
+        given = {name: value for name, value in given.items() if name not in ("kernel", "count_include_pad")}
 
     attributes = {name: value for name, value in given.items() if name in kinds or name not in _IDLE}
     for name in sorted(attributes.keys() & kinds.keys()):

@@ -9,7 +9,7 @@ from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.blobs import BlobFormat
 from rewrite.frontends.caffe2 import inputs
-from rewrite.frontends.caffe2.nets import NetDef, Nets
+from rewrite.frontends.caffe2.nets import NetDef, Nets, emptied
 from rewrite.frontends.caffe2.read import Reader
 from rewrite.frontends.caffe2.write import Writer
 from rewrite.graph.interface import Interface
@@ -17,7 +17,6 @@ from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
 from rewrite.graph.order import upstream_first
 
-_NO_WEIGHTS = "the weights are missing; give the init net after the predict net"
 
 
 class Caffe2Format(BlobFormat):
@@ -55,7 +54,7 @@ class Caffe2Format(BlobFormat):
     def prepare_lowering(self, model: Model) -> None:
         graph = model.graph
         if self.init is None and _missing_weights(model):
-            raise InputError(_NO_WEIGHTS)
+            raise InputError("the weights are missing; give the init net after the predict net")
         roots = [graph.sink, *(node for node in graph.nodes if not (node.source and node.source.initializes))]
         needed = set(upstream_first([*roots, model.kept.sink], graph.nodes.__contains__))
         for node in [node for node in reversed(graph.nodes) if node not in needed]:  # such as a queue for training
@@ -63,23 +62,15 @@ class Caffe2Format(BlobFormat):
 
     def to_proto(self, model: Model) -> Any:
         """One net, whose first operators are those of the init net."""
-        predict, init = map(self.nets.whole, self._nets(model))
-        filled = {name for op in init.op for name in op.output} - {value.name for value in model.graph.inputs}
-        ops = [*(op for op in init.op if filled.issuperset(op.output)), *predict.op]
-        net = NetDef()
-        net.CopyFrom(predict)
-        net.ClearField("op")
-        net.op.extend(ops)
-        net.external_input[:] = [name for name in predict.external_input if name not in filled]
-        return net
+        return _joined(*map(self.nets.whole, self._nets(model)), model)
 
     def save(self, model: Model, path: Path) -> None:
         if path.suffix.lower() not in (".pb", ".pbtxt"):
             raise InputError(f"cannot write {path.name}: a Caffe2 model is saved as .pb or .pbtxt, or lowered to .onnx")
         predict, init = self._nets(model)
-        if self.init is None and init.op and _missing_weights(model):
-            raise InputError(f"the rules made new constants, but {_NO_WEIGHTS}")
-        beside = [path.with_suffix(".init.pb")] if self.init is not None or init.op else []
+        if self.init is None:
+            predict = _joined(predict, init, model)
+        beside = [] if self.init is None else [path.with_suffix(".init.pb")]
         pieces = self.nets.pieces(predict) if path.suffix.lower() == ".pb" else [self.nets.text(predict)]
         with files.replacing(*beside, path) as streams:
             wire.write(self.nets.pieces(init) if beside else [], streams[0])
@@ -93,6 +84,16 @@ class Caffe2Format(BlobFormat):
             return self.predict, init
         writer = Writer(model, self.predict, init, self.placeholders, self.nets)
         return writer.predict, writer.init
+
+
+def _joined(predict: Any, init: Any, model: Model) -> Any:
+    """The predict net with the init net's operators in front, except those that fill an input."""
+    filled = {name for op in init.op for name in op.output} - {value.name for value in model.graph.inputs}
+    net = emptied(predict)
+    net.op.extend([*(op for op in init.op if filled.issuperset(op.output)), *predict.op])
+    net.external_input.extend(name for name in predict.external_input if name not in filled)
+    net.external_output.extend(predict.external_output)
+    return net
 
 
 def _missing_weights(model: Model) -> list[Value]:

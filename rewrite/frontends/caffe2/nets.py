@@ -98,6 +98,15 @@ class Nets:
         return text_format.MessageToString(net, as_utf8=True).encode()
 
 
+def emptied(net: Any) -> Any:
+    """A net with the same name and settings, and nothing in it."""
+    result = NetDef()
+    result.CopyFrom(net)
+    for field in ("op", "external_input", "external_output"):
+        result.ClearField(field)
+    return result
+
+
 def nested_nets(op: Any) -> list[Any]:
     return [net for arg in op.arg for net in ([arg.n] if arg.HasField("n") else arg.nets)]
 

@@ -7,7 +7,7 @@ from rewrite.errors import InputError
 from rewrite.frontends.blobs import choose_names
 from rewrite.frontends.caffe2.arguments import write_arguments
 from rewrite.frontends.caffe2.fills import fill_for
-from rewrite.frontends.caffe2.nets import NetDef, Nets
+from rewrite.frontends.caffe2.nets import Nets, emptied
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import in_order
@@ -20,7 +20,8 @@ class Writer:
     def __init__(
         self, model: Model, predict: Any, init: Any, placeholders: Mapping[str | None, Value], nets: Nets
     ) -> None:
-        self.predict, self.init = _emptied(predict), _emptied(init)
+        self.predict, self.init = emptied(predict), emptied(init)
+        self.init.name = init.name or "init"  # or an init net without fills would be an empty file
         self._device = next((op.device_option for op in predict.op if op.HasField("device_option")), None)
         self._engines = {op.type: op.engine for op in predict.op}
         graph, nodes = model.graph, in_order(model.graph)
@@ -103,14 +104,6 @@ class Writer:
         """A new operator runs on the device that the net's own do."""
         if self._device is not None:
             op.device_option.CopyFrom(self._device)
-
-
-def _emptied(net: Any) -> Any:
-    result = NetDef()
-    result.CopyFrom(net)
-    for field in ("op", "external_input", "external_output"):
-        result.ClearField(field)
-    return result
 
 
 def _overwritten(value: Value) -> Value | None:
