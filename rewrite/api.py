@@ -32,7 +32,12 @@ __all__ = ["Model", "Report", "apply", "load", "run"]
 
 FileName = str | PathLike[str]
 
-_SUFFIXES = {"onnx": (".onnx", ".onnxtxt"), "tf": (".pb", ".pbtxt"), "caffe": (".prototxt",), "caffe2": (".pb",)}
+_SUFFIXES = {
+    "onnx": (".onnx", ".onnxtxt"),
+    "tf": (".pb", ".pbtxt"),
+    "caffe": (".prototxt",),
+    "caffe2": (".pb", ".pbtxt"),
+}
 
 
 def load(model: FileName | onnx.ModelProto, weights: FileName | None = None) -> Model:

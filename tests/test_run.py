@@ -57,3 +57,22 @@ def test_an_operator_that_the_runtime_lacks_is_named():
     model = parse("(float[1] x) => (float[1] y) { y = acme.Gate(x) }", more=', "acme" : 1')
     with pytest.raises(rewrite.InputError, match=r"cannot run the model.*Gate"):
         rewrite.run(rewrite.load(model), {"x": [1]})
+
+
+def test_strings_go_in_and_come_out_without_pickling(tmp_path):
+    onnx.save(parse("(string[2] x) => (string[2] y) { y = Identity(x) }"), tmp_path / "in.onnx")
+    np.savez(tmp_path / "in.npz", x=np.array(["né".encode(), b"b"]))
+    command_line("run", "in.onnx", "--feed", "in.npz", "-o", "out.npz", cwd=tmp_path, check=True)
+    with np.load(tmp_path / "out.npz") as results:
+        assert results["y"].tolist() == ["né", "b"]
+
+
+def test_a_caffe_net_runs_at_the_size_that_is_fed(tmp_path):
+    path = tmp_path / "net.prototxt"
+    path.write_text("""
+        input: "data" input_shape { dim: 1 dim: 1 dim: 8 dim: 8 }
+        layer { name: "leak" type: "ReLU" bottom: "data" top: "leak" relu_param { negative_slope: 0.5 } }
+        layer { name: "pool" type: "Pooling" bottom: "leak" top: "pool" pooling_param { kernel_size: 2 stride: 2 } }
+    """)
+    results = rewrite.run(rewrite.load(path), {"data": np.arange(-8, 1).reshape(1, 1, 3, 3)})
+    assert results["pool"].tolist() == [[[[-2, -1.5], [-0.5, 0]]]]

@@ -184,3 +184,31 @@ def test_weights_need_not_fit_in_a_protobuf(tmp_path, monkeypatch, external):
     assert (report.verification["compared"], report.notes) == (["y"], [])
     with pytest.raises(rewrite.CheckFailed, match="rule drop_tanh"):
         rewrite.apply(rewrite.load(path), write_rules(tmp_path, WRONG), verify=True)
+
+
+def test_a_dynamic_size_that_a_weight_fixes_is_taken_from_it(verify):
+    graph = "(float[N, C, H, W] x) => (float[N, 2, H, W] y) { a = Conv(x, w)  y = Relu(a) }"
+    inputs = verify(with_weights(graph, w=(2, 5, 1, 1)), RIGHT)["inputs"]
+    assert inputs == ["x: float32[2, 5, 64, 96]", "x: float32[1, 5, 224, 224]"]
+
+
+@pytest.mark.parametrize(
+    ("to", "wrong", "place"),
+    [
+        (None, "rule wrong [unchecked]: TanH(x) => Sigmoid(x)", "squash"),
+        ("onnx", "rule wrong [unchecked]: TanH(x) => Sigmoid(x)", "squash"),
+        ("onnx", "dialect onnx\nrule wrong [unchecked]: Relu(x) => Abs(x)", "clip"),
+    ],
+)
+def test_other_formats_are_verified_through_their_lowering(tmp_path, to, wrong, place):
+    path = tmp_path / "net.prototxt"
+    path.write_text("""
+        input: "data" input_shape { dim: 1 dim: 3 dim: 8 dim: 8 }
+        layer { name: "squash" type: "TanH" bottom: "data" top: "squash" }
+        layer { name: "clip" type: "ReLU" bottom: "squash" top: "clip" }
+    """)
+    verification = rewrite.apply(rewrite.load(path), to=to, verify=True).verification
+    assert verification["compared"] == ["clip"]
+    assert verification["not_compared"] == ["the lowering to ONNX itself, as both models go through it"]
+    with pytest.raises(rewrite.CheckFailed, match=f"rule wrong .* at {place}"):
+        rewrite.apply(rewrite.load(path), write_rules(tmp_path, wrong), to=to, verify=True)

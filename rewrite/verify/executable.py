@@ -72,7 +72,7 @@ class Executable(ExitStack):
             try:
                 self._runner = Runner(str(self._path), threads=0)
             except CannotRun as error:
-                raise CannotLoad(str(error)) from None
+                raise CannotLoad(str(error).rpartition(f"{self._path} failed:")[2]) from None
         names = {str(new.name): str(old.name) for old, new in zip(self.model.graph.outputs, lowered.graph.outputs)}
         wanted = {value.name for value in lowered.graph.inputs}
         results = self._runner.run({name: array for name, array in feed.items() if name in wanted}, list(names))

@@ -67,4 +67,6 @@ def _fitted(array: np.ndarray, value: Value, strict: bool) -> np.ndarray:
         array = convert(array, value.dtype) if value.dtype else array
     except (Declined, TypeError, ValueError):
         raise InputError(f"the input {value} is {value.dtype}, and the {array.dtype} in --feed does not fit") from None
-    return array.astype(str).astype(object) if value.dtype == "string" else array
+    if array.dtype.kind == "S":
+        array = np.char.decode(array, errors="replace")  # ONNX's strings are UTF-8
+    return np.asarray(array, object) if value.dtype == "string" else array

@@ -10,7 +10,7 @@ import numpy as np
 from rewrite.errors import InputError
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
-from rewrite.graph.sizes import Dim
+from rewrite.graph.sizes import Dim, product
 from rewrite.verify.executable import Arrays, Shapes
 from rewrite.verify.samples import Range, Sampler
 
@@ -45,10 +45,11 @@ def shapes_to_try(model: Model) -> list[Shapes]:
     """The most telling first. A model may accept only some of them."""
     inputs = [value for value in model.graph.inputs if value not in model.defaults]
     if unknown := [str(value) for value in inputs if value.shape is None or value.dtype is None]:
-        raise InputError(f"--verify cannot tell the type or rank of {', '.join(unknown)}; give inputs with --feed")
+        raise InputError(f"--verify cannot tell the type or rank of {', '.join(unknown)}; give --feed or --input-shape")
     found: list[Shapes] = []
+    required = dict(_required_sizes(model))
     for choice in _SIZES:
-        shapes = dict(_shapes(inputs, choice))
+        shapes = dict(_shapes(inputs, choice, dict(required)))
         if shapes not in found and sum(map(prod, shapes.values())) <= _MOST_ELEMENTS:
             found.append(shapes)
     if not found:
@@ -56,8 +57,7 @@ def shapes_to_try(model: Model) -> list[Shapes]:
     return found
 
 
-def _shapes(inputs: list[Value], choice: _Sizes) -> Iterator[tuple[str, tuple[int, ...]]]:
-    chosen: dict[Dim, int] = {}
+def _shapes(inputs: list[Value], choice: _Sizes, chosen: dict[Dim, int]) -> Iterator[tuple[str, tuple[int, ...]]]:
     steps = count(0, choice.unequal)
     for value in inputs:
         shape = value.shape or ()
@@ -66,11 +66,29 @@ def _shapes(inputs: list[Value], choice: _Sizes) -> Iterator[tuple[str, tuple[in
                 continue
             if isinstance(size, int) or axis == 0:
                 chosen[size] = size if isinstance(size, int) else choice.batch
-            elif len(shape) == 4 and any(n in (1, 3) for n in shape[1::2]):
+            elif len(shape) == 4:
                 chosen[size] = choice.side + 32 * next(steps)
             else:
                 chosen[size] = choice.length + 2 * next(steps)
         yield str(value.name), tuple(chosen[size] for size in shape)
+
+
+def _required_sizes(model: Model) -> Iterator[tuple[Dim, int]]:
+    """Sizes that are declared dynamic but that a weight fixes, as an image's channels often are."""
+    for node in model.graph.nodes:
+        data, weight = (value and value.shape for value in (*node.inputs, None, None)[:2])
+        if node.dialect != "onnx" or not data or not weight or len(data) < 2:
+            continue
+        if node.op == "Conv":
+            size, wanted = data[1], product(weight[1:2]) * node.settings["group"]
+        elif node.op in ("ConvTranspose", "BatchNormalization", "InstanceNormalization"):
+            size, wanted = data[1], weight[0]
+        elif node.op in ("MatMul", "Gemm") and len(weight) == 2 and not node.settings.get("transA"):
+            size, wanted = data[-1], weight[bool(node.settings.get("transB"))]
+        else:
+            continue
+        if isinstance(wanted, int) and not isinstance(size, int):
+            yield size, wanted
 
 
 def invent(model: Model, shapes: Shapes, sampler: Sampler, integers: Range) -> Arrays:

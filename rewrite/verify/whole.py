@@ -2,7 +2,8 @@
 
 import gc
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from math import prod
 from typing import Any
@@ -15,11 +16,11 @@ from rewrite.log import BUILT_IN, Firing
 from rewrite.pipeline import Pipeline
 from rewrite.runtime import CannotRun
 from rewrite.verify.baseline import Baseline
-from rewrite.verify.executable import CannotLoad, Executable
+from rewrite.verify.executable import CannotLoad, Executable, Shapes
 from rewrite.verify.feeds import Feed, describe, read_feed
 from rewrite.verify.invention import INTEGERS, invent, shapes_to_try
 from rewrite.verify.reach import reach
-from rewrite.verify.samples import Sampler
+from rewrite.verify.samples import Range, Sampler
 
 _SIZES = 2
 _FEW = 64  # so few numbers could agree by luck, and are drawn several times
@@ -33,7 +34,6 @@ class Verifier:
         self.pipeline, self.progress = pipeline, progress
         self.original = copy_model(pipeline.model)
         self.feeds = [read_feed(feed, self.original) for feed in feeds]
-        self.shapes = [] if feeds else shapes_to_try(self.original)
 
     def check(self) -> dict[str, Any]:
         """What was compared, for the report. Raises CheckFailed."""
@@ -63,41 +63,34 @@ class Verifier:
         rules = {firing.rule for firing in self.pipeline.log.firings}
         tolerance = max((rule.tags.get("tolerance", 0) for rule in rules if rule), default=0)
         with self._executable(self.original) as original:
+            if not self.feeds:
+                return self._invented_baselines(original, tolerance)
             try:
-                if self.feeds:
-                    return [Baseline(original, feed, tolerance) for feed in self.feeds]
-                return list(self._invented_baselines(original, tolerance))
-            except CannotLoad as error:
-                raise InputError(f"--verify needs ONNX Runtime to load the original model: {error}") from None
-            except CannotRun as error:
-                if self.feeds:
-                    raise InputError(f"the original model fails on the inputs in --feed: {error}") from None
-                raise InputError(f"the model fails on made-up inputs; give real ones with --feed ({error})") from None
+                return [Baseline(original, feed, tolerance) for feed in self.feeds]
+            except (CannotLoad, CannotRun) as error:
+                raise InputError(f"the original model fails on the inputs in --feed: {error}") from None
 
-    def _invented_baselines(self, original: Executable, tolerance: float) -> Iterator[Baseline]:
-        """Raises CannotRun if the model accepts none of the guesses."""
-        sampler, failures, sizes = Sampler(), [], 0
-        has_integers = any("int" in str(value.dtype) for value in self.original.graph.inputs)
-        has_switch = any(value.dtype == "bool" and value.shape in ((), (1,)) for value in self.original.graph.inputs)
-        for shapes in self.shapes:
-            lowered = original.as_onnx(shapes)
-            draws = _DRAWS if has_switch or 0 < sum(map(prod, shapes.values())) < _FEW else 1
-            for integers in INTEGERS if has_integers else INTEGERS[:1]:
-                try:
-                    yield from [
-                        Baseline(original, invent(lowered, shapes, sampler, integers), tolerance) for _ in range(draws)
-                    ]
-                except CannotRun as error:
-                    failures.append(error)
-                else:
-                    sizes += 1
-                    break
+    def _invented_baselines(self, original: Executable, tolerance: float) -> list[Baseline]:
+        try:
+            guesses = shapes_to_try(original.as_onnx({}))
+        except InputError:  # it may be lowered once its sizes are fixed
+            guesses = shapes_to_try(original.model)
+        sampler, baselines, failures, sizes = Sampler(), [], [], 0
+        for shapes in guesses:
+            try:
+                baselines += _baselines_at(shapes, original, sampler, tolerance)
+                sizes += 1
+            except (CannotLoad, CannotRun, InputError) as error:
+                if isinstance(error, CannotLoad) and original.model.format.dialect == "onnx":
+                    raise InputError(f"--verify needs ONNX Runtime to load the original model: {error}") from None
+                failures.append(error)
             if sizes == _SIZES:
-                return
+                return baselines
         if not sizes:
-            raise failures[0]
-        if len(self.shapes) > 1:
+            raise InputError(f"the original model fails on made-up inputs; --feed can give real ones: {failures[0]}")
+        if failures:
             self.left_out.append("a second size, as the model accepts no other that was tried; --feed can give one")
+        return baselines
 
     def _compare(self, baselines: list[Baseline]) -> float:
         largest, failed = 0.0, None
@@ -150,6 +143,22 @@ class Verifier:
         if count == 0 and self.pipeline.options.opset:
             return f"No rule is at fault: raising the opset to {self.pipeline.options.opset} is enough to cause it."
         return "No single firing could be found at fault."
+
+
+def _baselines_at(shapes: Shapes, original: Executable, sampler: Sampler, tolerance: float) -> list[Baseline]:
+    lowered = original.as_onnx(shapes)
+    inputs = lowered.graph.inputs
+    has_switch = any(value.dtype == "bool" and value.shape in ((), (1,)) for value in inputs)
+    draws = _DRAWS if has_switch or 0 < sum(map(prod, shapes.values())) < _FEW else 1
+
+    def baselines(integers: Range) -> list[Baseline]:
+        return [Baseline(original, invent(lowered, shapes, sampler, integers), tolerance) for _ in range(draws)]
+
+    *earlier, last = INTEGERS if any("int" in str(value.dtype) for value in inputs) else INTEGERS[:1]
+    for integers in earlier:
+        with suppress(CannotRun):
+            return baselines(integers)
+    return baselines(last)
 
 
 def _accusation(firing: Firing, number: int, total: int) -> str:
