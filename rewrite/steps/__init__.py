@@ -13,6 +13,7 @@ STEPS = {
     "unorder": "rewrite.steps.control:DropAllEdges",
     "switches": "rewrite.steps.switches:TakeBranch",
     "bodies": "rewrite.steps.bodies:CarryBodies",
+    "lists": "rewrite.steps.lists:TypeLists",
 }
 
 

@@ -85,9 +85,11 @@ class TensorFlowDialect(Dialect):
     def _by_signature(self, node: Node, found: Signature) -> list[Type]:
         derived = found.derive([value and value.dtype for value in node.inputs], len(node.outputs))
         dtypes = found.result_types(derived | dict(node.attributes), len(node.outputs))
+        # A list is a variant until, on the way to ONNX, it gets the type of its items.
+        dtypes = [value.dtype if dtype == "variant" else dtype for dtype, value in zip(dtypes, node.outputs)]
         meant = self.infer_elsewhere(node) if dtypes else ()
         return [
-            known._replace(dtype=dtype) if known and known.dtype in (dtype, None) else Type(dtype)
+            known._replace(dtype=dtype or known.dtype) if known and (dtype is None or known.dtype in (dtype, None)) else Type(dtype)
             for dtype, known in zip_longest(dtypes, meant)
         ]
 
@@ -147,7 +149,7 @@ def _of_one_type(found: Signature, operands: list[Value]) -> list[Value]:
     fitted, chosen = list(operands), dict[str, str]()
     slots = enumerate(zip(found.operand_ports(len(operands)), operands))
     for slot, (port, value) in sorted(slots, key=lambda entry: entry[1][1].tensor is not None):
-        if value.dtype is None or port.is_mixed:
+        if value.dtype is None or port.is_mixed or port.type == "variant":
             continue
         needed = port.type if port.is_fixed else chosen.setdefault(port.type, value.dtype)
         if needed != value.dtype:
