@@ -39,7 +39,11 @@ class CarryBodies(Step):
                 copy.order = body.sink.order
                 self.model.flow.insert(copy, body)
             self.model.flow.rewire(body.sink, [*again, *(nexts[slot] for slot in slots)])
-            body.inputs = [Value("iteration", "int64", ()), Value("go_on", "bool", ()), *(body.inputs[s] for s in slots)]
+            body.inputs = [
+                Value("iteration", "int64", ()),
+                Value("go_on", "bool", ()),
+                *(body.inputs[s] for s in slots),
+            ]
             operands = [Value.of(np.array(2**63 - 1)), *self._copy(test, firsts)[0], *(firsts[slot] for slot in slots)]
             results |= self._successor(node, "Loop", operands, [node.outputs[slot] for slot in slots], {"body": body})
         return self.engine.replace(self.name, node, results, may_grow=True)

@@ -31,8 +31,9 @@ def fed(array, open_axes=()):
 
 def elementwise():
     x, y, n = fed(3 * weight(2, 5)), fed(weight(5)), fed(np.int32([[-7, -1, 0, 4, 9]]))
+    names = "Atan Asinh Ceil Cos Cosh Elu Erfc Exp Expm1 Floor Rint Round Selu Sign Sin Sinh Softplus Softsign"
     unit, positive = tf.tanh(x) * 0.9, tf.abs(x) + 1
-    for op in "Atan Asinh Ceil Cos Cosh Elu Erfc Exp Expm1 Floor Rint Round Selu Sign Sin Sinh Softplus Softsign".split():
+    for op in names.split():
         yield getattr(raw, op)(**{"features" if op.endswith("lu") or op.startswith("Soft") else "x": x})
     yield from (tf.acos(unit), tf.asin(unit), tf.atanh(unit), tf.tan(unit), tf.nn.leaky_relu(x, 0.3))
     yield from (tf.acosh(positive), tf.math.log(positive), tf.math.log1p(positive), raw.Inv(x=positive), positive**y)
@@ -47,7 +48,9 @@ def elementwise():
     yield tf.quantization.fake_quant_with_min_max_vars(x, -2.0, 2.0, num_bits=4, narrow_range=True)
     for dtype, low in ((tf.quint8, 0), (tf.qint8, -128)):
         stored = tf.constant(np.arange(low, low + 256, 15), dtype)
-        yield from (tf.quantization.dequantize(stored, -1.3, 2.0, mode) for mode in ("MIN_FIRST", "MIN_COMBINED", "SCALED"))
+        yield from (
+            tf.quantization.dequantize(stored, -1.3, 2.0, mode) for mode in ("MIN_FIRST", "MIN_COMBINED", "SCALED")
+        )
 
 
 def reductions():
@@ -60,7 +63,14 @@ def reductions():
 
 def shapes():
     x, two = fed(weight(2, 6, 4), [0, 1]), fed(np.int32(2))
-    yield from (*tf.shape_n([x, x[0]]), tf.size(x), tf.rank(x), tf.zeros_like(x), raw.OnesLike(x=x), tf.fill([two, 3], 7))
+    yield from (
+        *tf.shape_n([x, x[0]]),
+        tf.size(x),
+        tf.rank(x),
+        tf.zeros_like(x),
+        raw.OnesLike(x=x),
+        tf.fill([two, 3], 7),
+    )
     yield from (tf.range(1, tf.shape(x)[1], two), tf.broadcast_to(x[:, :1], tf.shape(x)), tf.tile(x, [1, two, 1]))
     yield from (tf.reshape(x, [tf.shape(x)[0], -1, two]), tf.reshape(x[:0], [4, 0]), tf.stack([x, -x], -2))
     yield from (*tf.unstack(x, axis=-1), *tf.split(x, 3, 1), *tf.split(x, [1, -1, 2], 1), tf.reverse(x, [0, -1]))
@@ -73,7 +83,12 @@ def shapes():
 def indexing():
     x, i, places = fed(weight(3, 5, 4), [0]), fed(np.int32(-2)), fed(np.int32([[2, 0], [1, 1], [0, 2]]))
     yield from (x[i], x[:, i:], x[..., i, None], x[None, 1, ..., ::-1, -1], x[1, 2, 3], x[:i:-1, None, 1:-1:2], x[...])
-    yield from (x[0, ..., 1, 2], x[:, None, None, 1], tf.slice(x, [1, 0, 1], [-1, 2, 2]), tf.slice(x, [0, -i, 0], [2, -1, -i]))
+    yield from (
+        x[0, ..., 1, 2],
+        x[:, None, None, 1],
+        tf.slice(x, [1, 0, 1], [-1, 2, 2]),
+        tf.slice(x, [0, -i, 0], [2, -1, -i]),
+    )
     yield from (tf.gather(x, places, axis=-1), tf.gather(x, places, batch_dims=1), tf.gather_nd(x, places))
     yield from (tf.one_hot(places - 1, 3), tf.one_hot(places, 2, 5, -1, axis=0), tf.where(x > 1))
     yield from (tf.scatter_nd(places[:, :1] // 2, x[:, 0], [2, 4]), tf.tensor_scatter_nd_update(x, places, x[:, 4]))
@@ -122,7 +137,12 @@ def images():
     boxes, scores = fed(np.hstack([corners, corners + 0.6])), fed(weight(12))
     yield tf.image.non_max_suppression(boxes, scores, 6, 0.3)
     yield from raw.NonMaxSuppressionV4(
-        boxes=boxes, scores=scores, max_output_size=9, iou_threshold=0.3, score_threshold=0.0, pad_to_max_output_size=True
+        boxes=boxes,
+        scores=scores,
+        max_output_size=9,
+        iou_threshold=0.3,
+        score_threshold=0.0,
+        pad_to_max_output_size=True,
     )
 
 

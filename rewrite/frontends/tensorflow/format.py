@@ -162,7 +162,7 @@ def use_defaults(model: Model, fed: list[Value]) -> None:
 
 def _later_output(model: Model, first: Value | None, slot: int) -> Value | None:
     """An unknown operator has as many outputs as are asked for."""
-    node = first and first.producer
+    node = first.producer if first else None
     if node is None or signature(node.op) or slot < len(node.outputs):
         return None
     for index in range(len(node.outputs), slot + 1):

@@ -52,12 +52,12 @@ class Reader:
         for node in self.nodes[first:] if use.after else ():
             node.after = [*node.after, *use.after]
         use = use._replace(inputs=list(results), after=[*effects, *use.after])
-        return self.make("IdentityN" if results else "NoOp", use, {"T": tuple(v.dtype for v in results)}).outputs
+        if not results:
+            return self.make("NoOp", use, {}).outputs
+        return self.make("IdentityN", use, {"T": tuple(value.dtype for value in results)}).outputs
 
     def make(self, op: str, use: Use, attributes: Mapping[str, Any], source: Message = None) -> Node:
         found = signature(op)
-        if found and not found.outputs and source is None:
-            attributes = {}
         count = _count_outputs(found, use, attributes) if found else max(use.slots, 1)
         outputs = [Value(f"{use.name}:{slot}") for slot in range(count)]
         node = Node("tf", op, use.inputs, outputs, attributes, use.name, source)
@@ -96,8 +96,8 @@ class Reader:
         returned: Iterable[Reference] = (),
     ) -> dict[str, list[Value]]:
         slots: Counter[str] = Counter()
-        for edge in (*returned, *(edge for inputs in edges.values() for edge in inputs if edge)):
-            slots[edge.node] = max(slots[edge.node], edge.slot + 1)
+        for name, slot in (*returned, *(edge for inputs in edges.values() for edge in inputs if edge)):
+            slots[name] = max(slots[name], slot + 1)
         for name, references in edges.items():
             use = Use(nodes[name], prefix + name, [], [], slots[name])
             for edge in references:
@@ -157,8 +157,8 @@ class Reader:
         edges = sorted_edges(nodes, parse, results)
         returned = [parse(function.ret[port.name]) for port in declared.output_arg]
         self._read(nodes, edges, results, prefix, self.node, returned)
-        for text in (text for node in function.node_def for text in node.input), function.ret.values():
-            _remember_ports(text, parse, results)
+        texts = [text for node in function.node_def for text in node.input]
+        _remember_ports([*texts, *function.ret.values()], parse, results)
         values = [value_of(reference, results) for reference in returned]
         for port, value in zip(declared.output_arg, values):
             value.dtype = value.dtype or messages.type_name(port.type)

@@ -68,8 +68,7 @@ class SavedModelFormat(GraphDefFormat):
             nodes |= {fed.name: fed for fed in map(self._placeholder, inputs.values())}
         fed = {key: Reference.parse(info.name) for key, info in inputs.items()}
         fetched = {key: Reference.parse(info.name) for key, info in outputs.items()}
-        cut = [fed.get(name) or Reference.parse(name) for name in interface.inputs]
-        ends = [fetched.get(name) or fed.get(name) or Reference.parse(name) for name in interface.outputs]
+        cut, ends = _resolve(interface.inputs, fed), _resolve(interface.outputs, fed | fetched)
         if missing := [reference.node for reference in ends if reference.node not in nodes]:
             raise InputError(f"the model has no tensor named {missing[0]}{suggestion(missing[0], [*nodes, *fetched])}")
         fetched = {key: end for key, end in fetched.items() if end in ends or not ends}
@@ -143,6 +142,12 @@ class SavedModelFormat(GraphDefFormat):
     @cached_property
     def _bundle(self) -> Bundle:
         return Bundle(self.path)
+
+
+def _resolve(names: Iterable[str], keys: dict[str, Reference]) -> list[Reference]:
+    """The tensors that a user means, by a signature's keys or by their own names."""
+    known = {Reference.parse(key): reference for key, reference in keys.items()}
+    return [known.get(reference, reference) for reference in map(Reference.parse, names)]
 
 
 def load(path: Path) -> Model:

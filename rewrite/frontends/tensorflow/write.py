@@ -108,7 +108,9 @@ class Writer:
     def _placeholder(self, value: Value, default: Value | None) -> None:
         if value.dtype is None:
             raise InputError(f"the element type of the input {value} is unknown; cut the graph elsewhere")
-        message = self._start(self.names.of[value], "PlaceholderWithDefault" if default else "Placeholder", value.source)
+        message = self._start(
+            self.names.of[value], "PlaceholderWithDefault" if default else "Placeholder", value.source
+        )
         message.input.extend([self._reference(default)] if default else [])
         encode_attribute(message.attr["dtype"], value.dtype, "type")
         encode_attribute(message.attr["shape"], value.shape, "shape")

@@ -83,13 +83,15 @@ class TensorFlowDialect(Dialect):
         return [Type(*known[:2]) for known in types] if node.outputs[0] in self._nesting else types
 
     def _by_signature(self, node: Node, found: Signature) -> list[Type]:
-        derived = found.derive([value and value.dtype for value in node.inputs], len(node.outputs))
+        derived = found.derive([value.dtype if value else None for value in node.inputs], len(node.outputs))
         dtypes = found.result_types(derived | dict(node.attributes), len(node.outputs))
         # A list is a variant until, on the way to ONNX, it gets the type of its items.
         dtypes = [value.dtype if dtype == "variant" else dtype for dtype, value in zip(dtypes, node.outputs)]
         meant = self.infer_elsewhere(node) if dtypes else ()
         return [
-            known._replace(dtype=dtype or known.dtype) if known and (dtype is None or known.dtype in (dtype, None)) else Type(dtype)
+            known._replace(dtype=dtype or known.dtype)
+            if known and (dtype is None or known.dtype in (dtype, None))
+            else Type(dtype)
             for dtype, known in zip_longest(dtypes, meant)
         ]
 
