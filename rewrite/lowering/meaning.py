@@ -45,7 +45,7 @@ class Meaning:
         lowered = self.lower(twin)
         for built in uninserted(lowered.values()):
             self.target.refresh(built)
-            known = [value and value.tensor for value in built.operands]
+            known = [value.tensor if value else None for value in built.operands]
             results = self.target.is_pure(built) and self.target.evaluate(built, known)
             if not results or None in results:
                 return None
