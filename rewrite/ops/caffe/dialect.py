@@ -34,6 +34,9 @@ class CaffeDialect(TypedDialect):
     def operand_type(self, op: str, slot: int, known: Sequence[str | None], natural: str) -> str:
         return "float32"
 
+    def is_elementwise(self, node: Node) -> bool:
+        return node.op in ("BatchNorm", "Scale", "Bias", "ReLU", "PReLU", "Eltwise", "Dropout")
+
     def derive(self, node: Node) -> dict[str, Any]:
         if node.op not in FIRST_BLOB:
             return {}

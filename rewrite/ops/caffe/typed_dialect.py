@@ -7,7 +7,7 @@ from rewrite.errors import Declined, InputError
 from rewrite.graph import sizes
 from rewrite.graph.nodes import Node, Value
 from rewrite.ops.caffe.kinds import TypedOperator
-from rewrite.ops.dialect import Dialect
+from rewrite.ops.dialect import Dialect, Type
 
 Expected: TypeAlias = dict[int, Sequence[sizes.Dim | None]]  # shapes by operand, with None where any size will do
 
@@ -21,6 +21,10 @@ class TypedDialect(Dialect):
 
     def weight_shapes(self, node: Node) -> Expected:
         """What the node's view and its input ask of its weights."""
+        raise NotImplementedError
+
+    def is_elementwise(self, node: Node) -> bool:
+        """Whether its result has the type and shape of its first operand, given that that is float32."""
         raise NotImplementedError
 
     def is_understood(self, node: Node) -> bool:
@@ -59,6 +63,13 @@ class TypedDialect(Dialect):
     def _spatial_axes(self, node: Node, lengths: list[int]) -> int:
         ranks = [len(shape) for slot in (1, 0) if (shape := shape_of(node, slot))]
         return ranks[0] - 2 if ranks else max(lengths) if max(lengths) > 1 else 2
+
+    def infer(self, node: Node) -> Sequence[Type]:
+        """Most nodes of a net keep their operand's type. That is quicker to say than to lower, and needs no weights."""
+        first = node.inputs[0] if node.inputs else None
+        if first and first.dtype == "float32" and self.is_elementwise(node) and self.is_understood(node):
+            return [Type(first.dtype, first.shape)]
+        return super().infer(node)
 
     def refresh(self, node: Node) -> bool:
         changed = super().refresh(node)

@@ -46,6 +46,11 @@ class Caffe2Dialect(TypedDialect):
             return "int32" if operand == "lengths" else "int64"
         return super().operand_type(op, slot, [dtype or "float32" for dtype in known if dtype is not None], natural)
 
+    def is_elementwise(self, node: Node) -> bool:
+        if node.op in ("Add", "Sub", "Mul", "Div"):
+            return node.settings["broadcast"] == 1
+        return node.op in ("SpatialBN", "AffineChannel", "Relu", "PRelu", "Sum")
+
     def derive(self, node: Node) -> dict[str, Any]:
         weights = shape_of(node, 1) if node.op in FILTERS else None
         if not weights or not is_static(weights):
