@@ -39,7 +39,9 @@ def run_caffe(lines, feeds, _, random):
         return "{ " + "".join(f"dim: {size} " for size in sizes) + "}"
 
     text = "".join(f'input: "{name}" input_shape {dims(array.shape)}\n' for name, array in feeds.items())
-    messages = {field.name.replace("_", ""): field.name for field in caffe.proto.caffe_pb2.LayerParameter.DESCRIPTOR.fields}
+    messages = {
+        field.name.replace("_", ""): field.name for field in caffe.proto.caffe_pb2.LayerParameter.DESCRIPTOR.fields
+    }
     for number, (tops, op, bottoms, attributes) in enumerate(operators(lines)):
         fields = [f"shape {dims(attributes.pop('shape'))}"] if "shape" in attributes else []
         for name, value in attributes.items():

@@ -9,23 +9,35 @@ from rewrite.errors import InputError
 from rewrite.frontends.wire import read_varint
 from rewrite.graph.model import Model
 
+TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")
+
 _READERS = {name: f"rewrite.frontends.{name}.format:load" for name in ("onnx", "tensorflow", "caffe", "caffe2")}
-_BY_SUFFIX = {".onnx": "onnx", ".onnxtxt": "onnx", ".caffemodel": "caffe"}
+_ORDER = "give the definition first and the weights second"
+_PARTS = {
+    ".caffemodel": f"holds weights, not the definition; {_ORDER}",
+    **dict.fromkeys([".solverstate", ".binaryproto"], "is not a model; give the .prototxt and the .caffemodel"),
+    **dict.fromkeys([".ckpt", ".meta", ".index"], "is part of a TensorFlow checkpoint; export a SavedModel first"),
+}
 _FOREIGN = {
     rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
     rb"PK\x03\x04|\x80[\x02-\x05]": "a PyTorch, Keras or other archive; export the model to ONNX first",
     rb"....TFL3": "a TFLite model, which rewrite does not read",
     rb"....ORTM": "an ONNX Runtime .ort file; use the .onnx that it was made from",
     rb"\x89HDF": "an HDF5 file; export the model as a SavedModel or to ONNX first",
-    rb"GGUF|.....\0\0\0\{\"": "a file of weights without a graph",
+    rb"GGUF|\x93NUMPY|.....\0\0\0\{\"": "a file of tensors without a graph",
     rb"\x1f\x8b": "compressed with gzip; unpack it first",
-    rb"(?i)\s*<(!doctype|html)": "a web page, as a failed download leaves",
+    rb"(?i)\s*+<(!doctype|html)": "a web page, as a failed download leaves",
 }
 _TEXT_MARKS = {
-    "tensorflow": r"\bnode\s*:?\s*[{<\[]",
-    "caffe": r"\b(layers?\s*:?\s*[{<\[]|input_dim\s*:)",
-    "caffe2": r"\bop\s*:?\s*[{<\[]",
+    "tensorflow": r"\bnode\s*+:?\s*+[{<\[]",
+    "caffe": r"\b(layers?\s*+:?\s*+[{<\[]|input_dim\s*:)",
+    "caffe2": r"\bop\s*+:?\s*+[{<\[]",
 }
+_OTHER_TEXT = {
+    r"\bir_version\s*:": "an ONNX model as protobuf text; rewrite reads .onnx and .onnxtxt",
+    r"\b(base_lr|max_iter|lr_policy)\s*:": "a Caffe solver; give the definition that it names as its net",
+}
+_COMMENT_OR_STRING = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*+'?""")
 
 
 def load(path: Path, weights: Path | None = None) -> Model:
@@ -41,27 +53,46 @@ def load(path: Path, weights: Path | None = None) -> Model:
 
 
 def _format_of(path: Path, weights: Path | None) -> str:
-    if weights:
-        _first_bytes(weights)
-    if path.is_dir() or path.name in ("saved_model.pb", "saved_model.pbtxt"):
+    weights_are_text = weights is not None and _is_text(_first_bytes(weights))
+    if path.is_dir():
         return "tensorflow"
     start, suffix = _first_bytes(path), path.suffix.lower()
-    if suffix == ".caffemodel":
-        order = "give the .prototxt first and the .caffemodel second"
-        raise InputError(f"{path} holds weights, not the definition; {order}")
-    if suffix in _BY_SUFFIX:
-        return _BY_SUFFIX[suffix]
-    if suffix in (".prototxt", ".pbtxt", ".txt"):
-        text = re.sub(r'#.*|"(?:[^"\\\n]|\\.)*"', "", files.read_text(path)[: 1 << 20])
-        marks = [(found.start(), name) for name, mark in _TEXT_MARKS.items() if (found := re.search(mark, text))]
-        if not marks:
-            raise InputError(f"{path} has no TensorFlow nodes, Caffe layers or Caffe2 operators")
-        return min(marks)[1]
+    if suffix in _PARTS:
+        raise InputError(f"{path} {_PARTS[suffix]}")
+    if suffix in (".onnx", ".onnxtxt"):
+        return "onnx"
+    if path.name in ("saved_model.pb", "saved_model.pbtxt"):
+        return "tensorflow"
+    if suffix in TEXT_SUFFIXES or _is_text(start):
+        format = _format_of_text(path)
+        if format == "caffe" and weights_are_text:
+            raise InputError(f"{weights} is text, not a caffemodel")
+        if format != "caffe" and suffix not in TEXT_SUFFIXES:
+            raise InputError(f"{path} is text; give it a name that ends in .pbtxt")
+        return format
+    if weights and weights_are_text and _format_of_text(weights) == "caffe":
+        raise InputError(f"{weights} is a definition, and {path} is not; {_ORDER}")
     if start[0] == 0x08:  # a number first: ONNX's ir_version
         return "onnx"
     if start[0] in (0x0A, 0x12, 0x22):
         return "tensorflow" if _is_graph_def(start) else "caffe2"
     raise InputError(f"{path} is not an ONNX, TensorFlow, Caffe or Caffe2 model")
+
+
+def _is_text(start: bytes) -> bool:
+    """The keys and lengths of a binary message include control characters. A caffemodel may hold its name alone."""
+    return re.search(rb"[\0-\x08\x0e-\x1f]", start) is None and b"{" in start
+
+
+def _format_of_text(path: Path) -> str:
+    text = _COMMENT_OR_STRING.sub("", files.read_text(path)[: 1 << 20])
+    for mark, what in _OTHER_TEXT.items():
+        if re.search(mark, text.partition("{")[0]):
+            raise InputError(f"{path} is {what}")
+    marks = [(found.start(), name) for name, mark in _TEXT_MARKS.items() if (found := re.search(mark, text))]
+    if not marks:
+        raise InputError(f"{path} has no TensorFlow nodes, Caffe layers or Caffe2 operators")
+    return min(marks)[1]
 
 
 def _first_bytes(path: Path) -> bytes:
@@ -78,7 +109,7 @@ def _first_bytes(path: Path) -> bytes:
 
 
 def _is_graph_def(start: bytes) -> bool:
-    """A GraphDef begins with a node, which has a name and an operator. A NetDef begins with its name or an operator."""
+    """A GraphDef begins with a node, which has a name and an operator; a NetDef with its name or an operator."""
     try:
         length, position = read_varint(start, 1)
         if start[0] != 0x0A or not length or start[position] != 0x0A:

@@ -18,7 +18,6 @@ from rewrite.graph.nodes import Value
 from rewrite.graph.order import upstream_first
 
 
-
 class Caffe2Format(BlobFormat):
     dialect = "caffe2"
 

@@ -12,14 +12,13 @@ from google.protobuf.message import DecodeError
 from rewrite import files, limits
 from rewrite.errors import InputError
 from rewrite.frontends import wire
+from rewrite.frontends.detect import TEXT_SUFFIXES
 from rewrite.frontends.schemas import message_classes
 from rewrite.graph.storage import CHUNK, File, Span
 from rewrite.graph.tensor import Tensor
 
 _classes = message_classes(Path(__file__).with_name("net.proto"))
 NetDef, OperatorDef, Argument = (_classes(f"caffe2.{name}") for name in ("NetDef", "OperatorDef", "Argument"))
-
-TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")
 
 _ARG = _FLOATS = 5
 _LAYOUT: wire.Layout = {2: {_ARG: 19500000}}

@@ -20,7 +20,9 @@ _PRIORS: dict[str, Any] = {
     **dict.fromkeys(["min_size", "max_size", "aspect_ratio", "variance"], FLOATS),
     **dict.fromkeys(["img_size", "img_h", "img_w"], INT),
     **dict.fromkeys(["step", "step_h", "step_w"], FLOAT),
-    "flip": True, "clip": False, "offset": 0.5,
+    "flip": True,
+    "clip": False,
+    "offset": 0.5,
 }
 
 _LAYERS = [

@@ -14,6 +14,7 @@ Expected: TypeAlias = dict[int, Sequence[sizes.Dim | None]]  # shapes by operand
 
 class TypedDialect(Dialect):
     table: Mapping[str, TypedOperator]
+    names_layers = True
 
     def derive(self, node: Node) -> dict[str, Any]:
         """The attributes that follow from the operands, as far as their shapes are known."""

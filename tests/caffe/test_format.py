@@ -1,0 +1,156 @@
+"""What a Caffe model keeps, and what is refused."""
+
+import numpy as np
+import pytest
+from blob_nets import cases, lowered
+from support import assert_close, run, write_rules
+
+import rewrite
+from rewrite.errors import InputError
+from rewrite.frontends import wire
+from rewrite.frontends.caffe import prototxt
+from rewrite.frontends.caffe.weights import caffemodel
+from rewrite.graph.tensor import Tensor
+
+INPUT = 'input: "x" input_dim: [1, 2, 4, 4]\n'
+CONVOLUTION = "convolution_param { num_output: 3 kernel_size: 1 bias_term: false %s }"
+
+
+def layer(op, bottoms, tops, more="", name=None):
+    ends = [f'bottom: "{blob}"' for blob in bottoms.split()] + [f'top: "{blob}"' for blob in tops.split()]
+    return f'layer {{ name: "{name or op.lower()}" type: "{op}" {" ".join(ends)} {more} }}\n'
+
+
+def model_files(folder, *layers, **blobs):
+    paths = folder / "net.prototxt", folder / "net.caffemodel"
+    paths[0].write_text(INPUT + "".join(layers))
+    stored = [(name, "", [Tensor.of(np.float32(blob)) for blob in arrays]) for name, arrays in blobs.items()]
+    with paths[1].open("wb") as stream:
+        wire.write(caffemodel("net", stored), stream)
+    return paths
+
+
+def written(files, *rules, **options):
+    """The layers of the definition that is written back."""
+    target = files[0].with_name("out.prototxt")
+    rewrite.apply(rewrite.load(*files), *rules, output=target, **options)
+    return prototxt.parse(target.read_text()).messages("layer")
+
+
+def wiring(layers):
+    return [(layer.text("type"), *layer.texts("bottom"), ">", *layer.texts("top")) for layer in layers]
+
+
+@pytest.mark.parametrize("name", ["format_phases", "format_v1_layers", "format_weights_by_name"])
+def test_a_net_that_no_rule_changes_loses_nothing(tmp_path, name):
+    case = cases("caffe")[name]
+    definition, weights = case.written_back(tmp_path, "prune", input_shape=case.shapes())
+    assert prototxt.parse(definition.read_text()) == prototxt.parse(case.contents[0].decode())
+    assert weights.read_bytes() == case.contents[1]
+
+
+def test_layers_and_fields_of_forks_survive(tmp_path):
+    fork = layer("Warp", "x", "w", 'warp_param { mode: FAST size { h: 2 } note: "é" } # why\n')
+    pool = layer("Pooling", "d", "y", "pooling_param { kernel_size: 3 stride: 2 ceil_mode: false }")
+    files = model_files(tmp_path, fork, layer("Dropout", "w", "d"), pool, warp=[np.ones([300, 2])])
+    assert written(files) == prototxt.parse(fork + pool.replace('"d"', '"w"')).messages("layer")
+    (warp, _) = rewrite.load(tmp_path / "out.prototxt", tmp_path / "out.caffemodel").graph.nodes
+    assert warp.inputs[1].tensor.array().sum() == 600
+    with pytest.raises(InputError, match=r"(?s)Warp: no lowering.*ceil_mode"):
+        lowered(files)
+
+
+def test_an_unknown_field_blocks_folding(tmp_path):
+    layers = layer("Convolution", "x", "c", CONVOLUTION % "hole: 2"), layer("Scale", "c", "c")
+    files = model_files(tmp_path, *layers, convolution=[np.ones([3, 2, 1, 1])], scale=[[1, 2, 3]])
+    assert len(written(files)) == 2
+
+
+def test_a_declared_layer_is_built_and_lowered(tmp_path):
+    declaration = "op LeakyGate(x, gain=1.0) [pure] -> like(x)\n"
+    build = write_rules(tmp_path, f"{declaration}rule r [unchecked]: TanH(x) => LeakyGate(x, gain=2.5)")
+    (gate,) = written(model_files(tmp_path, layer("TanH", "x", "y")), build)
+    assert gate.message("leaky_gate_param") == [("gain", "2.5")]
+    lower = write_rules(tmp_path, f"dialect caffe to onnx\n{declaration}LeakyGate(x, gain=g) => Mul(x, g)")
+    x = np.ones([1, 2, 4, 4], np.float32)
+    assert_close([2.5 * x], run(lowered([tmp_path / "out.prototxt"], lower), {"x": x}))
+
+
+def test_a_folded_chain_stays_in_place(tmp_path):
+    layers = written(cases("caffe")["fold_convolution"].files(tmp_path))
+    assert wiring(layers) == [("Convolution", "x", ">", "c"), ("ReLU", "c", ">", "c"), ("Convolution", "c", ">", "g")]
+
+
+def test_a_view_of_a_blob_that_others_read_is_not_overwritten(tmp_path):
+    layers = [layer("Power", "x", "p"), layer("Flatten", "p", "f"), layer("ReLU", "f", "f"), layer("TanH", "f", "y")]
+    flatten, relu, *_ = written(model_files(tmp_path, *layers, layer("Sigmoid", "x", "z")))
+    assert relu.all("bottom") == flatten.all("top") != relu.all("top")
+
+
+def test_cutting_leaves_exactly_the_chosen_outputs(tmp_path):
+    files = model_files(tmp_path, layer("TanH", "x", "t"), layer("Slice", "t", "a b"), layer("ReLU", "a", "y"))
+    assert wiring(written(files, inputs="t", outputs="a,y")) == [
+        ("Input", ">", "t"),
+        ("Slice", "t", ">", "a_1", "b"),
+        ("ReLU", "a_1", ">", "y"),
+        ("Split", "a_1", ">", "a"),
+        ("Silence", "b", ">"),
+    ]
+
+
+def test_a_constant_bottom_becomes_a_parameter(tmp_path):
+    rules = write_rules(tmp_path, "Power(x, shift=s) => Eltwise(x, expand(s, shape(x)))")
+    layers = written(model_files(tmp_path, layer("Power", "x", "y", "power_param { shift: 2 }")), rules)
+    assert [row[0] for row in wiring(layers)] == ["Parameter", "Eltwise"]
+    x = np.ones([1, 2, 4, 4], np.float32)
+    assert_close([x + 2], run(lowered([tmp_path / "out.prototxt", tmp_path / "out.caffemodel"]), {"x": x}))
+
+
+def test_ssd_layers(tmp_path):
+    priors = "prior_box_param { min_size: 4 max_size: 9 aspect_ratio: [4, 0.25] clip: true variance: [1, 2, 3, 4] }"
+    layers = [
+        layer("Pooling", "x", "p", "pooling_param { kernel_h: 4 kernel_w: 2 stride: 2 }"),
+        layer("PriorBox", "p x", "boxes", priors.replace("clip", "img_size: 20 clip")),
+        layer("Normalize", "x", "n", "norm_param { across_spatial: false channel_shared: false }"),
+        layer("Permute", "n", "y", "permute_param { order: [0, 2, 3, 1] }"),
+    ]
+    x = np.broadcast_to(np.float32([3, 4]).reshape(2, 1, 1), [1, 2, 4, 4])
+    boxes, y = run(lowered(model_files(tmp_path, *layers, normalize=[[10, 20]])), {"x": x})
+    assert_close([np.broadcast_to(np.float32([6, 16]), [1, 4, 4, 2])], [y])
+    first = np.float32([[3, 8, 7, 12], [2, 7, 8, 13], [1, 9, 9, 11], [4, 6, 6, 14]])
+    corners = np.concatenate([first, first + np.float32([10, 0, 10, 0])]).ravel() / 20
+    assert_close([np.stack([corners, np.float32([1, 2, 3, 4] * 8)])[None]], [boxes])
+
+
+def test_a_file_as_windows_saves_it(tmp_path):
+    case = cases("caffe")["fold_convolution"]
+    text = "\ufeff# déjà vu\r\n" + case.contents[0].decode().replace(" ", "\t").replace("\n", "\r\n").rstrip()
+    files = tmp_path / "my net.PROTOTXT", tmp_path / "my net.CAFFEMODEL"
+    files[0].write_bytes(text.replace('"c"', '"é"').encode())
+    files[1].write_bytes(case.contents[1])
+    case.assert_lowers(files)
+
+
+HUGE = 'inner_product_param { num_output: 2000000000 weight_filler { type: "constant" } }'
+
+
+@pytest.mark.parametrize(
+    ("layers", "blobs", "message"),
+    [
+        ([layer("ReLU", "xx", "y")], [], "undefined blob xx; did you mean x"),
+        ([layer("ReLU", "x", "y"), layer("TanH", "x", "y")], [], "written twice"),
+        ([layer("TanH", "x", "t"), layer("Eltwise", "t x", "t")], [], "in place"),
+        ([layer("Flatten", "x", "f"), layer("ReLU", "f", "f"), layer("TanH", "x", "y")], [], "memory that it shares"),
+        ([layer("ReLU", "x x", "y")], [], "cannot have 2 bottoms"),
+        ([layer("Pooling", "x", "y", "pooling_param { pool: MEDIAN }")], [], "pool must be MAX or"),
+        (["layers { layer { } }"], [], "V0"),
+        ([layer("Convolution", "x", "y", CONVOLUTION % "")], [], "no weights for layer convolution"),
+        ([layer("Convolution", "x", "y", CONVOLUTION % 'weight_filler { type: "msra" }')], [], "is random"),
+        ([layer("Convolution", "x", "y", CONVOLUTION % "")], [np.ones([3, 2, 1, 1]), [1, 2, 3]], "takes 1 blobs"),
+        ([layer("Convolution", "x", "y", CONVOLUTION % "")], [np.ones([3, 5, 1, 1])], r"not \[3, 2, 1, 1\]"),
+        ([layer("InnerProduct", "x", "y", HUGE)], [], "limit"),
+    ],
+)
+def test_refusals(tmp_path, layers, blobs, message):
+    with pytest.raises(InputError, match=message):
+        lowered(model_files(tmp_path, *layers, convolution=blobs))
