@@ -30,13 +30,11 @@ class Chapter(NamedTuple):
 
 def chapters(survey: Survey) -> Iterator[Chapter]:
     for section in survey.sections:
-        source, target = section.stage
         steps = dict.fromkeys(step for phase in section.phases for step in phase.steps)
         texts = dict.fromkeys(rule.text for phase in section.phases for rule in phase.rules)
         entries = [step_entry(step) for step in steps] + [Entry(text.title, text.comment, text) for text in texts]
         if entries:
-            dialects = source if source == target else f"{source} to {target}"
-            yield Chapter(f"{survey.source} ({dialects})", _introduction(survey, section), entries)
+            yield Chapter(f"{survey.source} ({section.title})", _introduction(survey, section), entries)
 
 
 def step_entry(name: str) -> Entry:

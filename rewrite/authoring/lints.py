@@ -74,6 +74,8 @@ def _unused_names(statement: s.RuleText | s.Definition, constants: Collection[st
     for tree in parts:
         if isinstance(tree, s.Splat) and isinstance(tree.inner, s.Each):  # its items share their other names
             exempt += tree.inner.item.walk()
+        elif isinstance(tree, s.Each):  # it may only count
+            exempt += (name for loop in tree.loops for name in loop.names)
     names = [tree for tree in parts if type(tree) is s.Name]
     counts, ignored = Counter(name.name for name in names), set(exempt)
     own = {name.name for loop in getattr(statement, "loops", ()) for name in loop.names}

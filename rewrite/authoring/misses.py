@@ -21,7 +21,7 @@ from rewrite.report.text import counted, one_line
 from rewrite.steps import STEPS
 
 _MATCHED = 10**9  # the progress of a match that came to nothing
-_PLACES, _REASONS, _NODES = 6, 4, 3  # how much a brief answer shows
+_PLACES, _REASONS, _NODES = 6, 4, 2  # how much a brief answer shows
 
 
 class Match(NamedTuple):
@@ -102,7 +102,7 @@ class Inquiry:
         takers: dict[Node, tuple[int, str]] = {}
         for index, firing in enumerate(log.firings):
             for node in _rewritten(firing):
-                takers.setdefault(node, (index, f"it matched, but {firing.name} rewrote {node.label} first"))
+                takers.setdefault(node, (index, f"it matched, but {firing.name} rewrote its {node.op} first"))
 
         def miss_at(node: Node, latest: Match | Miss) -> Miss:
             if isinstance(latest, Match) and (decline := log.declines.get((self.name, node))):
@@ -139,6 +139,7 @@ def _by_reason(failures: list[tuple[str, str]], in_full: bool) -> Iterator[str]:
     for reason, names in list(labels.items())[: None if in_full else _REASONS]:
         shown = names[: None if in_full else _NODES]
         more = f" and {len(names) - len(shown):,} more" * (names != shown)
-        yield one_line(f"  at {', '.join(shown)}{more}: {reason}")
+        yield one_line(f"  {reason}")
+        yield one_line(f"      at {', '.join(shown)}{more}")
     if not in_full and len(labels) > _REASONS:
         yield f"  and {counted(len(labels) - _REASONS, 'other reason')}; --all lists them"

@@ -30,7 +30,7 @@ class Leaves:
         self.inputs: dict[str, Value] = {}
         self.ranges: dict[Value, Range] = {}
         self._sizes: dict[str, sizes.Size] = {}
-        self._sampler = Sampler()
+        self._sampler = Sampler(seed=1)  # or a weight would equal an input of its shape
         self.functions: dict[str, Callable[..., Value]] = {"input": self.input, "weight": self.weight}
 
     def input(

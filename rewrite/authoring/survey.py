@@ -23,6 +23,10 @@ class Section(NamedTuple):
     book: Rulebook
     phases: list[Phase]
 
+    @property
+    def title(self) -> str:
+        return " to ".join(dict.fromkeys(self.stage))
+
 
 @dataclass
 class Survey:
@@ -88,7 +92,7 @@ def require_names(names: Iterable[str], known: Collection[str]) -> None:
 
 
 def likeliest_dialect(statements: list[s.Syntax]) -> str:
-    """The first dialect of those that know most of the operators and attributes above the first `dialect` line."""
+    """The one that best knows the operators above the first `dialect` line."""
     calls: list[s.NodeCall] = []
     for statement in statements:
         if isinstance(statement, s.DialectLine):
@@ -99,19 +103,17 @@ def likeliest_dialect(statements: list[s.Syntax]) -> str:
     rules = [statement for statement in statements if isinstance(statement, s.RuleText)]
     own |= {name.name for rule in rules for loop in rule.loops for name in loop.names}
 
+    calls = [call for call in calls if call.callee.name not in own]
     misfits = {}
     for name in DIALECTS:
-        dialect = Rulebook([], name, NEWEST).own
-        misfits[name] = sum(_misfit(call, dialect) for call in calls if call.callee.name not in own)
-        if not misfits[name]:
+        misfits[name] = _misfits(calls, Rulebook([], name, NEWEST).own)
+        if name == "onnx" and not misfits[name][0]:  # another format's attributes must not excuse a mistake
             break
     return min(misfits, key=misfits.__getitem__)
 
 
-def _misfit(call: s.NodeCall, dialect: Dialect) -> int:
-    operator = dialect.operator(call.callee.name)
-    strangers = {attribute.name for attribute in call.attributes} - {
-        "outputs",
-        *(operator.attributes if operator else ()),
-    }
-    return len(strangers) + 2 * (operator is None)
+def _misfits(calls: list[s.NodeCall], dialect: Dialect) -> tuple[int, int]:
+    """How many operators, and how many attributes, the dialect does not know."""
+    known = [(call, operator) for call in calls if (operator := dialect.operator(call.callee.name))]
+    strangers = sum(given.name not in operator.attributes for call, operator in known for given in call.attributes)
+    return len(calls) - len(known), strangers

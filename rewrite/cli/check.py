@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Sequence
 
 import click
@@ -25,7 +26,8 @@ dialect_option = click.option(
 @options.functions
 def command(sources: Sequence[str], dialect: str | None, functions: Sequence[str]) -> None:
     """Find mistakes in rule files, without a model."""
-    own_functions, findings, rules = load_functions(functions), [], 0
+    own_functions, findings = load_functions(functions), []
+    rules: Counter[str] = Counter()
     for source in sources:
         try:
             survey = Survey(source, dialect, own_functions, goes_on=True)
@@ -33,10 +35,10 @@ def command(sources: Sequence[str], dialect: str | None, functions: Sequence[str
             findings.append(Finding(error.at, error.reason, True))
         else:
             findings += lint(survey)
-            rules += len(list(survey.rules()))
+            rules.update(section.title for section, _ in survey.rules())
     for finding in findings:
         echo(finding, err=True)
     if findings:
         failure = InputError if any(finding.is_error for finding in findings) else CheckFailed
         raise failure(f"found {counted(len(findings), 'mistake')}")
-    echo(f"No mistakes in {counted(rules, 'rule')}.")
+    echo(f"No mistakes in {', '.join(counted(count, f'{title} rule') for title, count in rules.items()) or '0 rules'}.")

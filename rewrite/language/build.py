@@ -10,7 +10,7 @@ from rewrite import limits
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Size
-from rewrite.graph.tensor import Tensor, convert, type_name
+from rewrite.graph.tensor import Tensor, convert, is_float, type_name
 from rewrite.language.scope import Attempt
 from rewrite.language.values import Axis, LimitExceeded, describe, is_tensor, plain, stored
 from rewrite.ops.dialect import Dialect
@@ -31,7 +31,7 @@ def build_node(
     for slot, operand in enumerate(operands):
         if operand is not None and not isinstance(operand, Value):
             array = stored(operand)
-            known[slot] = dtype = dialect.operand_type(op, slot, known, _natural_type(array))
+            known[slot] = dtype = dialect.operand_type(op, slot, known, _natural_type(array, attempt))
             operand = constant(array, dtype, attempt)
         inputs.append(operand)
     settings = {name: _attribute(value) for name, value in attributes.items() if value is not None}
@@ -49,8 +49,11 @@ def constant(computed: Any, dtype: str | None, attempt: Attempt) -> Value:
     return Value.constant(tensor.spilled(attempt.spill) if attempt.spill else tensor)
 
 
-def _natural_type(array: np.ndarray) -> str:
-    return "float32" if array.dtype == np.float64 else type_name(array.dtype)
+def _natural_type(array: np.ndarray, attempt: Attempt) -> str:
+    """Wide arithmetic forgets how precise its operands were, so the value being replaced says."""
+    if array.dtype != np.float64:
+        return type_name(array.dtype)
+    return next((root.dtype for root in attempt.roots if root.dtype and is_float(root.dtype)), "float32")
 
 
 def _attribute(value: Any) -> Any:

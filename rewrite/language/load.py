@@ -25,6 +25,7 @@ from rewrite.ops.dialect import Dialect
 LIBRARY = Path(__file__).resolve().parents[1] / "rules"
 PACKS = ("optimize", "canonicalize", "decompose", "lower")
 _USE_NESTING = 32
+_COST_OF_USE = 10  # toward the limit on rules
 _USUAL_LENGTH = 500  # characters: toward the limit on rules, a longer one counts as several
 
 Stage = tuple[str, str]  # the dialect of left sides, and of right sides
@@ -159,6 +160,7 @@ class _Reading:
             case s.Use(target=s.Name() as pack):
                 self._use_pack(pack, section)
             case s.Use(target=s.Literal() as file):
+                self._spend(_COST_OF_USE, statement)
                 definitions.update(self.use_file(self._used_file(file, path), section))
             case s.Definition():
                 kind = f"{stage[0]} pattern" if statement.is_pattern else f"{stage[1]} piece"

@@ -81,10 +81,19 @@ def constant(tree: s.Syntax, what: str) -> Pattern:
         if subject.tensor if type(subject) is Value else subject is not None:
             return MATCH
         if scope.attempt.misses is not None:
-            scope.attempt.miss(tree, f"{what} is not a constant: it is {describe(subject)}", scope)
+            node = getattr(subject, "producer", None)
+            hint = "; `use fold` would make it one" if node and all(value.tensor for value in node.reads()) else ""
+            scope.attempt.miss(tree, f"{what} is {origin(subject)}, not a constant{hint}", scope)
         return NO_MATCH
 
     return match
+
+
+def origin(subject: Any) -> str:
+    """Without its name, so that like misses read alike."""
+    if type(subject) is not Value:
+        return describe(subject)
+    return f"from {subject.producer.op}" if subject.producer else "a constant" if subject.tensor else "an input"
 
 
 def binding(tree: s.Name) -> Pattern:

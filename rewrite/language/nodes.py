@@ -6,7 +6,7 @@ from typing import Any
 
 from rewrite.graph.nodes import Node, Value
 from rewrite.language import syntax as s
-from rewrite.language.matchers import MATCH, Matches, Pattern, each_in_turn
+from rewrite.language.matchers import MATCH, Matches, Pattern, each_in_turn, origin
 from rewrite.language.runs import Run
 from rewrite.language.scope import Scope
 from rewrite.language.values import Axis, describe, plain
@@ -24,19 +24,12 @@ def one_output(call: s.NodeCall, op: str, slot: int, what: str, node_pattern: No
             yield from node_pattern(node, scope)
             attempt.reached.pop()
         elif attempt.misses is not None:
-            attempt.miss(
-                call.callee, f"{what} is {_origin(subject, op)}, not from {op}{f'[{slot}]' * bool(slot)}", scope
-            )
+            reason = f"{what} is {origin(subject)}, not from {op}"
+            if node is not None and node.op == op:
+                reason = f"{what} is output {node.outputs.index(subject)} of {op}, not output {slot}"
+            attempt.miss(call.callee, reason, scope)
 
     return match
-
-
-def _origin(subject: Any, wanted: str) -> str:
-    if type(subject) is not Value:
-        return describe(subject)
-    if node := subject.producer:
-        return f"output {node.outputs.index(subject)} of {node.op}" if node.op == wanted else f"from {node.op}"
-    return "a constant" if subject.tensor else "an input"
 
 
 def all_outputs(call: s.NodeCall, op: str, node_pattern: NodePattern) -> NodePattern:
@@ -126,7 +119,7 @@ def in_any_order(run: Run, singles: int, has_splat: bool) -> NodePattern:
                 yield from run(values[::-1], 0, 2, scope)
         elif len(values) == singles or (has_splat and len(values) > singles):
             for picks in permutations(range(len(values)), singles):
-                scope.attempt.spend()
+                scope.attempt.spend(2 * singles + len(values) // 16)
                 others = [value for slot, value in enumerate(values) if slot not in picks]
                 yield from run([values[slot] for slot in picks] + others, 0, len(values), scope)
         else:

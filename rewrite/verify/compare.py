@@ -1,6 +1,7 @@
 """Whether two results agree, as far as rounding lets them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from math import sqrt
 
 import numpy as np
 
@@ -17,13 +18,21 @@ def precision(dtypes: Sequence[str | None]) -> float:
 
 
 def jiggle(array: np.ndarray, epsilon: float, random: np.random.Generator) -> np.ndarray:
-    """The array with each number moved by a rounding error or two. Small whole numbers, such as exponents, stay."""
+    """Each number moved by a rounding error or two. A few small whole numbers, such as exponents, stay."""
     if not is_float(type_name(array.dtype)):
         return array
     with np.errstate(all="ignore"):
-        moved = np.asarray(array * (1 + 2 * epsilon * random.choice([-1.0, 1.0], array.shape))).astype(array.dtype)
-        exact = (np.abs(array) <= 16) & (np.round(array) == array)
+        moved = np.asarray(array * (1 + epsilon * random.uniform(-3, 3, array.shape))).astype(array.dtype)
+        exact = (np.abs(array) <= 16) & (np.round(array) == array) & (array.size <= 8)
     return np.where(np.isfinite(moved) & ~exact, moved, array)
+
+
+def summing_error(result: np.ndarray, inputs: Iterable[np.ndarray]) -> float:
+    """What a long sum of like signs may lose, which jiggling its terms would not show. It is relative."""
+    if not isinstance(result, np.ndarray) or result.dtype not in (np.float16, np.float32):
+        return 0
+    terms = max((array.size for array in inputs), default=0) / max(result.size, 1)
+    return 2 * sqrt(terms) * float(np.finfo(np.float32).eps) if terms > 64 else 0
 
 
 def difference(
@@ -51,11 +60,11 @@ def difference(
         return "the strings differ"
 
     with np.errstate(all="ignore"):
-        wanted = expected.astype(np.float64)
-        error = np.abs(actual.astype(np.float64) - wanted)
         floats = expected.dtype.kind == "f"
+        wanted = expected.astype(np.promote_types(expected.dtype, np.float32) if floats else np.float64, copy=False)
+        error = np.abs(actual - wanted)
         allowed = ((tolerance or 0) + floats * epsilon * (4 if epsilon > 1e-5 else 16)) * (1 + np.abs(wanted))
-        wrong &= np.isfinite(wanted) & ~((error <= allowed) & (floats or bool(tolerance)))
+        wrong &= np.isfinite(wanted) & ~(error <= allowed) if floats or tolerance else True
         if wrong.any():
             for tries, slack in enumerate(_sensitivity(wanted, floats, jiggled())):
                 wrong &= ~((error <= allowed + (2 if epsilon > 1e-5 else 8) * slack) & (slack > 0))

@@ -1,6 +1,6 @@
 """Random inputs for a fragment."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from math import prod
 from typing import NamedTuple
@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rewrite.graph.nodes import Value
-from rewrite.graph.sizes import Atom, substitute
+from rewrite.graph.sizes import Atom, Shape, substitute
 from rewrite.graph.tensor import is_float, numpy_type
 
 MOST_ELEMENTS = 1 << 25
 _DISTINCT = (3, 5, 2, 7, 4, 6)
+_SIGNED = (-20, 21)
 
 Range = tuple[float, float]  # from the first up to, but not including, the second
 
@@ -27,7 +28,7 @@ class Guess(NamedTuple):
 
 def guesses() -> Iterator[Guess]:
     """The most telling first: unequal sizes, and integers of both signs. Later ones suit windows and indices."""
-    for integers in ((-20, 21), (0, 2), (1, 2), (0, 1)):
+    for integers in (_SIGNED, (0, 2), (1, 2), (0, 1)):
         yield Guess(lambda n: _DISTINCT[n % 6], (2, 3, 4, 5), integers)
         yield Guess(lambda n: 1, (3, 4), integers)
         yield Guess(lambda n: 4, (4, 4, 4, 4), integers)
@@ -63,19 +64,22 @@ def concrete(leaves: Sequence[Value], guess: Guess) -> list[Value] | None:
     return stand_ins
 
 
+class Blank(NamedTuple):
+    """What to draw for a value. Equal blanks can share their numbers."""
+
+    dtype: str | None
+    shape: Shape | None
+    within: Range | None
+
+
 class Sampler:
     """The same numbers in every run."""
 
-    def __init__(self, integers: Range = (-20, 21), ranges: Mapping[Value, Range] = {}) -> None:
-        self.integers, self.ranges = integers, ranges
-        self.random = np.random.default_rng(0)
+    def __init__(self, integers: Range = _SIGNED, seed: int = 0) -> None:
+        self.integers = integers
+        self.random = np.random.default_rng(seed)
 
-    def rounds(self, values: Sequence[Value]) -> Iterator[dict[Value, np.ndarray]]:
-        few = 0 < sum(prod(_sizes(value)) for value in values) < 16  # these could agree by luck
-        for wide in (False, True) * (4 if few else 1):
-            yield {value: self.draw(value, wide, self.ranges.get(value)) for value in values}
-
-    def draw(self, value: Value, wide: bool = False, within: Range | None = None) -> np.ndarray:
+    def draw(self, value: Value | Blank, wide: bool = False, within: Range | None = None) -> np.ndarray:
         """Signed numbers at unit scale or, if wide, with magnitudes mixed from 1e-3 to 1e2."""
         dtype, shape, random = value.dtype or "", _sizes(value), self.random
         numbers: np.ndarray
@@ -95,5 +99,12 @@ class Sampler:
         return np.asarray(numbers).astype(numpy_type(dtype))
 
 
-def _sizes(value: Value) -> list[int]:
+def rounds(blanks: Sequence[Blank], integers: Range) -> list[list[np.ndarray]]:
+    """Sets of inputs, at unit scale and wide by turns."""
+    sampler = Sampler(integers)
+    few = 0 < sum(prod(_sizes(blank)) for blank in blanks) < 16  # these could agree by luck
+    return [[sampler.draw(blank, wide, blank.within) for blank in blanks] for wide in (False, True) * (4 if few else 1)]
+
+
+def _sizes(value: Value | Blank) -> list[int]:
     return np.array(value.shape, np.int64).tolist()

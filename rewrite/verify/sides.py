@@ -15,7 +15,7 @@ from rewrite.graph.tensor import is_float
 from rewrite.ops.onnx.schemas import RANDOM
 from rewrite.runtime import CannotRun, Runner, fragment
 from rewrite.verify import samples
-from rewrite.verify.compare import difference, jiggle, precision
+from rewrite.verify.compare import difference, jiggle, precision, summing_error
 
 _SIZES = 3  # how many sets of sizes to try where some are dynamic
 _JIGGLES = 24
@@ -50,6 +50,7 @@ class Judge:
     def __init__(self, book: Rulebook) -> None:
         self.book = book
         self._runner = lru_cache(16)(Runner)  # sides that differ in their numbers or sizes alone share one
+        self._rounds = lru_cache(_SIZES)(samples.rounds)
 
     def fault(self, sides: Sides, tolerance: float | None, ranges: Mapping[Value, samples.Range] = {}) -> str | None:
         """How the new side's results differ from the old one's, if they do. Raises NotChecked."""
@@ -69,7 +70,9 @@ class Judge:
             try:
                 twins = self._as_onnx(sides.nodes, dict(zip(leaves, stand_ins)))
                 before, after = (self._side([twins[value] for value in side]) for side in (sides.old, sides.new))
-                fault = _run_both(before, after, samples.Sampler(guess.integers, limited), tolerance)
+                fault = _run_both(
+                    before, after, self._feeds([*before.inputs, *after.inputs], guess, limited), tolerance
+                )
             except CannotRun as error:
                 kind = NotChecked if error.lacks_kernel else Unrunnable
                 obstacle = kind(f"ONNX Runtime cannot run what it matched: {error}")
@@ -88,6 +91,12 @@ class Judge:
         if not done:
             raise obstacle
         return None
+
+    def _feeds(self, inputs: list[Value], guess: samples.Guess, ranges: Mapping[Value, samples.Range]) -> list[Arrays]:
+        constants = {value: np.array(value.tensor.array(), order="C") for value in set(inputs) if value.tensor}
+        free = [value for value in dict.fromkeys(inputs) if not value.tensor]
+        blanks = tuple(samples.Blank(value.dtype, value.shape, ranges.get(value)) for value in free)
+        return [constants | dict(zip(free, arrays)) for arrays in self._rounds(blanks, guess.integers)]
 
     def _as_onnx(self, nodes: Sequence[Node], twins: dict[Value, Value]) -> dict[Value, Value]:
         """Copy the nodes onto the stand-ins, lowering those of another dialect."""
@@ -137,18 +146,16 @@ class _Side:
     def run(self, arrays: Arrays) -> list[np.ndarray]:
         return self._runner.run({str(slot): arrays[value] for slot, value in enumerate(self.inputs)})
 
-    def jiggled(self, arrays: Arrays, slot: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    def jiggled(self, arrays: Arrays, slot: int) -> Iterator[np.ndarray]:
         """One output, again and again, for inputs that are off by a rounding error."""
+        random = np.random.default_rng(0)
         for _ in range(_JIGGLES):
             with suppress(CannotRun):  # a constant may have to be exact
                 yield self.run({value: jiggle(arrays[value], self.epsilon, random) for value in self.inputs})[slot]
 
 
-def _run_both(before: _Side, after: _Side, sampler: samples.Sampler, tolerance: float | None) -> str | None:
-    inputs = dict.fromkeys([*before.inputs, *after.inputs])
-    constants = {value: np.array(value.tensor.array(), order="C") for value in inputs if value.tensor}
-    for drawn in sampler.rounds([value for value in inputs if not value.tensor]):
-        arrays = drawn | constants
+def _run_both(before: _Side, after: _Side, feeds: list[Arrays], tolerance: float | None) -> str | None:
+    for arrays in feeds:
         expected = before.run(arrays)
         try:
             actual = after.run(arrays)
@@ -157,7 +164,7 @@ def _run_both(before: _Side, after: _Side, sampler: samples.Sampler, tolerance: 
                 raise NotChecked(f"ONNX Runtime cannot run what it built: {error}") from None
             return f"what it built fails to run ({error})"
         for slot, (old, new) in enumerate(zip(expected, actual)):
-            jiggled = partial(before.jiggled, arrays, slot, sampler.random)
-            if fault := difference(old, new, before.epsilon, tolerance, jiggled):
+            allowed = (tolerance or 0) + summing_error(old, arrays.values())
+            if fault := difference(old, new, before.epsilon, allowed, partial(before.jiggled, arrays, slot)):
                 return fault
     return None
