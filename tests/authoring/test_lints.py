@@ -1,0 +1,123 @@
+import pytest
+from support import command_line, write_rules
+
+from rewrite.authoring.lints import lint
+from rewrite.authoring.survey import Survey
+from rewrite.language.syntax import RuleError
+
+
+@pytest.fixture
+def check(tmp_path):
+    def messages(text, dialect=None):
+        try:
+            return [finding.message for finding in lint(Survey(write_rules(tmp_path, text), dialect, goes_on=True))]
+        except RuleError as error:
+            return [error.reason]
+
+    return messages
+
+
+MISTAKES = {
+    # Names
+    "Rleu(x) => x": "did you mean Relu?",
+    "Relu(x) => Maxx(x, 0)": "did you mean Max?",
+    "com.acme.Gate(x) => x": "declare it: op com.acme.Gate(x)",
+    "Elu(x, alfa=1) => x": "did you mean alpha?",
+    "ReduceSum(x, axes=[1]) => x": "it is an operand at every opset",
+    "Relu(x) if rnak(x) == 1 => x": "did you mean rank?",
+    "relu(x) => x": "operators are capitalised",
+    "Relu(x) => relu(x)": "did you mean Relu?",
+    "Relu(X) => X": "a value's name is lower-case",
+    "Relu(x) => Abs": "an operator needs its operands",
+    "Relu(scale) => scael": "scael is not bound; did you mean scale?",
+    "rule r [shard]: Relu(x) => x": "did you mean shared?",
+    "dialect tensorflow": "unknown dialect tensorflow",
+    "use optimise": "did you mean optimize?",
+    'use "optimize"': "a pack needs no quotes",
+    'use "gone.rules"': "there is no file gone.rules",
+    'use "my.rules"': "uses itself",
+    "dialect tf\nBiasAd(x, b) => Add(x, b)": "did you mean BiasAdd?",
+    "BiasAdd(x, b) => Ad(x, b)": "unknown tf operator Ad",
+    "dialect onnx to tf": "lowered to onnx alone",
+    # Arity
+    "Relu(x, y) => Add(x, y)": "the operator is Relu(X), and this has 2 operands",
+    "Relu(x) => Add(x)": "the operator is Add(A, B), and this has 1 operand",
+    "Relu(x)[1] => x": "Relu has no output 1",
+    "Relu(x) => Cast(x)": "needs the attribute to",
+    "Relu(x) => x, x": "the left side has 1 values and the right 2",
+    "Relu(x) => along(x, 1)": "the function is along(x, axis, rank)",
+    "Relu(x) => when(true, x)": "the function is when(c, a, b)",
+    "pattern P(a) = Neg(a)\nP(x, y) => Add(x, y)": "the definition is P(a)",
+    "pattern P(a) = Neg(P(a))": "P uses itself",
+    "Relu(x) => x\nfires Relu(inptu([2]))": "did you mean input?",
+    "Relu(x) => x\nfires Relu(input([2], typ=int8))": "the function is input(",
+    # Syntax
+    "Relu(x) -> x": "joined by =>",
+    "Relu(x => x": "expected ')'",
+    "Relu(x) =>": "the file ends where a value should follow",
+    "Relu(x) if x.shape => x": "as in shape(x)",
+    "Relu(x) if true && true => x": "write `and`",
+    "Pad(x, p, mode=\u201cedge\u201d) => x": "straight quotes",
+    'Pad(x, p, mode="edge) => x': 'this " is not closed',
+    "rlue r: Relu(x) => x": "did you mean rule?",
+    # Legal, but hardly meant
+    "Gemm(a, b, alpha=gain) => MatMul(a, b)": "gain is never used",
+    "Relu(x) let n = rank(x) => Abs(x)": "n is never used",
+    "define f(a, b) = a": "b is never used",
+    "rule r: Relu(x) => x\nrule r: Abs(x) => x": "line 1 has the name r too",
+    "rule a: Relu(x) => x\nrule b: Relu(Abs(y)) => Abs(y)": "rule b is shadowed: a comes first",
+    "rule a: Add(x, const) => x\nrule b: Add(0, y) => y": "rule b is shadowed",
+    "rule a: Elu(x, **_) => x\nrule b: Elu(x, alpha=2) => x": "rule b is shadowed",
+    "rule a: Abs(x) if rank(x) == 1 => x\nrule b: Abs(x) if rank(x) == 1 => Neg(x)": "rule b is shadowed",
+    "rule a for F in [Abs, Relu]: F(x) => x\nrule b: Relu(x) => Max(x, 0)": "rule b is shadowed",
+    "Add(x, y) => Add(y, x)": "matches its own result",
+    "Relu(x) => Abs(Relu(x))": "matches its own result",
+    "y: Relu(_) => Abs(y)": "matches its own result",
+    "Conv(x, w: const, b?, **rest) let v = w * 2 => Conv(x, v, b, **rest)": "matches its own result",
+}
+
+SOUND = [
+    "",
+    "BiasAdd(x, b) => Add(x, b)",
+    "InnerProduct(x, w, transpose=true) => InnerProduct(x, transpose(w))",
+    "Reshape(x, _sizes) => x",
+    "Transpose(Transpose(x, perm=p), perm=q) => Transpose(x, perm=[p[i] for i in q])",
+    "rule r [once]: Relu(x) => Abs(Relu(x))",
+    "Mul(x, x) => Mul(x, Identity(x))",
+    "Add(x, y) if is_const(x) and not is_const(y) => Add(y, x)",
+    "Conv(x, w, strides=[s]) => Conv(x, w, strides=[1, s])",
+    "*[MatMul(x, w: const) for w in ws] if len(ws) > 1 => *[zeros(shape(w)) for w in ws]",
+    "Relu(Abs(y)) => Abs(y)\nRelu(x) => Max(x, 0)",
+    "Relu(x) if rank(x) == 1 => x\nRelu(x) => Max(x, 0)",
+    "Sub(a, b) if is_const(a) => b\nSub(b, a) if is_const(a) => b",
+    "Sub(x, x) => x\nSub(_, _) => 0",
+    "Elu(x) => x\nElu(x, alpha=2) => x",
+    "Neg(Neg(x)) => x\nrule b [shared]: Neg(Neg(x)) => x",
+    "Relu(x) => Gelu(x)\nRelu(x) => Max(x, 0)",
+    "Relu(x) => x\nthen\nRelu(x) => Max(x, 0)",
+    "Relu(x) => x\nrule b for F in [Abs, Relu]: F(x) => x",
+]
+
+
+@pytest.mark.parametrize("text", MISTAKES)
+def test_a_mistake_is_found(check, text):
+    (message,) = check(text)
+    assert MISTAKES[text] in message
+
+
+@pytest.mark.parametrize("text", SOUND)
+def test_no_false_alarm(check, text):
+    assert check(text) == []
+
+
+def test_the_dialect_can_be_given(check):
+    assert check("Relu(x) => Relu6(x)") == check("Relu(x) => Relu6(x)", "tf") == []
+    assert check("Relu(x) => Relu6(x)", "onnx")
+
+
+def test_the_command_reports_every_mistake(tmp_path):
+    result = command_line("check", write_rules(tmp_path, "Rleu(x) => x\nAbs(x) => y\nElu(x, alpha=a) => x"))
+    assert result.returncode == 2
+    assert all(place in result.stderr for place in ("rules:1:1: error", "rules:2:11: error", "rules:3:14: warning"))
+    assert command_line("check", write_rules(tmp_path, "Elu(x, alpha=a) => x")).returncode == 1
+    assert command_line("check", write_rules(tmp_path, "Elu(x) => x")).returncode == 0

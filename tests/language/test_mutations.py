@@ -1,0 +1,97 @@
+"""A damaged rule gives a result or a clear error, never a traceback. REWRITE_MUTATIONS=100000 fuzzes for longer."""
+
+import os
+import random
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from rewrite.authoring.assistant import Assistant
+from rewrite.authoring.examples import run_examples
+from rewrite.authoring.lints import lint
+from rewrite.authoring.survey import Survey
+from rewrite.errors import RewriteError
+from rewrite.language.functions import FUNCTIONS
+
+SEEDS = 4
+MUTATIONS = int(os.environ.get("REWRITE_MUTATIONS", 600))
+TOKEN = re.compile(r'"[^"\n]*"|[\w.]+|=>|\*\*|[=!<>]=|\s+|.')
+VALUES = [
+    "0",
+    "-1",
+    "2.5",
+    "1e99",
+    "99999999999",
+    '"a"',
+    '""',
+    "[]",
+    "[[1], 2]",
+    "none",
+    "true",
+    "inf",
+    "x",
+    "_",
+    "Add",
+]
+ODDITIES = [*VALUES, *"()[],:?*|=\"'`#\\\0\u00e9", "**", "const", "if", "for", "in", "then", "use", "dialect", "=>"]
+
+
+def samples():
+    """Each rule, after its file's definitions."""
+    for path in [Path(__file__).with_name("constructs.rules"), *sorted((ROOT / "examples").glob("*.rules"))]:
+        statements = re.split(
+            r"^(?=rule |pattern |define |op )", re.sub("#.*", "", path.read_text("utf-8")), flags=re.M
+        )
+        definitions = [text for text in statements[1:] if not text.startswith("rule ")]
+        for rule in (text for text in statements if text.startswith("rule ")):
+            needs_them = any(re.match(r"\w+ ([^(]+)", text)[1] in rule for text in definitions)
+            yield "".join(definitions * needs_them) + rule
+
+
+def mutated(text, chance):
+    """Most changes put a word for a word, so that the rule still parses and gets as far as running."""
+    tokens = TOKEN.findall(text)
+    for _ in range(chance.choice([1, 1, 2])):
+        words = [index for index, token in enumerate(tokens) if re.fullmatch(r'[\w."]+', token)]
+        word, anywhere = chance.choice(words), chance.randrange(len(tokens))
+        match chance.randrange(8):
+            case 0:
+                tokens[anywhere] = chance.choice(ODDITIES)
+            case 1:
+                del tokens[anywhere : anywhere + chance.choice([1, 2, 5])]
+            case 2:
+                tokens[word] = tokens[chance.choice(words)]
+            case 3 | 4:
+                arguments = [tokens[word], *chance.choices(VALUES, k=chance.randrange(3))]
+                tokens[word] = (
+                    f"{chance.choice(sorted(FUNCTIONS))}({', '.join(chance.sample(arguments, len(arguments)))})"
+                )
+            case 5:
+                tokens[word] += chance.choice([" + ", " * ", " // ", " < ", " == ", " in ", " | "]) + chance.choice(
+                    VALUES
+                )
+            case _:
+                tokens[word] = chance.choice(VALUES)
+    return "".join(tokens)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_mutated_rules(seed, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", "relative, so unused")
+    chance, texts, path = random.Random(seed), list(samples()), Path("mutant.rules")
+    for turn in range(MUTATIONS // SEEDS):
+        text = mutated(chance.choice(texts), chance)
+        try:
+            with suppress(RewriteError):
+                survey = Survey(path, "onnx", goes_on=True, buffers={path: text})
+                list(map(str, [*lint(survey), *run_examples(survey)]))
+            if not turn % 10:
+                assistant = Assistant(path, {path: text}, {})
+                assistant.findings()
+                assistant.term_at(chance.randrange(len(text)))
+        except Exception as error:
+            error.add_note(text)
+            raise
