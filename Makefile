@@ -24,6 +24,7 @@ schemas: .venv/tools
 .venv/product: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e .
+	$(BIN)/python -m compileall -q rewrite
 	touch $@
 
 .venv/tools: .venv/product

@@ -97,6 +97,9 @@ class Editor:
         assert graph
         self.touched = list(built)
         roots = [old.producer for old in replaced if old.producer]
+        for node in (node for node in built if self.dialects[node.dialect].names_layers):
+            same = [old for old in matched if (old.dialect, old.op) == (node.dialect, node.op)]
+            node.name = same[0].name if len(same) == 1 else node.name
         for old, new in replaced.items():
             self._hand_over(old, new)
         if built:

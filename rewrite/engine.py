@@ -87,7 +87,7 @@ class Engine:
 
     def run(self, phase: Phase, source: Dialect, target: Dialect) -> None:
         """Rewrite the nodes of `source` to a fixpoint."""
-        self._source, self._target = source, target
+        self._source, self._target, start = source, target, perf_counter()
         steps, started = self._start_steps(phase.steps)
         if not steps:
             self.infer()  # with steps, the sweep infers as it goes, and sees what they have folded
@@ -112,6 +112,7 @@ class Engine:
                 if not work:
                     self._timed(step.name, step.finish)
         self._settled = set(phase.rules)
+        self.log.engine_seconds += perf_counter() - start
 
     def replace(self, name: str, root: Node, wishes: dict[Value, Value], may_grow: bool = False) -> bool:
         """For steps. Says whether it was done; if it was declined, the log says why."""

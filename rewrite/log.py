@@ -42,4 +42,5 @@ class Log:
     firings: list[Firing] = field(default_factory=list)
     declines: dict[tuple[str, Node], Decline] = field(default_factory=dict)  # the latest for each rule and node
     rules: dict[str, Rule | None] = field(default_factory=dict)  # every rule and step that took part
+    engine_seconds = 0.0  # of all phases, without loading the rules or the model
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))

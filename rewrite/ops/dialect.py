@@ -67,6 +67,7 @@ class Dialect:
     table: Mapping[str, Operator] = NOTHING
     groups: Mapping[str, tuple[str, ...]] = NOTHING  # lists of operators that rules may loop over
     opset: int | None = None
+    names_layers = False  # so a rebuilt node keeps its own name, where others take that of the root they replace
 
     def __init__(self) -> None:
         self.declared: dict[str, Operator] = {}

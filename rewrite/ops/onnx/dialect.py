@@ -34,6 +34,7 @@ def _standard(op: str) -> Operator | None:
 class OnnxDialect(Dialect):
     name = "onnx"
     identity = "Identity"
+    names_layers = True
     groups = {  # noqa: RUF012
         "unary_elementwise": schemas.UNARY_ELEMENTWISE,
         "binary_elementwise": schemas.BINARY_ELEMENTWISE,

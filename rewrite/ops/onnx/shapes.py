@@ -174,11 +174,10 @@ def _slice(node: Node) -> tuple:
 
 
 def slice_bounds(length: int, start: int, end: int, step: int) -> slice:
-    """As Python's, but going backwards ONNX clamps the start to 0, and ONNX Runtime runs to the front from a huge end."""
-    return slice(start, end, step) if step > 0 else slice(max(start, -length), None if end in _HUGE else end, step)
-
-
-_HUGE = (2**31 - 1, 2**63 - 1)
+    """As Python's, except that going backwards ONNX clamps the start to the first element."""
+    if step < 0 and end >= LARGEST:
+        raise Unknown  # ONNX Runtime runs to the front, and the specification takes nothing
+    return slice(start if step > 0 else max(start, -length), end, step)
 
 
 def _slice_length(length: Dim, start: Dim | None, end: Dim | None, step: Dim | None) -> Dim | None:
