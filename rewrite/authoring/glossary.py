@@ -8,13 +8,13 @@ from rewrite.authoring.specimen import Leaves
 from rewrite.language.expressions import SPECIAL_FORMS
 from rewrite.language.functions import FUNCTIONS
 from rewrite.language.values import describe
-from rewrite.ops.dialect import Operator
+from rewrite.ops.dialect import Dialect, Operator
 
 
 def function_entries(own: Mapping[str, Callable[..., Any]] = {}) -> dict[str, tuple[str, str]]:
     """Each function's signature and meaning, by name."""
     entries = {name: (f"{name}({', '.join(form.parameters)})", form.meaning) for name, form in SPECIAL_FORMS.items()}
-    for name, function in {**FUNCTIONS, **Leaves().functions, **own}.items():
+    for name, function in {**FUNCTIONS, **Dialect().functions(), **Leaves().functions, **own}.items():
         parameters = map(_parameter, inspect.signature(function).parameters.values())
         entries[name] = f"{name}({', '.join(parameters)})", " ".join((function.__doc__ or "").split())
     return entries

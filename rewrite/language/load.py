@@ -199,7 +199,7 @@ class _Reading:
         source, target = map(self.loader.dialects.get, stage)
         if source is None or target is None:
             return None
-        return Context(source, target, definitions, self.functions, constants_of(source))
+        return Context(source, target, definitions, self.functions | target.functions(), constants_of(source))
 
     def _use_pack(self, pack: s.Name, section: Stage | None) -> None:
         known = [*PACKS, *self.loader.known_steps]

@@ -247,6 +247,8 @@ def _arithmetic(scalar: Callable[[Any, Any], Any], elementwise: np.ufunc) -> Cal
         if isinstance(a, Size) or isinstance(b, Size):
             return _on_numbers(scalar, plain(a), plain(b))
         a, b = stored(a), stored(b)
+        if {a.dtype.kind, b.dtype.kind} & {"O", "U"}:
+            raise TypeError("strings can only be joined")
         check_elements(np.broadcast_shapes(a.shape, b.shape), a, b)
         dtype = np.float64 if scalar is operator.truediv else np.result_type(wide_type(a), wide_type(b), np.int8)
         with np.errstate(divide="raise", invalid="raise", over="raise", under="ignore"):
