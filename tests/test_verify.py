@@ -39,6 +39,7 @@ def test_dynamic_sizes_are_tried_twice_and_the_result_is_that_of_a_plain_run(tmp
         "compared": ["y"],
         "inputs": ["x: float32[2, 4]", "x: float32[1, 4]"],
         "largest_difference": 0,
+        "amplifies_rounding": False,
         "not_compared": [],
     }
     assert "Verified 1 value in ONNX Runtime" in str(report)
@@ -104,7 +105,8 @@ def test_a_net_that_amplifies_rounding_raises_no_false_alarm(verify, tmp_path):
     rule = "Tanh(x) => Sub(Mul(Sigmoid(Mul(x, 2)), 2), 1)"
     feeds, (result, _) = random_feeds(model), rewritten(model, write_rules(tmp_path, rule))
     assert np.abs(run(model, feeds)[0] - run(result, feeds)[0]).max() > 2e-4
-    assert verify(model, rule)["compared"] == ["v24"]
+    verification = verify(model, rule)
+    assert (verification["compared"], verification["amplifies_rounding"]) == (["v24"], True)
 
 
 def test_random_operators_draw_the_same_numbers_on_both_sides(verify):

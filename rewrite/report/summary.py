@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rewrite.report.record import Report
 
 _REASONS = 3  # for each rule; the other reports hold them all
+_AMPLIFIED = "This model amplifies rounding: errors in its own last digits cause differences of that order."
 
 
 def summarize(report: Report) -> str:
@@ -22,7 +23,7 @@ def summarize(report: Report) -> str:
         _declined(report),
         _never_fired(report),
         report.notes,
-        verification_lines(report.verification),
+        _verification(report.verification),
     ]
     return "\n\n".join("\n".join(map(one_line, lines)) for lines in paragraphs if lines)
 
@@ -89,7 +90,7 @@ def _never_fired(report: Report) -> list[str]:
     ]
 
 
-def verification_lines(verification: dict[str, Any] | None) -> list[str]:
+def _verification(verification: dict[str, Any] | None) -> list[str]:
     if verification is None:
         return []
     lines = [f"Not compared: {reason}." for reason in verification["not_compared"]]
@@ -99,6 +100,7 @@ def verification_lines(verification: dict[str, Any] | None) -> list[str]:
         f"Verified {counted(len(compared), 'value')} in ONNX Runtime;"
         f" the largest difference is {verification['largest_difference']:.2g}.",
         *(f"  on {inputs}" for inputs in verification["inputs"]),
+        *[_AMPLIFIED] * verification["amplifies_rounding"],
         *lines,
     ]
 

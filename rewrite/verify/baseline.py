@@ -25,6 +25,7 @@ class Baseline:
         self.pipeline: Pipeline = original.pipeline
         self.feed, self.tolerance = feed, tolerance
         self.expected = original.run(feed)
+        self.amplifies_rounding = False  # whether that had to be shown, to explain a difference
         self.left_out = {
             name: "none of its numbers is finite"
             for name, array in self.expected.items()
@@ -65,6 +66,7 @@ class Baseline:
         return min(_USUAL_ROUNDING * self.epsilon, 1e-2) * min(float(magnitudes.max(initial=0)), 1)
 
     def _jiggled(self, name: str) -> list[np.ndarray]:
+        self.amplifies_rounding = True
         return [results[name] for results in self._jiggled_runs if name in results]
 
     @cached_property

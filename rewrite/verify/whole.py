@@ -53,6 +53,7 @@ class Verifier:
             "compared": list(dict.fromkeys(compared)),
             "inputs": list(dict.fromkeys(describe(baseline.feed) for baseline in baselines if baseline.feed)),
             "largest_difference": largest,
+            "amplifies_rounding": any(baseline.amplifies_rounding for baseline in baselines),
             "not_compared": list(dict.fromkeys(self.left_out)),
         }
 

@@ -187,7 +187,8 @@ function story(index) {
   const node = report.nodes[index];
   const [past, future] = [view.lineage.past(index), view.lineage.future(index)];
   const firingLink = (firing) => link(firing.rule, () => showRule(firing.rule, firingsOf.get(firing.rule).indexOf(firing)));
-  const rules = (trail) => listed(trail.firings, 6, firingLink);
+  const firstOfRule = (firing, place, firings) => firings.findIndex((other) => other.rule === firing.rule) === place;
+  const rules = (trail) => listed(trail.firings.filter(firstOfRule), 6, firingLink);
   const nodes = (trail) => listed(trail.ends, 6, (end) => [`${report.nodes[end].op} `, nodeLink(report.nodes[end].name)]);
 
   let origin = "In the original model.";
