@@ -1,23 +1,26 @@
 """What an operator means is said once, by its lowering. Its types and its results follow from that."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import uninserted
-from rewrite.graph.tensor import Tensor
+from rewrite.graph.tensor import SMALL, Tensor, is_float
 from rewrite.language.index import Index
 from rewrite.language.rule import Rule
 from rewrite.language.scope import Attempt
 from rewrite.ops.dialect import Dialect, Type
 from rewrite.ops.onnx.contents import LONGEST, TRACKED_TYPES
 
+_FEW_FLOATS = 64  # bytes: enough for the scales of a Resize
+
 
 class Meaning:
     def __init__(self, source: Dialect, target: Dialect, rules: Callable[[], Sequence[Rule]]) -> None:
         self.source, self.target, self._rules = source, target, rules
         source.infer_elsewhere, source.evaluate_elsewhere = self.infer, self.evaluate
+        self._inferred: dict[Hashable, list[Type]] = {}
 
     @cached_property
     def _index(self) -> Index:
@@ -34,8 +37,18 @@ class Meaning:
         return {}
 
     def infer(self, node: Node) -> list[Type]:
-        lowered = self.lower(node)
-        return [_type_of(lowered[value]) if value in lowered else Type() for value in node.outputs]
+        """Networks repeat their layers, so an answer is kept, unless it holds a size that is this node's alone."""
+        read = tuple(bool(value.readers) for value in node.outputs)
+        key = (node.op, read, repr(node.settings), *map(_likeness, node.operands))
+        types = self._inferred.get(key)
+        if types is None:
+            lowered = self.lower(node)
+            types = [_type_of(lowered[value]) if value in lowered else Type() for value in node.outputs]
+            given = {size for value in node.operands if value for size in value.shape or ()}
+            found = [size for known in types for size in known.shape or ()]
+            if all(known.contents is None for known in types) and all(type(n) is int or n in given for n in found):
+                self._inferred[key] = types
+        return types
 
     def evaluate(self, node: Node, operands: Sequence[Tensor | None]) -> list | None:
         tensors = {value: tensor for value, tensor in zip(node.operands, operands) if value and tensor}
@@ -52,6 +65,17 @@ class Meaning:
             for value, tensor in zip(built.outputs, results):
                 value.tensor, value.dtype, value.shape = tensor, tensor.dtype, tensor.shape
         return [lowered[value].tensor if value in lowered else None for value in twin.outputs]
+
+
+def _likeness(value: Value | None) -> Hashable:
+    """What a result's type can depend on. A weight's numbers are not among that."""
+    if value is None:
+        return None
+    if value.tensor and value.tensor.nbytes <= (_FEW_FLOATS if is_float(value.dtype) else SMALL):
+        return value.tensor.key
+    if value.tensor and not is_float(value.dtype):
+        return value
+    return value.dtype, value.shape, bool(value.tensor), value.contents is None or tuple(value.contents.flat)
 
 
 def _type_of(value: Value) -> Type:

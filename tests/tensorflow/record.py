@@ -227,9 +227,28 @@ def record_saved_model(folder):
     np.savez_compressed(folder / "outputs.npz", **{"state:0": module.serve(ids)["state"]})
 
 
+def record_session(folder):
+    """A SavedModel of TensorFlow 1, with both kinds of variable behind a Switch, and `predict` as its one signature."""
+    v1.disable_control_flow_v2()
+    shutil.rmtree(folder, ignore_errors=True)
+    with tf.Graph().as_default(), v1.Session() as session:
+        x, training = v1.placeholder(tf.float32, [None, 2], "x"), v1.placeholder_with_default(False, [])
+        w, b = v1.Variable(weight(2, 3), use_resource=False), v1.Variable(weight(3), use_resource=True)
+        y = tf.cond(training, lambda: x @ w * b, lambda: x @ w + b)
+        session.run(v1.global_variables_initializer())
+        builder = v1.saved_model.Builder(str(folder / "saved_model"))
+        signature = v1.saved_model.predict_signature_def({"in": x}, {"out": y})
+        builder.add_meta_graph_and_variables(session, ["serve"], {"predict": signature})
+        builder.save()
+        given = {x.name: weight(2, 2)}
+        np.savez_compressed(folder / "inputs.npz", **given)
+        np.savez_compressed(folder / "outputs.npz", **session.run({y.name: y}, given))
+
+
 if __name__ == "__main__":
     cases = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("cases")
     v1.enable_control_flow_v2()
     for build in (elementwise, reductions, shapes, indexing, windows, layers, images, control_flow, branches):
         record(build, cases / f"operators_{build.__name__}")
     record_saved_model(cases / "saved_model_recurrent")
+    record_session(cases / "saved_model_session")

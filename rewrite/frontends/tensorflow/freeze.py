@@ -8,7 +8,7 @@ import numpy as np
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow.library import Reference
 from rewrite.frontends.tensorflow.messages import Message
-from rewrite.frontends.tensorflow.read import Reader, Use
+from rewrite.frontends.tensorflow.read import Reader, Use, attributes_of
 from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import Tensor
 from rewrite.ops.tensorflow.signatures import IFS, VARIABLES, WHILES
@@ -65,8 +65,10 @@ class Freezer(Inliner):
             batch = message.attr["batch_dims"].i if "batch_dims" in message.attr else 0
             use.inputs.append(Value.of(np.array(batch, np.int32)))
             return self.make("GatherV2", use, {"Tparams": dtype, "batch_dims": batch}).outputs
-        if op == "RefSwitch":
-            return self.make("Switch", use, {"T": dtype}).outputs
+        if op in ("RefSwitch", "RefEnter") or (op in ("Switch", "Enter") and is_resource):
+            outputs = self.make(op.removeprefix("Ref"), use, attributes_of(message) | {"T": dtype}).outputs
+            self.frozen.update(dict.fromkeys(outputs, is_resource))
+            return outputs
         outputs = super().node(use)
         if (op in IFS or op in WHILES) and self.nodes[-1].bodies:
             passed = use.inputs if op in WHILES else []

@@ -76,7 +76,7 @@ class Reader:
         message, op = use.message, use.message.op
         if op == "Const":
             return self._constant(use)
-        attributes = _attributes(message)
+        attributes = attributes_of(message)
         if (found := signature(op)) and not _takes(found, len(use.inputs)):
             raise InputError(f"{use.name} has {len(use.inputs)} inputs, and the operator is {found.operator}")
         if op in IFS or op in WHILES:
@@ -130,7 +130,7 @@ class Reader:
             raise InputError(f"the Const {use.name} must have a value and no inputs")
         stored = use.message.attr["value"].tensor
         if storage_type(stored.dtype) is None:
-            return self.make("Const", use, _attributes(use.message), use.message).outputs
+            return self.make("Const", use, attributes_of(use.message), use.message).outputs
         value = Value.constant(self.weights.read(stored, use.name), f"{use.name}:0")
         value.source = use.message
         if use.after:
@@ -215,7 +215,7 @@ def value_of(reference: Reference, results: Mapping[str, list[Value]]) -> Value:
     return results[reference.node][reference.slot]
 
 
-def _attributes(message: Message) -> dict[str, Any]:
+def attributes_of(message: Message) -> dict[str, Any]:
     stated = message.attr
     return {name: messages.decode_attribute(stated[name]) for name in sorted(stated) if name and name[0] != "_"}
 
