@@ -16,6 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
+SHARED_MESSAGES = {"Deconvolution": "convolution", "Im2col": "convolution", "LSTM": "recurrent", "RNN": "recurrent"}
+
 
 def draw(random, sizes):
     numbers = random.standard_normal([int(size) for size in re.findall(r"\d+", sizes)])
@@ -46,7 +48,7 @@ def run_caffe(lines, feeds, _, random):
         fields = [f"shape {dims(attributes.pop('shape'))}"] if "shape" in attributes else []
         for name, value in attributes.items():
             fields += [f"{name} {item}" if "{" in str(item) else f"{name}: {item}" for item in np.ravel(value)]
-        message = messages.get({"Deconvolution": "convolution", "Im2col": "convolution"}.get(op, op.lower()) + "param")
+        message = messages.get(SHARED_MESSAGES.get(op, op.lower()) + "param")
         blobs = [f'bottom: "{name}"' for name in bottoms] + [f'top: "{name}"' for name in tops]
         param = f"{message} {{ {' '.join(fields)} }}" if fields else ""
         text += f'layer {{ name: "{op.lower()}{number}" type: "{op}" {" ".join(blobs)} {param} }}\n'

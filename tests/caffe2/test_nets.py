@@ -141,6 +141,7 @@ def test_an_unknown_operator_stays_in_place(tmp_path):
     [
         ([op("Relu", "z", "y")], [], "undefined blob z"),
         ([op("Conv", "x w", "y", kernel=1)], [given("v", [1])], "does not fill the weights w"),
+        ([op("Conv", "x w", "y", kernel=1)], [], "if callers feed them"),
         ([op("Conv", "x w", "y", kernel=3)], [given("w", np.ones([1, 2, 1, 1]))], "do not fit"),
         ([op("Add", "x w", "y")], [op("GivenTensorFill", "", "w", shape=[3], values=[1.0])], "do not fit its shape"),
         ([op("Add", "x w", "y")], [op("ConstantFill", "", "w", shape=[2**20, 2**20])], "limit"),

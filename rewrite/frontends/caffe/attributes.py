@@ -14,7 +14,7 @@ _BOOKKEEPING = {
     *(COMMENT, "name", "type", "bottom", "top", "param", "include", "exclude", "loss_weight", "propagate_down"),
     *("phase", "transform_param", "loss_param"),
 }
-_IDLE = {COMMENT, "engine", "force_nd_im2col", "stable_prod_grad", "moving_average_fraction"}
+_IDLE = {COMMENT, "engine", "force_nd_im2col", "stable_prod_grad", "moving_average_fraction", "debug_info"}
 _KNOWN_PARAMS = set(map(param_name, LAYERS))
 _OLD_NAMES = {"concat_dim": "axis", "slice_dim": "axis"}
 _BY_AXIS = {"kernel_size": "kernel", "stride": "stride", "pad": "pad"}
@@ -37,6 +37,10 @@ def read_attributes(op: str, layer: Message) -> dict[str, Any]:
         attributes.setdefault("use_global_stats", False)
     elif is_training(layer) and op == "Dropout":
         attributes["phase"] = "TRAIN"
+    if op in ("LSTM", "RNN") and len(layer.all("bottom")) > 2:  # its blobs are others than the table says
+        attributes["static_input"] = not attributes.get("expose_hidden")
+    elif op in ("LSTM", "RNN"):
+        attributes.pop("expose_hidden", None)
     kinds = LAYERS[op].kinds
     for old, name in _OLD_NAMES.items():
         if old in attributes and name not in attributes and name in kinds:

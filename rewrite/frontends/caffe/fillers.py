@@ -14,7 +14,10 @@ from rewrite.graph.sizes import is_static
 from rewrite.ops.caffe.dialect import Unfilled
 from rewrite.ops.caffe.layers import LAYERS, param_name
 
-_FIELDS = {"weights": "weight_filler", "bias": "bias_filler"}
+_FIELDS = {
+    **dict.fromkeys(["weights", "recurrent", "readout"], "weight_filler"),
+    **dict.fromkeys(["bias", "readout_bias"], "bias_filler"),
+}
 _DEFAULTS = {"scale": 1.0, "slope": 0.25}
 _LONGEST_BILINEAR = 1024
 

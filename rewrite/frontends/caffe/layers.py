@@ -47,11 +47,11 @@ def is_tested(layer: Message, state: Message) -> bool:
 
 
 def _meets(state: Message, rule: Message) -> bool:
-    level, stages = [0, *state.numbers("level")][-1], set(state.texts("stage"))
+    """Caffe takes the stages from the definition's state, but sets the phase and level 0 itself."""
+    stages = set(state.texts("stage"))
     return (
         not is_training(rule)
-        and all(level >= least for least in rule.numbers("min_level"))
-        and all(level <= most for most in rule.numbers("max_level"))
+        and max(rule.numbers("min_level"), default=0) <= 0 <= min(rule.numbers("max_level"), default=0)
         and stages.issuperset(rule.texts("stage"))
         and stages.isdisjoint(rule.texts("not_stage"))
     )

@@ -50,7 +50,7 @@ class Reader:
         self._workspace = Workspace()
         self._unread: dict[str, None] = {}
         self._stored = {name: place for place, name in enumerate(weights.layer_names())} if weights else {}
-        self._shared: dict[str, list[tuple[int, Node, int]]] = {}  # each use's place in the caffemodel, node and slot
+        self._shared: dict[str, list[tuple[int, Value]]] = {}  # blobs by param name, with their places in the file
 
     def read(self, definition: Message) -> None:
         graph, nodes = self.model.graph, []
@@ -70,7 +70,7 @@ class Reader:
                 comments.append((name, value))
             else:
                 comments = Message()
-        self._share_params()
+        self._share_params(nodes)
         graph.sink.inputs = [self._workspace.read(name, "the net's output") for name in self._unread]
         self._workspace.name_earlier_versions()
         for node in [*nodes, graph.sink]:
@@ -116,12 +116,18 @@ class Reader:
                 return []
             if not op:
                 raise InputError("it has no type")
-            node = Node("caffe", op, inputs, [Value(top) for top in tops], read_attributes(op, fields), name, layer)
-            self._add_blobs(node, fields)
-            self._write_tops(node, bottoms, tops)
+            attributes, nodes = read_attributes(op, fields), list[Node]()
+            for part, slots in _parts(layer, op):
+                node = Node("caffe", op, inputs[slots], [*map(Value, tops[slots])], attributes, name, part)
+                if nodes:
+                    node.inputs += nodes[0].inputs[1:]
+                else:
+                    self._add_blobs(node, fields)
+                self._write_tops(node, bottoms[slots], tops[slots])
+                nodes.append(node)
         except InputError as error:
             raise InputError(f"layer {name}: {error}") from None
-        return [node]
+        return nodes
 
     def _claim(self, top: str) -> None:
         if top in self._workspace.values:
@@ -154,16 +160,30 @@ class Reader:
                 blob.source = filler_of(node.op, slot, fields)
         for slot, tensor in enumerate(stored, bottoms):
             node.inputs.append(Value.constant(tensor, f"{node.name}/{layer.operand_name(slot) if layer else slot}"))
-        for slot, param in zip(range(bottoms, len(node.inputs)), fields.messages("param")):
+        for blob, param in zip(node.reads()[bottoms:], fields.messages("param")):
             if param.text("name"):
-                self._shared.setdefault(param.text("name"), []).append((place, node, slot))
+                self._shared.setdefault(param.text("name"), []).append((place, blob))
 
-    def _share_params(self) -> None:
+    def _share_params(self, nodes: list[Node]) -> None:
         """Params of one name are one blob, which holds what Caffe loads into it last."""
+        owners: dict[Value | None, Value | None] = {}
         for uses in self._shared.values():
-            _, owner, owned = max(uses, key=lambda use: use[0])
-            for _, node, slot in uses:
-                node.inputs[slot] = owner.inputs[owned]
+            _, owner = max(uses, key=lambda use: use[0])
+            owners.update((blob, owner) for _, blob in uses)
+        for node in nodes:
+            node.inputs[:] = [owners.get(value, value) for value in node.inputs]
+
+
+def _parts(layer: Layer, op: str) -> list[tuple[Layer, slice]]:
+    """A convolution with several bottoms is one node for each, with the same blobs."""
+    bottoms, tops = layer.fields.texts("bottom"), layer.fields.texts("top")
+    if op not in ("Convolution", "Deconvolution") or not 1 < len(bottoms) == len(tops):
+        return [(layer, slice(None))]
+    rest = layer.fields.without("bottom", "top")
+    return [
+        (Layer(Message([*rest, ("bottom", bottom), ("top", top)]), layer.comments), slice(slot, slot + 1))
+        for slot, (bottom, top) in enumerate(zip(bottoms, tops))
+    ]
 
 
 def _blob_ranks(node: Node) -> list[int | None]:
@@ -177,6 +197,10 @@ def _blob_ranks(node: Node) -> list[int | None]:
             ranks = [None, *bias]
         case "InnerProduct" | "Embed":
             ranks = [2, *bias]
+        case "LSTM":
+            ranks = [2, 1, 2]
+        case "RNN":
+            ranks = [2, 1, 2, 2, 1]
         case "BatchNorm":
             ranks = [1, 1, 1]
         case "PReLU" | "Normalize":

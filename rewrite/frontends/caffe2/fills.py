@@ -12,16 +12,9 @@ from rewrite.frontends.caffe2.arguments import read_attributes
 from rewrite.frontends.caffe2.nets import Nets, OperatorDef
 from rewrite.frontends.wire import LARGE
 from rewrite.graph.tensor import Tensor, is_float
+from rewrite.ops.caffe2.operators import GIVEN_FILLS
 
-_GIVEN = {
-    "GivenTensorFill": "float32",
-    "GivenTensorDoubleFill": "float64",
-    "GivenTensorIntFill": "int32",
-    "GivenTensorInt64Fill": "int64",
-    "GivenTensorInt16Fill": "int16",
-    "GivenTensorBoolFill": "bool",
-}
-_FILLS = {dtype: op for op, dtype in _GIVEN.items()}
+_GIVEN = {op: dtype for dtype, op in GIVEN_FILLS.items()}
 
 
 def constant_of(op: Any, nets: Nets) -> Tensor | None:
@@ -51,9 +44,9 @@ def constant_of(op: Any, nets: Nets) -> Tensor | None:
 
 
 def fill_for(tensor: Tensor, name: str, nets: Nets) -> Any:
-    if tensor.dtype not in _FILLS:
+    if tensor.dtype not in GIVEN_FILLS:
         raise InputError(f"Caffe2 has no fill for {name}, a constant of type {tensor.dtype}")
-    op = OperatorDef(type=_FILLS[tensor.dtype], output=[name], arg=[{"name": "shape", "ints": tensor.shape}])
+    op = OperatorDef(type=GIVEN_FILLS[tensor.dtype], output=[name], arg=[{"name": "shape", "ints": tensor.shape}])
     if tensor.dtype == "float32" and tensor.nbytes >= LARGE:
         nets.attach_floats(op, tensor)
     elif is_float(tensor.dtype):

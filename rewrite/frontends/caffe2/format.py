@@ -1,6 +1,7 @@
 """Loading and saving a Caffe2 model."""
 
 from collections.abc import Callable
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.blobs import BlobFormat
 from rewrite.frontends.caffe2 import inputs
-from rewrite.frontends.caffe2.nets import NetDef, Nets, emptied
+from rewrite.frontends.caffe2.nets import NetDef, Nets, all_operators, emptied
 from rewrite.frontends.caffe2.read import Reader
 from rewrite.frontends.caffe2.write import Writer
 from rewrite.graph.interface import Interface
@@ -26,34 +27,47 @@ class Caffe2Format(BlobFormat):
         self.placeholders: dict[str | None, Value] = {}  # what the init net puts in an input, by its name
 
     def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
-        """--inputs settles which of the init net's fills are placeholders."""
         graph = model.graph
-        for value in [value for value in graph.inputs if interface.inputs and value.name not in interface.inputs]:
-            if value.name in self.placeholders and value.name not in interface.input_shapes:
-                model.flow.redirect(value, self.placeholders[value.name])
-                graph.inputs.remove(value)
-        filled = {value.name for value in model.flow.constants()}
-        for value in graph.inputs:  # its rank was a guess
+        self._settle_placeholders(model, interface)
+        for value in graph.inputs:
             if value.name in interface.input_shapes:
-                value.shape = None
-        for constant in self.find(model, [name for name in interface.inputs if name in filled]):
-            if constant.tensor and not inputs.is_weight(constant):
-                value = Value(constant.name)
-                model.flow.redirect(constant, value)
-                graph.inputs.append(value)
-                inputs.guess_type(value)
+                value.shape = None  # its rank was a guess
         super().set_interface(model, interface, infer)
-        missing = [str(value) for value in _missing_weights(model) if value.name not in interface.inputs]
-        if missing and self.init is not None:
-            raise InputError(
-                f"the init net does not fill the weights {', '.join(missing[:5])}{' and more' * (len(missing) > 5)};"
-                " is it for another net? Weights that callers feed must be named in --inputs"
+        for value in graph.inputs:
+            inputs.guess_type(value)
+        if taken := [str(value) for value in graph.inputs if value.name in self.placeholders and not interface.inputs]:
+            model.note(
+                f"The init net's fill of {', '.join(taken)} is taken for a placeholder; --inputs can say otherwise."
             )
+        if self.init is not None and (
+            missing := [v for v in _missing_weights(model) if v.name not in interface.inputs]
+        ):
+            mentioned = {name for op in (*all_operators(self.predict), *self.init.op) for name in op.input}
+            mentioned.update(self.predict.external_input)
+            if any(name not in mentioned for op in self.init.op for name in op.output):
+                raise InputError(f"{_unfilled(missing)}, and fills blobs that are not in the net; is it for another?")
+            model.note(f"These are inputs: {_unfilled(missing)}.")
+
+    def _settle_placeholders(self, model: Model, interface: Interface) -> None:
+        """The user knows best which of the init net's fills stand in for inputs."""
+        graph, named = model.graph, {*interface.inputs, *interface.input_shapes}
+        for value in [value for value in graph.inputs if interface.inputs and value.name not in named]:
+            if value.name in self.placeholders:
+                fill = copy(self.placeholders[value.name])  # copies of the model share the original
+                fill.readers = {}
+                model.flow.redirect(value, fill)
+                graph.inputs.remove(value)
+        for constant in model.flow.constants():
+            if constant.name in named and not inputs.is_weight(constant):
+                graph.inputs.append(value := Value(constant.name))
+                model.flow.redirect(constant, value)
 
     def prepare_lowering(self, model: Model) -> None:
-        graph = model.graph
-        if self.init is None and _missing_weights(model):
+        graph, missing = model.graph, _missing_weights(model)
+        if missing and self.init is None:
             raise InputError("the weights are missing; give the init net after the predict net")
+        if unsized := [value for value in missing if value.shape is None]:
+            raise InputError(f"{_unfilled(unsized)}; if callers feed them, give each input's --input-shape")
         roots = [graph.sink, *(node for node in graph.nodes if not (node.source and node.source.initializes))]
         needed = set(upstream_first([*roots, model.kept.sink], graph.nodes.__contains__))
         for node in [node for node in reversed(graph.nodes) if node not in needed]:  # such as a queue for training
@@ -61,7 +75,8 @@ class Caffe2Format(BlobFormat):
 
     def to_proto(self, model: Model) -> Any:
         """One net, whose first operators are those of the init net."""
-        return _joined(*map(self.nets.whole, self._nets(model)), model)
+        predict, init = map(self.nets.whole, self._nets(model))
+        return _joined(predict, init, model)
 
     def save(self, model: Model, path: Path) -> None:
         if path.suffix.lower() not in (".pb", ".pbtxt"):
@@ -93,6 +108,12 @@ def _joined(predict: Any, init: Any, model: Model) -> Any:
     net.external_input.extend(name for name in predict.external_input if name not in filled)
     net.external_output.extend(predict.external_output)
     return net
+
+
+def _unfilled(weights: list[Value]) -> str:
+    return (
+        f"the init net does not fill the weights {', '.join(map(str, weights[:5]))}{' and more' * (len(weights) > 5)}"
+    )
 
 
 def _missing_weights(model: Model) -> list[Value]:

@@ -1,10 +1,10 @@
 """What a net does not say about its inputs: which blobs they are, and their types and ranks."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from rewrite.graph import sizes
 from rewrite.graph.nodes import Node, Value
+from rewrite.ops.caffe.typed_dialect import shape_of
 from rewrite.ops.caffe2 import operators
 from rewrite.ops.caffe2.operators import AVERAGE_POOLS, BINARY, FILTERS, MAX_POOLS, OPERATORS, WEIGHTED
 
@@ -30,29 +30,31 @@ def is_weight(value: Value) -> bool:
 
 def placeholders(filled: Sequence[Value], has_other_inputs: bool) -> list[Value]:
     """Those constants that only stand in for an input, as published init nets have them."""
-    found = [value for value in filled if _is_placeholder(value)]
+    data = [value for value in filled if _could_be_data(value)]
+    found = [value for value in data if _is_placeholder(value)]
     if found or has_other_inputs:
         return found
-    firsts = [(node.order, value) for value in filled for node, slot in _uses(value) if _takes_data(node, slot)]
-    return [min(firsts, key=lambda first: first[0])[1]] if firsts else []
+    # A net has some input: what is left blank, or else what is read first, which then holds a sample.
+    firsts = {node.order: value for value in data for node, slot in _uses(value) if slot == 0}
+    return [value for value in data if _is_blank(value)] or [firsts[order] for order in sorted(firsts)[:1]]
 
 
-def _takes_data(node: Node, slot: int) -> bool:
-    return slot == 0 and not node.source.initializes
+def _could_be_data(value: Value) -> bool:
+    uses = list(_uses(value))
+    is_used_otherwise = any(node.source.initializes or _is_coefficient(node, slot) for node, slot in uses)
+    return bool(uses) and not is_weight(value) and not is_used_otherwise
+
+
+def _is_blank(value: Value) -> bool:
+    return value.source.type == "ConstantFill" and not any(arg.name == "value" for arg in value.source.arg)
 
 
 def _is_placeholder(value: Value) -> bool:
-    uses = list(_uses(value))
-    if not uses or is_weight(value) or any(node.source.initializes for node, _ in uses):
-        return False
-    fill: Any = value.source
-    unspecified = fill.type == "ConstantFill" and not any(arg.name == "value" for arg in fill.arg)
     assert value.tensor
     lone_zero = value.dtype == "float32" and value.tensor.nbytes == 4 and not value.tensor.array().any()
-    if any(slot == 0 and node.op in (*WEIGHTED, *_POOLS, *_ON_IMAGES) for node, slot in uses):
-        return unspecified or lone_zero
-    is_stub = lone_zero and (unspecified or value.shape == (1, 1))
-    return is_stub and not any(_is_coefficient(node, slot) for node, slot in uses)
+    if any(slot == 0 and node.op in (*WEIGHTED, *_POOLS, *_ON_IMAGES) for node, slot in _uses(value)):
+        return lone_zero or _is_blank(value)
+    return lone_zero and (_is_blank(value) or value.shape == (1, 1))
 
 
 def _is_coefficient(node: Node, slot: int) -> bool:
@@ -62,9 +64,9 @@ def _is_coefficient(node: Node, slot: int) -> bool:
 def guess_type(value: Value) -> None:
     """An input is float32 unless its reader needs another type, and has the rank that some reader needs."""
     operands = [OPERATORS[node.op].operand_name(slot) for node, slot in _uses(value) if node.op in OPERATORS]
-    value.dtype = next((_TYPES[name] for name in operands if name in _TYPES), "float32")
+    value.dtype = value.dtype or next((_TYPES[name] for name in operands if name in _TYPES), "float32")
     pending, seen = [value], {value}
-    while pending:
+    while pending and value.shape is None:
         for node, slot in _uses(pending.pop()):
             if rank := _rank_needed(node, slot):
                 value.shape = tuple(sizes.unknown() for _ in range(rank))
@@ -78,8 +80,8 @@ def _rank_needed(node: Node, slot: int) -> int | None:
     attributes = node.attributes
     if slot > 0:
         return 2 if node.op == "RoIAlign" else None
-    if node.op in FILTERS and (weights := node.inputs[-1] and node.reads()[1:2]) and weights[0].shape:
-        return len(weights[0].shape)
+    if node.op in FILTERS and (weights := shape_of(node, 1)):
+        return len(weights)
     if node.op in (*FILTERS, *_POOLS) and "kernel" in attributes:
         return 2 + (len(attributes["kernel"]) if node.op.endswith("1D") else max(len(attributes["kernel"]), 2))
     if node.op == "Transpose":

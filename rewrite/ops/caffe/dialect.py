@@ -49,7 +49,7 @@ class CaffeDialect(TypedDialect):
             if len(shape) > 1:
                 by_column = node.op in ("Deconvolution", "Embed") or node.attributes.get("transpose")
                 outputs = shape[1] * node.attributes.get("group", 1) if by_column else shape[0]
-                found |= {"num_output": outputs, "input_dim": shape[0]}
+                found |= {"num_output": outputs // 4 if node.op == "LSTM" else outputs, "input_dim": shape[0]}
         return {name: found[name] for name in LAYERS[node.op].derived if name in found}
 
     def weight_shapes(self, node: Node) -> Expected:
@@ -65,6 +65,10 @@ class CaffeDialect(TypedDialect):
             case "InnerProduct":
                 inputs = None if data is None else sizes.product(data[axis:])
                 return {1: (inputs, outputs) if settings["transpose"] else (outputs, inputs), 2: (outputs,)}
+            case "LSTM" | "RNN" if outputs:
+                gates = outputs * (4 if node.op == "LSTM" else 1)
+                inputs = None if data is None else sizes.product(data[2:])
+                return {2: (gates, inputs), 3: (gates,), 4: (gates, outputs), 5: (outputs, outputs), 6: (outputs,)}
             case "Embed":
                 return {1: (settings["input_dim"], outputs), 2: (outputs,)}
             case "BatchNorm":

@@ -43,6 +43,7 @@ _LAYERS = [
     describe("ELU", "x", {"alpha": 1.0}),
     describe("Eltwise", "*xs", {"operation": _enum("SUM", "PROD SUM MAX"), "coeff": FLOATS}),
     describe("Embed", "x weights bias?", {**_LEARNED, "input_dim": INT}, "num_output bias_term input_dim"),
+    describe("Filter", "*xs", {}, max_outputs=MANY),
     describe("Flatten", "x", {"axis": 1, "end_axis": -1}),
     describe("Im2col", "x", {**_WINDOW, "dilation": each_axis(1), "axis": 1}),
     describe("InnerProduct", "x weights bias?", {**_LEARNED, "axis": 1, "transpose": False}, "num_output bias_term"),
@@ -52,6 +53,7 @@ _LAYERS = [
         {"local_size": 5, "alpha": 1.0, "beta": 0.75, "k": 1.0}
         | {"norm_region": _enum("ACROSS_CHANNELS", "ACROSS_CHANNELS WITHIN_CHANNEL")},
     ),
+    describe("LSTM", "x cont weights bias recurrent", {"num_output": INT}, "num_output"),
     describe("MVN", "x", {"normalize_variance": True, "across_channels": False, "eps": 1e-9}),
     describe("Normalize", "x scale", {"across_spatial": True, "channel_shared": True, "eps": 1e-10}, "channel_shared"),
     describe("PReLU", "x slope", {"channel_shared": False}, "channel_shared"),
@@ -62,6 +64,7 @@ _LAYERS = [
     ),
     describe("Power", "x", {"power": 1.0, **_LINEAR}),
     describe("PriorBox", "x image?", _PRIORS),
+    describe("RNN", "x cont weights bias recurrent readout readout_bias", {"num_output": INT}, "num_output"),
     describe("ReLU", "x", {"negative_slope": 0.0}),
     describe("Reduction", "x", {"operation": _enum("SUM", "SUM ASUM SUMSQ MEAN", 1), "axis": 0, "coeff": 1.0}),
     # Its axis names a gap between axes, so -1 is not the last axis.
@@ -81,15 +84,19 @@ LAYERS: dict[str, TypedOperator] = {layer.name: layer for layer in _LAYERS}
 FIRST_BLOB = {
     **dict.fromkeys(["Convolution", "Deconvolution", "InnerProduct", "Embed", "BatchNorm"], 1),
     **dict.fromkeys(["Scale", "Bias", "PReLU", "Normalize"], 1),
+    **dict.fromkeys(["LSTM", "RNN"], 2),
     "Parameter": 0,
 }
 # Those that give the same result when their first top is their first bottom.
 IN_PLACE = frozenset({
     "BNLL", "BatchNorm", "Bias", "Clip", "Dropout", "ELU", "Exp", "Log", "MVN", "Normalize", "PReLU", "Power", "ReLU",
-    "Scale", "Sigmoid", "Softmax", "TanH", "Threshold",
+    "Scale", "Sigmoid", "Softmax", "Swish", "TanH", "Threshold",
 })  # fmt: skip
 
-_OWN_MESSAGES = {"Deconvolution": "convolution", "Im2col": "convolution", "Normalize": "norm", "ArgMax": "argmax"}
+_OWN_MESSAGES = {
+    "Deconvolution": "convolution", "Im2col": "convolution", "LSTM": "recurrent", "RNN": "recurrent",
+    "Normalize": "norm", "ArgMax": "argmax",
+}  # fmt: skip
 
 
 def param_name(layer: str) -> str:

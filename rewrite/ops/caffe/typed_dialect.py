@@ -54,7 +54,7 @@ class TypedDialect(Dialect):
                 if kind.default is not None:
                     defaults[name] = (kind.default,) * count * kind.per_axis
         if operator.axes and (shape := shape_of(node, 0)) is not None:
-            node.axis_rank = rank = len(shape) + bool(given.get("add_axis"))
+            node.axis_rank = rank = len(shape) + bool("Concat" in node.op and given.get("add_axis"))
             for name in operator.axes:
                 for values, axis in ((given, given.get(name)), (defaults, operator.attributes[name])):
                     if axis is not None and -rank <= axis < 0:

@@ -32,8 +32,8 @@ class Caffe2Dialect(TypedDialect):
         return super().is_pure(node) and node.attributes.get("is_test", 1) != 0
 
     def is_worth_folding(self, node: Node) -> bool:
-        """A constant would be on one device, and the result is on another."""
-        return node.op not in operators.TRANSFERS
+        """Not where no fill can hold the result, or where that is on another device."""
+        return node.op not in operators.TRANSFERS and node.outputs[0].dtype in operators.GIVEN_FILLS
 
     def attribute_value(self, op: str, name: str, written: Any) -> Any:
         if (op, name) in (("Cast", "to"), ("ConstantFill", "dtype")):

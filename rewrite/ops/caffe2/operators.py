@@ -21,6 +21,10 @@ RANDOM_FILLS = ("XavierFill", "MSRAFill", "GaussianFill", "UniformFill", "Unifor
 FILTERS = (*CONVOLUTIONS, "ConvRelu", "ConvTranspose")
 # Every operand of these but the first is a trained weight.
 WEIGHTED = (*FILTERS, "FC", "FCTransposed", "SpatialBN", "AffineChannel", "InstanceNorm", "GroupNorm", "PRelu")
+GIVEN_FILLS = {
+    "float32": "GivenTensorFill", "float64": "GivenTensorDoubleFill", "int32": "GivenTensorIntFill",
+    "int64": "GivenTensorInt64Fill", "int16": "GivenTensorInt16Fill", "bool": "GivenTensorBoolFill",
+}  # fmt: skip
 TYPE_NAMES = {
     1: "float32", 2: "int32", 5: "bool", 6: "uint8", 7: "int8", 8: "uint16", 9: "int16", 10: "int64", 12: "float16",
     13: "float64",
@@ -40,7 +44,8 @@ _TWO_OUTPUTS: dict[str, Any] = {"min_outputs": 2, "max_outputs": 2}
 _OPERATORS = [
     *(describe(name, "x", {}) for name in (*PLAIN_UNARY, *COPIES, *TRANSFERS)),
     *(describe(name, "x", {}) for name in ("Not", "Negative", "Sqr", "Cube", "Rsqrt", "Swish", "Mish", "FlattenToVec")),
-    *(describe(name, "x", {}) for name in ("NCHW2NHWC", "NHWC2NCHW", "Size")),
+    *(describe(name, "x", {}) for name in ("NCHW2NHWC", "NHWC2NCHW", "Size", "MergeDim", "FloatToHalf", "HalfToFloat")),
+    *(describe(name, "a b", {}) for name in ("DotProduct", "SquaredL2Distance", "CosineSimilarity")),
     *(describe(name, "a b", _BROADCAST, **_NO_AXES) for name in BINARY),
     *(describe(name, "*xs", {}, commutative=True) for name in ("Sum", "SumRelu", "Max", "Min", "Mean")),
     *(describe(name, "x weights bias?", _CONVOLUTION, "kernel") for name in (*CONVOLUTIONS, "ConvRelu")),
@@ -94,10 +99,13 @@ _OPERATORS = [
         max_outputs=3,
     ),
     describe("LeakyRelu", "x", {"alpha": 0.01}),
+    describe("Logit", "x", {"eps": 1e-6}),
     describe("MatMul", "a b", {**_TRANSPOSES, "axis_a": 1, "axis_b": 1}),
     describe("PRelu", "x slope", _ORDER),
     describe("PadImage", "x", {**_PADS, "mode": "constant", "value": 0.0}),
     describe("Pow", "x power?", {"exponent": FLOAT, **_BROADCAST}, **_NO_AXES),
+    describe("PrependDim", "x", {"dim_size": INT}, required=frozenset({"dim_size"})),
+    describe("ReluN", "x", {"n": 6.0}),
     describe("Reshape", "x target?", {"shape": INTS}, **_TWO_OUTPUTS),
     describe("ResizeLike", "x like", {}),
     describe("ResizeNearest", "x scales?", {"height_scale": 1.0, "width_scale": 1.0, **_ORDER}),
@@ -112,6 +120,7 @@ _OPERATORS = [
     describe("Slice", "x first? last?", {"starts": INTS, "ends": INTS}),
     describe("Softmax", "x", {"axis": 1}),
     describe("SpatialBN", "x scale bias mean variance", {"epsilon": 1e-5, "is_test": 1, **_ORDER}, max_outputs=5),
+    describe("SumElements", "x", {"average": 0}),
     describe("ThresholdedRelu", "x", {"alpha": 1.0}),
     describe("Tile", "x", {"tiles": 1, "axis": 0}),
     describe("TopK", "x", {"k": INT, "axis": -1}, required=frozenset({"k"}), **_TWO_OUTPUTS),
