@@ -35,7 +35,7 @@ def _chapter(chapter: Chapter) -> Iterator[str]:
         heading = f"[{file}](../rewrite/rules/{file})" if file else "Steps, written in Python"
         yield from ["", f"| {heading} | |", "|---|---|"]
         for name, comment, text in entries:
-            yield _row(name, comment or (f"`{text.gist}`" if text else ""))
+            yield _row(name, "<br>".join(filter(None, [f"`{text.gist}`" if text else "", comment])))
 
 
 def _file_of(entry: Entry) -> str | None:

@@ -27,13 +27,11 @@ def build_node(
     attempt.spend(20 + len(operands) + outputs)
     # A type of "" is unknown; None is for the dialect to choose.
     known = [operand.dtype or "" if isinstance(operand, Value) else None for operand in operands]
-    inputs: list[Value | None] = []
-    for slot, operand in enumerate(operands):
-        if operand is not None and not isinstance(operand, Value):
-            array = stored(operand)
-            known[slot] = dtype = dialect.operand_type(op, slot, known, _natural_type(array, attempt))
-            operand = constant(array, dtype, attempt)
-        inputs.append(operand)
+    inputs = list(operands)
+    arrays = {slot: stored(operand) for slot, operand in enumerate(operands) if not isinstance(operand, Value | None)}
+    for slot in sorted(arrays, key=lambda slot: arrays[slot].dtype.kind != "f"):  # beside 0.5, a 0 is no integer
+        known[slot] = dtype = dialect.operand_type(op, slot, known, _natural_type(arrays[slot], attempt))
+        inputs[slot] = constant(arrays[slot], dtype, attempt)
     settings = {name: _attribute(value) for name, value in attributes.items() if value is not None}
     if op in dialect.declared:
         settings = {name: as_stored(value, operator.attributes.get(name)) for name, value in settings.items()}
@@ -51,6 +49,8 @@ def constant(computed: Any, dtype: str | None, attempt: Attempt) -> Value:
 
 def _natural_type(array: np.ndarray, attempt: Attempt) -> str:
     """Wide arithmetic forgets how precise its operands were, so the value being replaced says."""
+    if array.dtype == np.int64 and attempt.integer_type:
+        return attempt.integer_type
     if array.dtype != np.float64:
         return type_name(array.dtype)
     return next((root.dtype for root in attempt.roots if root.dtype and is_float(root.dtype)), "float32")

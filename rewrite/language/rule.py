@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from operator import attrgetter
@@ -68,7 +69,26 @@ class Rule:
 
     def build(self, scope: Scope) -> dict[Value, Value]:
         """The new value for each root that has one. Raises Declined."""
+        try:
+            replacements = self._replacements(scope, None)
+        except Declined:
+            if retyped := self._retyped(scope):
+                return retyped
+            raise
+        return replacements if _types_agree(replacements) else self._retyped(scope) or replacements
+
+    def _retyped(self, scope: Scope) -> dict[Value, Value] | None:
+        """Whole numbers that nothing gives a type are taken for indices, but may be meant in the root's type."""
         attempt = scope.attempt
+        if attempt.roots and attempt.roots[0].dtype:
+            with suppress(Declined):
+                replacements = self._replacements(scope, attempt.roots[0].dtype)
+                return replacements if _types_agree(replacements) else None
+        return None
+
+    def _replacements(self, scope: Scope, integer_type: str | None) -> dict[Value, Value]:
+        attempt = scope.attempt
+        attempt.integer_type = integer_type
         try:
             results = self._results(scope, len(attempt.roots))
             results += (None,) * (len(attempt.roots) - len(results))
@@ -83,6 +103,8 @@ class Rule:
             raise Declined(str(error)) from None
         except (LimitExceeded, RecursionError) as error:
             raise self._too_much(error) from None
+        finally:
+            attempt.integer_type = None
 
     def _too_much(self, error: Exception) -> RuleError:
         reason = "its patterns and pieces nest too deeply" if isinstance(error, RecursionError) else error
@@ -98,7 +120,7 @@ class Rule:
 
     @cached_property
     def _roots(self) -> NodePattern:
-        first, *others = (_root(tree, self.context, self.outline.depth) for tree in self.text.left)
+        first, *others = (_root(tree, self) for tree in self.text.left)
 
         def match_others(index: int, scope: Scope) -> Iterator[None]:
             if index == len(others):
@@ -142,6 +164,10 @@ class Rule:
         return any(node.built_by is self.text for node in (*attempt.nodes, *wrappers))
 
 
+def _types_agree(replacements: dict[Value, Value]) -> bool:
+    return all(new.dtype == old.dtype or None in (new.dtype, old.dtype) for old, new in replacements.items())
+
+
 def _also_read(value: Value, reader: Node, mentioned: bool) -> str:
     how = "an output" if reader.graph and reader is reader.graph.sink else f"read by {reader.label}"
     return (
@@ -164,13 +190,14 @@ def read_tags(trees: list[s.Syntax]) -> dict[str, Any]:
     return tags
 
 
-def _root(tree: s.Syntax, context: Context, depth: int) -> NodePattern:
+def _root(tree: s.Syntax, rule: Rule) -> NodePattern:
+    context = rule.context
     match tree:
         case s.Splat(inner=s.NodeCall() as call):
             all_outputs = compile_all_outputs(call, context)
             return lambda node, scope: _as_roots(node.outputs, all_outputs(node, scope), scope)
         case s.Splat(inner=s.Each() as each):
-            return _siblings(compile_template(each, context), depth)
+            return _siblings(compile_template(each, context), rule.outline.depth, "shared" in rule.tags)
     pattern = compile_pattern(tree, context)
 
     def match(node: Node, scope: Scope) -> Iterator[None]:
@@ -190,22 +217,32 @@ def _as_roots(values: list[Value], matches: Matches, scope: Scope) -> Iterator[N
     del roots[len(roots) - len(values) :]
 
 
-def _siblings(template: Template, depth: int) -> NodePattern:
+def _siblings(template: Template, depth: int, shared: bool) -> NodePattern:
     """Every root that fits the template with the same shared values as this one, in running order."""
 
     def match(node: Node, scope: Scope) -> Iterator[None]:
         attempt = scope.attempt
         for row in template.match_one(node.outputs[0], scope):
-            rows, mark = {node: row}, attempt.mark()
+            rows, mark, common = {node: row}, attempt.mark(), set(attempt.nodes)
             for other in _nearby(scope, depth):
-                if other is not node and other.outputs and (more := template.match_more(other.outputs[0], scope)):
+                before = attempt.mark()
+                more = other is not node and other.outputs and template.match_more(other.outputs[0], scope)
+                if more and (shared or _is_private(attempt.nodes[before[0] :], common)):
                     rows[other] = more
+                else:
+                    attempt.rewind(before)
             members = sorted(rows, key=attrgetter("order", "serial"))
             roots = [member.outputs[0] for member in members]
             yield from _as_roots(roots, template.collect([rows[member] for member in members], scope), scope)
             attempt.rewind(mark)
 
     return match
+
+
+def _is_private(nodes: list[Node], common: set[Node]) -> bool:
+    """Whether nothing else reads a sibling's inner nodes. If something does, the others can still go without it."""
+    inner = (node for node in nodes[1:] if node not in common)
+    return all(reader in nodes for node in inner for value in node.outputs for reader in value.readers)
 
 
 def _nearby(scope: Scope, depth: int) -> list[Node]:

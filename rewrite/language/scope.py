@@ -17,6 +17,7 @@ from rewrite.language.values import LimitExceeded
 from rewrite.ops.dialect import Dialect
 
 _ELEMENTS = 2 * limits.COMPUTED_ELEMENTS
+_SEQUENCES = frozenset({tuple, str})
 _PASSES = 32  # over each weight that a rule matched
 
 
@@ -59,19 +60,30 @@ class Miss(NamedTuple):
 class Attempt:
     """The state of trying one rule at one node."""
 
-    __slots__ = ("elements", "graph", "mishap", "misses", "nodes", "passed", "reached", "roots", "spill", "steps")
+    __slots__ = (
+        "elements",
+        "graph",
+        "integer_type",
+        "mishap",
+        "misses",
+        "nodes",
+        "passed",
+        "reached",
+        "roots",
+        "spill",
+        "steps",
+    )
 
     def charge(self, result: Any) -> Any:
         """Count a computed value against the limits, and return it."""
         kind = type(result)
-        if kind is tuple or kind is str:
+        if kind in _SEQUENCES:
             self.spend(len(result) // 4)
-            if kind is tuple and tuple in map(
-                type, result
-            ):  # lists can share items, and so be far larger than they look
+            # Lists can share their items, and so be far larger than they look.
+            if kind is tuple and not _SEQUENCES.isdisjoint(map(type, result)):
                 for item in result:
                     self.spend()
-                    if type(item) is tuple:
+                    if type(item) in _SEQUENCES:
                         self.charge(item)
         elif kind is np.ndarray or (kind is Value and result.tensor and not result.readers):
             self.elements += prod(result.shape)
@@ -92,6 +104,7 @@ class Attempt:
         self.roots: list[Value] = []
         self.passed = 0  # clauses
         self.mishap: str | None = None  # a clause that could not be computed, and why
+        self.integer_type: str | None = None  # for whole numbers whose reader accepts any type
         self.steps = limits.STEPS
         self.elements = 0  # of the tensors computed so far
 

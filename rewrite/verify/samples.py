@@ -1,7 +1,7 @@
 """Random inputs for a fragment."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from collections.abc import Iterator, Sequence
+from itertools import cycle
 from math import prod
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from rewrite.graph.sizes import Atom, Shape, substitute
 from rewrite.graph.tensor import is_float, numpy_type
 
 MOST_ELEMENTS = 1 << 25
-_DISTINCT = (3, 5, 2, 7, 4, 6)
 _SIGNED = (-20, 21)
 
 Range = tuple[float, float]  # from the first up to, but not including, the second
@@ -21,29 +20,33 @@ Range = tuple[float, float]  # from the first up to, but not including, the seco
 class Guess(NamedTuple):
     """What to take for all that is unknown. A fragment may accept only some guesses."""
 
-    size: Callable[[int], int]  # of the nth unknown size
+    sizes: tuple[int, ...]  # for the unknown ones in turn, starting over if need be
     shape: tuple[int, ...]  # of a value of unknown rank
-    integers: tuple[int, int]  # their range
+    integers: Range
 
 
-def guesses() -> Iterator[Guess]:
+def guesses(leaves: Sequence[Value]) -> Iterator[Guess]:
     """The most telling first: unequal sizes, and integers of both signs. Later ones suit windows and indices."""
+    known = dict.fromkeys(size for leaf in leaves for size in leaf.shape or () if isinstance(size, int))
     for integers in (_SIGNED, (0, 2), (1, 2), (0, 1)):
-        yield Guess(lambda n: _DISTINCT[n % 6], (2, 3, 4, 5), integers)
-        yield Guess(lambda n: 1, (3, 4), integers)
-        yield Guess(lambda n: 4, (4, 4, 4, 4), integers)
-        yield Guess(lambda n: 2 if n == 0 else 24 + 8 * (n % 2), (4, 4), integers)
-        yield Guess(lambda n: 1 if n == 0 else 64, (4,), integers)
+        yield Guess((3, 5, 2, 7, 4, 6), (2, 3, 4, 5), integers)
+        yield Guess((1,), (3, 4), integers)
+        yield Guess((4,), (4, 4, 4, 4), integers)
+        yield Guess((2, 32, 24, 32, 24, 32), (4, 4), integers)
+        yield Guess((1, 64, 64, 64, 64, 64), (4,), integers)
+        for channels in list(known)[:6]:  # an unknown size may have to fit a weight
+            for shape in ((2, 9, 8, channels), (2, channels, 9, 8), (2, 3, channels), (channels,)):
+                yield Guess(shape, shape, integers)
 
 
 def concrete(leaves: Sequence[Value], guess: Guess) -> list[Value] | None:
     """Stand-ins with known types. Constants stay, and a tensor of sizes becomes one. None if the guess is no use."""
     chosen: dict[Atom, int] = {}
-    numbering = count()
+    sizes = cycle(guess.sizes)
 
     def choose(atom: Atom) -> int:
         if atom not in chosen:
-            chosen[atom] = guess.size(next(numbering))
+            chosen[atom] = min(max(next(sizes), atom.low), atom.high)
         return chosen[atom]
 
     stand_ins = []

@@ -58,7 +58,7 @@ class Judge:
         dynamic = any(not is_static(leaf.shape) or leaf.contents is not None for leaf in leaves)
         has_integers = any(not leaf.tensor and leaf.dtype and not is_float(leaf.dtype) for leaf in leaves)
         done, tried, obstacle = 0, set(), NotChecked("its inputs are too large")
-        for guess in samples.guesses():
+        for guess in samples.guesses(leaves):
             stand_ins = samples.concrete(leaves, guess)
             if stand_ins is None:
                 continue

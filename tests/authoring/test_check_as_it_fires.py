@@ -186,6 +186,7 @@ RIGHT = [
         "(T[N,9] a, T[N,9] b) => (T[N,9] y) { n = Neg(a) y = Div(n, b) }",
         ["int32", "float"],
     ),
+    *of_each_type("Add(x, b: const) => Sub(x, -b)", "(T[N,C] x) => (T[N,C] y) { y = Add(x, b) }", b=[37]),
     *of_each_type("Log(Sqrt(x)) => Mul(Log(x), 0.5)", ELEMENTWISE.format("s = Sqrt(x) y = Log(s)")),
 ]
 

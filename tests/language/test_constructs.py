@@ -1,3 +1,5 @@
+import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -5,18 +7,14 @@ import pytest
 from rewrite.authoring.examples import Grade, run_examples
 from rewrite.authoring.survey import Survey
 
-CONSTRUCTS = Path(__file__).with_name("constructs.rules")
-NAMES = [rows[0].name for _, rows in Survey(CONSTRUCTS).rules()]
+FILES = sorted(Path(__file__).parent.glob("*.rules"))
+RULES = [(path, name) for path in FILES for name in re.findall(r"^rule (\w+)", path.read_text("utf-8"), re.MULTILINE)]
+survey_of = cache(Survey)
 
 
-@pytest.fixture(scope="module")
-def survey():
-    return Survey(CONSTRUCTS)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_construct(survey, name):
-    outcomes = list(run_examples(survey, [name]))
+@pytest.mark.parametrize(("path", "name"), RULES, ids=[name for _, name in RULES])
+def test_construct(path, name):
+    outcomes = list(run_examples(survey_of(path), [name]))
     best = Grade.UNCOMPARED if name == "declared_operator" else Grade.PASSED
     assert outcomes
     assert [str(outcome) for outcome in outcomes if outcome.failed or outcome.grade < best] == []

@@ -35,6 +35,7 @@ BOMBS = {
     "squares": lets(3, "a * a"),
     "a string": lets('"ab"', "a + a"),
     "a shared list": lets("[0]", "[0, a, a]"),
+    "a shared string": lets('"ab"', "a + a", 18).replace("a == [a]", "shape([a] * 99999)"),
     "a long list": "Relu(x) if range(10 ** 12) => x",
     "many lists": "Relu(x) if [[0] * 999999 for i in range(9999)] => x",
     "nested loops": "Relu(x) if [i for i in range(9999) for j in range(9999) if false] => x",
