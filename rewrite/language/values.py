@@ -28,7 +28,7 @@ class LimitExceeded(InputError):
 
 
 class OperatorName(str):
-    """An operator as a value, as in `reduce(Add, xs)`."""
+    """An operator as a value, as in `reduce(Op, xs)`."""
 
 
 class Axis(int):

@@ -99,7 +99,8 @@ class Sampler:
             numbers = random.standard_normal(shape, np.float32)
             if wide:
                 numbers = np.copysign(10 ** (5 * random.random(shape, np.float32) - 3), numbers)
-        return np.asarray(numbers).astype(numpy_type(dtype))
+        with np.errstate(over="ignore"):  # an example's range may be too wide for float16
+            return np.asarray(numbers).astype(numpy_type(dtype))
 
 
 def rounds(blanks: Sequence[Blank], integers: Range) -> list[list[np.ndarray]]:
