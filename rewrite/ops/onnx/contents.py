@@ -29,7 +29,8 @@ def contents_of(node: Node) -> list[np.ndarray]:
         result = np.full(result_shape(node), node.settings["value"].array().item(), object)
     elif op in _ELEMENTWISE:
         operands = [_tracked(value) for value in node.operands]
-        result = np.frompyfunc(_ELEMENTWISE[op], len(operands), 1)(*operands)
+        function = _floored_modulo if op == "Mod" and not node.settings["fmod"] else _ELEMENTWISE[op]
+        result = np.frompyfunc(function, len(operands), 1)(*operands)
         if any(type(size) is int and abs(size) > sizes.LARGEST for size in np.asarray(result, object).flat):
             raise Unknown  # it may have wrapped around
     elif op == "Concat":
@@ -80,7 +81,13 @@ def _divide(a: Dim, b: Dim) -> Dim:
 
 
 def _modulo(a: Dim, b: Dim) -> Dim:
-    if b == 0 or sizes.bounds(a)[0] < 0 or sizes.bounds(b)[0] < 0:
+    if sizes.bounds(a)[0] < 0:
+        raise Unknown
+    return _floored_modulo(a, b)
+
+
+def _floored_modulo(a: Dim, b: Dim) -> Dim:
+    if b == 0 or sizes.bounds(b)[0] < 0:
         raise Unknown
     return a % b
 
