@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test lint schemas
+.PHONY: example test lint docs schemas
 
 example: .venv/product
 	$(BIN)/rewrite apply examples/block.onnxtxt -o .venv/block.onnx
@@ -14,6 +14,10 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# After changing a pack or a built-in function.
+docs: .venv/product
+	$(BIN)/python -m rewrite.authoring.manual docs
 
 # After changing a .proto file.
 schemas: .venv/tools

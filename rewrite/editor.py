@@ -11,7 +11,7 @@ from rewrite.graph.model import Model, Names
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import needs, uninserted
 from rewrite.graph.tensor import SMALL
-from rewrite.ops.dialect import Dialect, learn
+from rewrite.ops.dialect import Dialect
 
 _FREE = 64  # bytes: a constant this small takes no more room than a node
 _FEW_READERS = 8  # no pattern covers more readers of one value, so no match can come of one fewer
@@ -54,8 +54,9 @@ class Editor:
         if not replaced:
             return None
         edit = Edit(root, replaced, uninserted(replaced.values()), matched)
-        if matched:
+        if len(matched) > 1:
             self._check_cycles(edit)
+        if matched:
             self._carry_control_edges(edit)
         return edit
 
@@ -166,14 +167,13 @@ class Editor:
         return node.outputs[0]
 
     def _check_cycles(self, edit: Edit) -> None:
+        """New nodes may read a root itself, which then stays, but nothing that is computed from one."""
         roots = {old.producer for old in edit.replaced if old.producer}
-        if len(edit.replaced) > 1:
-            for old, new in edit.replaced.items():
-                others = roots - {old.producer}
-                if (others and depends_on([new], others)) or (new in edit.replaced):
-                    raise Declined(
-                        "one of its results needs another of the values that it replaces, which makes a cycle"
-                    )
+        needed = list(edit.replaced.values())
+        for value in (value for node in edit.built for value in node.reads()):
+            needed += value.producer.reads() if value.producer and value.producer in roots else [value]
+        if depends_on([value for value in needed if value.producer and value.producer.graph], roots):
+            raise Declined("a result needs one of the values that it replaces, which would make a cycle")
 
     def _carry_control_edges(self, edit: Edit) -> None:
         after = [value for node in edit.matched for value in node.after if value.producer not in edit.matched]
@@ -196,7 +196,7 @@ class Editor:
         if new.producer and fresh:
             new.dtype = new.dtype or old.dtype
             if old.shape is not None and new.shape != old.shape:
-                learn(new, None, old.shape)
+                new.shape = old.shape if new.shape is None else tuple(map(sizes.plainer, old.shape, new.shape))
             if new.contents is None:
                 new.contents = old.contents
 

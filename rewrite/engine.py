@@ -134,8 +134,12 @@ class Engine:
     def decline(self, name: str, rule: Rule | None, node: Node, reason: str) -> None:
         self.log.declines[name, node] = Decline(name, rule, node.label, reason)
 
-    def unsettle(self) -> None:
-        """After a change from outside, the next phase must look at everything afresh."""
+    def revisit_all(self) -> None:
+        """After a change that may let any rule match anywhere."""
+        self._settled = set()
+
+    def restart_steps(self) -> None:
+        """After a change from outside, which steps may have kept notes on."""
         self._settled, self._steps = set(), {}
 
     def _start_steps(self, names: Sequence[str]) -> tuple[list[Step], bool]:
@@ -145,7 +149,7 @@ class Engine:
         for step in fresh:
             self.log.rules[step.name] = None
             self._timed(step.name, step.start)
-        return list(self._steps.values()), bool(fresh)
+        return list(self._steps.values()), any(type(step).visit is not Step.visit for step in fresh)
 
     def _timed(self, name: str, action: Callable[[], None]) -> None:
         start = perf_counter()

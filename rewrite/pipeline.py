@@ -110,7 +110,7 @@ class Pipeline:
 
         book, editor = self.book, self.engine.editor
         self.model.format.prepare_lowering(self.model)
-        self.engine.unsettle()
+        self.engine.restart_steps()
         self._run(book.load("lower", book.own, book.own), book.own, book.own)
         allowance = editor.allowance
         self._run(book.lowering, book.own, book.onnx)

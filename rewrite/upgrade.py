@@ -34,7 +34,7 @@ def raise_opset(engine: Engine, book: Rulebook, opset: int) -> None:
     if stuck := [f"  {node}: {reason}" for node, reason in reasons.items() if node.graph and _is_read(node)]:
         raise InputError("\n".join([f"these nodes cannot be raised to opset {opset}:", *stuck[:20]]))
     engine.editor.release([node for node in reasons if node.graph], reasons)
-    engine.unsettle()
+    engine.restart_steps()
 
 
 # What these meant depends on their operands' types or ranks.
@@ -49,7 +49,7 @@ def _is_respelt(node: Node, old: int, new: int) -> bool:
     before, after = schema(node.op, old), schema(node.op, new)
     if before is None or after is None or before is after or "." in node.op:
         return False
-    if node.op in history.CHANGED:
+    if node.op in history.CHANGED and not after.deprecated:
         return any(old < since <= new for since in history.changes(node.op))
     kept = node.attributes.keys() <= after.kinds.keys() and len(node.outputs) <= after.operator.max_outputs
     return after.deprecated or not kept or (node.op == "Scan" and old < 9)

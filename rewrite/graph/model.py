@@ -35,7 +35,10 @@ class Format(ABC):
         interface.impose(model, infer)
 
     def expand_call(self, model: Model, node: Node) -> list[Value] | None:
-        """If the node calls a function of the model: its results, computed by new, uninserted nodes."""
+        """If the node calls a function of the model: its results, computed by new, uninserted nodes.
+
+        A format refuses, on loading, functions that call themselves or expand past the limit.
+        """
         return None
 
     def prepare_lowering(self, model: Model) -> None:  # noqa: B027

@@ -1,6 +1,7 @@
-"""Looking a short way downstream, to tell whether moving a node there will pay."""
+"""Looking a short way downstream, to tell whether a rewrite will pay or is safe."""
 
 from collections.abc import Set
+from itertools import islice
 
 from rewrite.graph.nodes import Node, Value
 
@@ -35,3 +36,15 @@ def count_exits(start: Value, through: Set[str], boundary: str) -> int:
                 pending += reader.outputs
         exits += leaves
     return exits
+
+
+def leads_to(start: Value, targets: Set[str], through: Set[str]) -> bool:
+    pending, seen = [start], set()
+    while pending and len(seen) < _REACH:
+        for reader in islice(pending.pop(0).readers, _REACH):
+            if reader.op in targets:
+                return True
+            if reader.op in through and reader not in seen:
+                seen.add(reader)
+                pending += reader.outputs
+    return False

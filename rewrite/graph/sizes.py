@@ -185,6 +185,11 @@ def zero_implies_zero(a: Dim, b: Dim) -> bool:
     return all(atom.low > 0 or all(atom in monomial for monomial in _terms(b)) for atom in factors)
 
 
+def plainer(a: Dim, b: Dim) -> Dim:
+    """Of two sizes that are known to be equal, the one whose parts are older, and so shared with more values."""
+    return min(a, b, key=lambda size: max((atom.serial for part in _terms(size) for atom in part), default=-1))
+
+
 def substitute(size: Dim, choose: Callable[[Atom], int]) -> int:
     """The number that a size comes to, given one for each unknown."""
 
@@ -197,6 +202,17 @@ def substitute(size: Dim, choose: Callable[[Atom], int]) -> int:
         return min(numbers) if atom.kind == "min" or (atom.kind == "broadcast" and 0 in numbers) else max(numbers)
 
     return sum(factor * prod(map(value_of, monomial)) for monomial, factor in _terms(size).items())
+
+
+def rises_with(size: Dim) -> Atom | None:
+    """The one unknown that the size rests on, if it plainly never falls as that grows."""
+    terms = [term for term in _terms(size).items() if term[0]]
+    if len(terms) != 1 or len(terms[0][0]) != 1 or terms[0][1] < 0:
+        return None
+    atom = terms[0][0][0]
+    if atom.kind == "//" and isinstance(atom.arguments[1], int):
+        return rises_with(atom.arguments[0])
+    return None if atom.arguments else atom
 
 
 def product(sizes: Iterable[Dim]) -> Dim:

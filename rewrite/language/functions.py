@@ -13,7 +13,7 @@ from rewrite.errors import Unknown
 from rewrite.graph import sizes
 from rewrite.graph import tensor as tensors
 from rewrite.graph.nodes import Value
-from rewrite.graph.regions import count_exits
+from rewrite.graph.regions import count_exits, leads_to
 from rewrite.graph.sizes import Size
 from rewrite.language import values
 from rewrite.language.values import INFIX, check_elements, check_length, is_tensor, items, plain, same, stored, wide
@@ -23,7 +23,11 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 _TYPES = ("float16", "bfloat16", "float32", "float64", "bool", "string")
 CONSTANTS: dict[str, Any] = {
-    "true": True, "false": False, "none": None, "inf": math.inf, "pi": math.pi,
+    "true": True,
+    "false": False,
+    "none": None,
+    "inf": math.inf,
+    "pi": math.pi,
     **{name: name for name in (*_TYPES, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))},
 }
 
@@ -123,9 +127,7 @@ def item(x: Any) -> Any:
 @builtin
 def readers(x: Value) -> tuple:
     """The operator of each node that reads x, with "output" if x is an output."""
-    if not isinstance(x, Value):
-        raise TypeError("only a value of the graph has readers")
-    return tuple(reader.op for reader in x.readers)
+    return tuple(reader.op for reader in _in_graph(x).readers)
 
 
 @builtin
@@ -141,9 +143,19 @@ def exits(x: Value, through: tuple, boundary: str) -> int:
 
     A node joins the region only if all that it reads is constant or comes from a `boundary` node by such operators.
     """
+    return count_exits(_in_graph(x), frozenset(through), boundary)
+
+
+@builtin
+def feeds(x: Value, targets: tuple, through: tuple) -> bool:
+    """Whether one of the target operators reads x, directly or a short way downstream by `through` operators."""
+    return leads_to(_in_graph(x), frozenset(targets), frozenset(through))
+
+
+def _in_graph(x: Any) -> Value:
     if not isinstance(x, Value):
         raise TypeError("only a value of the graph has readers")
-    return count_exits(x, frozenset(through), boundary)
+    return x
 
 
 @builtin
@@ -344,12 +356,16 @@ def _sizes(wanted: Any) -> tuple[int, ...]:
 @builtin
 def cast(x: Any, element_type: str) -> Value:
     """A constant of exactly this type, where its reader would choose another."""
+    if CONSTANTS.get(element_type) != element_type:
+        raise ValueError(f"{values.describe(element_type)} is not an element type that constants can be cast to")
     return Value.of(tensors.convert(stored(x), element_type))
 
 
 @builtin
 def along(x: Any, axis: int, rank: int) -> np.ndarray:
     """x's elements laid along one axis of a tensor of this rank, ready to broadcast."""
+    if rank > limits.RANK:
+        raise ValueError(f"a tensor may have at most {limits.RANK} axes")
     target = [1] * rank
     target[axis] = -1
     return stored(x).reshape(target)

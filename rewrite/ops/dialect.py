@@ -104,6 +104,10 @@ class Dialect:
     def is_worth_folding(self, node: Node) -> bool:
         return True
 
+    def positive_sizes(self, node: Node) -> Sequence[sizes.Dim]:
+        """Sizes that are at least 1 in every run in which the node does not fail."""
+        return ()
+
     def branch_taken(self, node: Node) -> str | None:
         """If the node's results are those of one body, whatever the input: that body's name."""
         return None

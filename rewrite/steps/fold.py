@@ -34,7 +34,9 @@ class Fold(Step):
             return False
         first = node.outputs[0]
         if node.op == self.dialect.identity and node.inputs and (source := node.inputs[0]) and source.tensor:
-            return self.dialect.is_pure(node) and self.engine.replace(self.name, node, dict.fromkeys(node.outputs, source))
+            return self.dialect.is_pure(node) and self.engine.replace(
+                self.name, node, dict.fromkeys(node.outputs, source)
+            )
         contents = first.contents
         if contents is not None and len(node.outputs) == 1 and Size not in map(type, contents.flat):
             constant = Value.of(contents.astype(numpy_type(first.dtype)))

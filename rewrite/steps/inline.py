@@ -1,9 +1,5 @@
-from rewrite import limits
 from rewrite.engine import Step
-from rewrite.errors import InputError
 from rewrite.graph.nodes import Node
-
-_DEEPEST = 100
 
 
 class Inline(Step):
@@ -12,18 +8,13 @@ class Inline(Step):
     name = "inline"
 
     def start(self) -> None:
-        pending, count = [(node, 0) for node in self.model.graph.walk()][::-1], 0
+        pending = list(self.model.graph.walk())[::-1]
         while pending:
-            call, depth = pending.pop()
+            call = pending.pop()
             results = self.model.format.expand_call(self.model, call) if call.graph else None
-            if results is None or not self.engine.replace(self.name, call, dict(zip(call.outputs, results)), True):
-                continue
-            added = self.engine.log.firings[-1].added
-            added = [*added, *(inner for node in added for body in node.bodies.values() for inner in body.walk())]
-            pending += [(node, depth + 1) for node in reversed(added)]
-            count += len(added)
-            if depth > _DEEPEST or count > limits.INLINED_NODES:
-                raise InputError(f"{call.op} calls itself, or functions expand to over {limits.INLINED_NODES:,} nodes")
+            if results and self.engine.replace(self.name, call, dict(zip(call.outputs, results)), may_grow=True):
+                for node in reversed(self.engine.log.firings[-1].added):
+                    pending += [node, *(inner for body in node.bodies.values() for inner in body.walk())]
 
     def visit(self, node: Node) -> bool:
         taken = self.dialect.branch_taken(node) if node.bodies else None

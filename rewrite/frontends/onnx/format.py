@@ -8,11 +8,11 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from rewrite import files
+from rewrite import files, limits
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.onnx import functions
-from rewrite.frontends.onnx.read import Reader
+from rewrite.frontends.onnx.read import Reader, require_text
 from rewrite.frontends.onnx.tensors import LAYOUT, Weights
 from rewrite.frontends.onnx.text import parse_text
 from rewrite.frontends.onnx.write import Writer, copy_fields, redeclare
@@ -87,6 +87,11 @@ class OnnxFormat(Format):
             raise InputError("this is not an ONNX model: it has no graph")
         if self.opset > NEWEST:
             raise InputError(f"the model has opset {self.opset}; the installed onnx knows {NEWEST}, so upgrade that")
+        require_text(list(self.imports))
+        if self.functions:
+            sizes, nodes = functions.expanded_sizes(self.functions), functions.all_nodes(self.header.graph.node)
+            if sum(sizes.get(functions.callee(node), 0) for node in nodes) > limits.INLINED_NODES:
+                raise InputError(f"the model's functions expand to more than {limits.INLINED_NODES:,} nodes")
         model = Model(self)
         Reader(model, self.weights, self.ir_version, self.functions).read_graph(self.header.graph, model.graph)
         return model

@@ -1,10 +1,12 @@
 """Calls of a model's local functions."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
 
 import onnx
 
-from rewrite.frontends.onnx.read import Reader
+from rewrite.errors import InputError
+from rewrite.frontends.onnx.read import Reader, require_text
 from rewrite.graph.nodes import Node, Value
 from rewrite.ops.onnx.schemas import schema
 
@@ -36,10 +38,23 @@ def reachable(calls: Iterable[Key], functions: Mapping[Key, onnx.FunctionProto])
     return found
 
 
+def expanded_sizes(functions: Mapping[Key, onnx.FunctionProto]) -> dict[Key, int]:
+    """How many nodes each comes to with every call inlined."""
+    calls = {key: list(map(callee, all_nodes(function.node))) for key, function in functions.items()}
+    sizes: dict[Key, int] = {}
+    try:
+        for key in TopologicalSorter({key: functions.keys() & called for key, called in calls.items()}).static_order():
+            sizes[key] = sum(sizes.get(called, 1) for called in calls[key])
+    except CycleError as error:
+        raise InputError(f"the function {error.args[1][0][1]} calls itself") from None
+    return sizes
+
+
 def means_the_same(function: onnx.FunctionProto, opset: int) -> bool:
     """Whether the body's operators at the function's own opset are those at the model's."""
     own = next((entry.version for entry in function.opset_import if entry.domain in ("", "ai.onnx")), opset)
     ops = {node.op_type for node in all_nodes(function.node) if not node.domain} - {"Constant"}
+    require_text(list(ops))
     return all(schema(op, own) is schema(op, opset) for op in ops)
 
 

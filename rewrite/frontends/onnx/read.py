@@ -19,7 +19,11 @@ from rewrite.ops.onnx.messages import TYPE_NAMES, decode_attribute
 
 Scope = MutableMapping[str, Value]
 
-_CONSTANT_TYPES = {"value_float": np.float32, "value_int": np.int64, "value_string": object}
+_CONSTANT_TYPES = {
+    f"value_{kind}{plural}": dtype
+    for kind, dtype in (("float", np.float32), ("int", np.int64), ("string", object))
+    for plural in ("", "s")
+}
 
 
 class Reader:
@@ -49,6 +53,7 @@ class Reader:
                 self.model.defaults[value] = default
 
         nodes = self.read_nodes(message.node, scope, local, depth)
+        require_text([*local, *self.named_sizes])
         for declared in (*message.value_info, *message.output):
             # A wrong element type would stop the model from loading at all, so that much can be trusted.
             if (result := local.get(declared.name)) and result.producer:
@@ -83,6 +88,7 @@ class Reader:
             if message.attribute:
                 node.attributes, node.bodies = self._attributes(message, scope, depth)
             nodes.append(node)
+        require_text([text for node in nodes for text in (node.op, node.name, *node.attributes, *node.bodies)])
         return nodes
 
     def _operator(self, message: onnx.NodeProto) -> str:
@@ -109,7 +115,7 @@ class Reader:
         message = node.attribute[0]
         if message.name == "value" and message.type == AttributeProto.TENSOR:
             return self.weights.tensor(message.t)
-        dtype = _CONSTANT_TYPES.get(message.name.removesuffix("s"))
+        dtype = _CONSTANT_TYPES.get(message.name)
         try:
             return Tensor.of(np.array(decode_attribute(message), dtype)) if dtype else None
         except (TypeError, ValueError):
@@ -131,6 +137,12 @@ class Reader:
         if dim.dim_param in ("", "?", "None", "-1"):  # exporters' words for "no name"
             return sizes.unknown()
         return self.named_sizes.setdefault(dim.dim_param, sizes.unknown(dim.dim_param))
+
+
+def require_text(names: list[Any]) -> None:
+    """Protobuf hands over as bytes a name that is not UTF-8."""
+    if bytes in map(type, names):
+        raise InputError(f"the name {next(name for name in names if type(name) is bytes)!r} is not UTF-8 text")
 
 
 def _look_up(scope: Scope, name: str, reader: str) -> Value:

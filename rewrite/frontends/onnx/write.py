@@ -7,6 +7,7 @@ import onnx
 from google.protobuf.message import Message
 from onnx import AttributeProto
 
+from rewrite.frontends.wire import header
 from rewrite.graph import sizes
 from rewrite.graph.model import Names
 from rewrite.graph.nodes import Graph, Node, Value
@@ -92,7 +93,8 @@ class Writer:
     def _graph(self, graph: Graph, message: onnx.GraphProto) -> None:
         original = graph.source if isinstance(graph.source, onnx.GraphProto) else onnx.GraphProto(name="graph")
         copy_fields(original, message, leaving=_GRAPH_CONTENTS)
-        message.name = message.name or "graph"
+        if not message.name:
+            message.name = "graph"
         for value in graph.inputs:
             self._declare(value, value.source, message.input.add(name=self.name(value)), as_known=graph.owner is None)
         node_names, outputs = Names(), set(graph.outputs)
@@ -171,7 +173,9 @@ def redeclare(value: Value, message: onnx.ValueInfoProto) -> None:
 def copy_fields(source: Message, target: Message, leaving: set[str]) -> None:
     for field, content in source.ListFields():
         if field.name not in leaving:
-            if isinstance(content, str | int):
+            if isinstance(content, bytes):  # text in another encoding, which cannot be assigned
+                target.MergeFromString(header(field.number, len(content)) + content)
+            elif isinstance(content, str | int):
                 setattr(target, field.name, content)
             else:
                 getattr(target, field.name).MergeFrom(content)

@@ -105,7 +105,12 @@ _CASTS: dict[Any, Callable[[Dim], Any]] = {
     "bool": lambda size: not _decided(sizes.equal(size, 0)),
 }
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "Add": add, "Sub": sub, "Mul": mul, "Neg": neg, "Div": _divide, "Mod": _modulo,
+    "Add": add,
+    "Sub": sub,
+    "Mul": mul,
+    "Neg": neg,
+    "Div": _divide,
+    "Mod": _modulo,
     "Abs": lambda a: sizes.maximum(a, -a),
     "Max": lambda *operands: reduce(sizes.maximum, operands),
     "Min": lambda *operands: reduce(sizes.minimum, operands),

@@ -11,6 +11,7 @@ from onnx import AttributeProto
 from rewrite import limits
 from rewrite.errors import Declined, Unknown
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import Dim
 from rewrite.graph.tensor import Tensor, convert, is_float, is_integer, numpy_type
 from rewrite.ops.dialect import Dialect, Operator
 from rewrite.ops.onnx import history, kernels, known, schemas
@@ -55,6 +56,8 @@ class OnnxDialect(Dialect):
         return [*schemas.all_names(), *self.declared]
 
     def is_pure(self, node: Node) -> bool:
+        if "malformed" in node.stated:
+            return False
         if node.op == "Dropout":
             training = known.operand(node, 2)
             if training and not (training.tensor and not training.tensor.array().any()):
@@ -66,6 +69,11 @@ class OnnxDialect(Dialect):
     def is_worth_folding(self, node: Node) -> bool:
         """Quantized weights stay quantized."""
         return not node.op.startswith("Dequantize")
+
+    def positive_sizes(self, node: Node) -> Sequence[Dim]:
+        """A convolution needs room for one window."""
+        result = node.outputs[0] if node.op == "Conv" and node.outputs else None
+        return result.shape[2:] if result and result.readers and result.shape else ()
 
     def branch_taken(self, node: Node) -> str | None:
         condition = node.inputs[0] if node.op == "If" and node.inputs else None
@@ -112,7 +120,7 @@ class OnnxDialect(Dialect):
             return super().refresh(node)
         node.stale = False
         self.view(node)
-        return infer(node, found, self.behind.get(node, self.opset))
+        return "malformed" not in node.stated and infer(node, found, self.behind.get(node, self.opset))
 
     def evaluate(self, node: Node, operands: Sequence[Tensor | None]) -> list[Tensor] | None:
         op, data = node.op, operands[0] if operands else None

@@ -103,10 +103,24 @@ def _elementwise(function: Callable[..., Array]) -> Kernel:
 
 
 _UFUNCS: dict[str, Callable[..., Array]] = {
-    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Neg": np.negative, "Abs": np.abs, "Sqrt": np.sqrt,
-    "Reciprocal": np.reciprocal, "Floor": np.floor, "Ceil": np.ceil, "Where": np.where, "Equal": np.equal,
-    "Less": np.less, "LessOrEqual": np.less_equal, "Greater": np.greater, "GreaterOrEqual": np.greater_equal,
-    "Not": np.logical_not, "And": np.logical_and, "Or": np.logical_or,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Abs": np.abs,
+    "Sqrt": np.sqrt,
+    "Reciprocal": np.reciprocal,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Where": np.where,
+    "Equal": np.equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Not": np.logical_not,
+    "And": np.logical_and,
+    "Or": np.logical_or,
 }
 ARITHMETIC: dict[str, Kernel] = {
     **{op: _elementwise(function) for op, function in _UFUNCS.items()},

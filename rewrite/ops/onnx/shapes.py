@@ -191,7 +191,9 @@ def _slice_length(length: Dim, start: Dim | None, end: Dim | None, step: Dim | N
     first, last = _position(start, length), _position(end, length)
     if first is None or last is None:
         return None
-    return _ceil_divide(last - first if first == 0 or sizes.at_most(first, last) else sizes.maximum(last - first, 0), step)
+    return _ceil_divide(
+        last - first if first == 0 or sizes.at_most(first, last) else sizes.maximum(last - first, 0), step
+    )
 
 
 def _position(index: Dim, length: Dim) -> Dim | None:
@@ -200,7 +202,7 @@ def _position(index: Dim, length: Dim) -> Dim | None:
         return length
     if low >= 0 or sizes.at_most(length, 2 * index + 1):  # no length is negative
         return sizes.minimum(index, length)
-    if high < 0:
+    if high < 0 or (high == 0 and sizes.zero_implies_zero(-index, length)):
         return 0 if high <= -LARGEST else sizes.maximum(length + index, 0)
     return None
 

@@ -1,0 +1,65 @@
+"""Raising the opset keeps what each old operator meant."""
+
+import pytest
+from support import assert_same_results, op_counts, parse, rewritten
+
+import rewrite
+
+IMAGE = "(float[1,4,3,5] x) => (float[?,?,?,?] y)"
+OLD = {
+    "upsample": (7, f"{IMAGE} {{ y = Upsample<scales=[1.0, 1.0, 2.0, 1.5]>(x) }}"),
+    "linear upsample": (9, f'{IMAGE} <float[4] s = {{1, 1, 2, 3}}> {{ y = Upsample<mode="linear">(x, s) }}'),
+    "resize up": (10, f"{IMAGE} <float[4] s = {{1, 1, 1.7, 2}}> {{ y = Resize(x, s) }}"),
+    "resize down": (10, f"{IMAGE} <float[4] s = {{1, 1, 0.7, 0.6}}> {{ y = Resize(x, s) }}"),
+    "resize by sizes": (11, f"{IMAGE} <float[0] e = {{}}, int64[4] s = {{1, 4, 5, 2}}> {{ y = Resize(x, e, e, s) }}"),
+    "softmax": (11, f"{IMAGE} {{ y = Softmax(x) }}"),
+    "log softmax of the last axis": (11, f"{IMAGE} {{ y = LogSoftmax<axis=3>(x) }}"),
+    "scatter": (9, "(float[3] x, float[2] u) => (float[3] y) <int64[2] i = {2, 0}> { y = Scatter(x, i, u) }"),
+    "clip": (9, f"{IMAGE} {{ y = Clip<max=0.5>(x) }}"),
+    "pad": (9, f"{IMAGE} {{ y = Pad<pads=[0, 0, 1, 0, 0, 0, 0, 2], value=1.5>(x) }}"),
+    "split": (11, f"{IMAGE} {{ a, b = Split<axis=1>(x)  y = Sub(a, b) }}"),
+    "slice and mean": (9, f"{IMAGE} {{ s = Slice<starts=[1], ends=[3], axes=[1]>(x)  y = ReduceMean<axes=[2]>(s) }}"),
+    "top k": (9, f"{IMAGE} {{ y, i = TopK<k=2>(x) }}"),
+    "batch norm": (7, f"{IMAGE} <float[4] k = {{1, 2, 3, 4}}> {{ y = BatchNormalization<spatial=1>(x, k, k, k, k) }}"),
+    "roi align": (10, f"{IMAGE} <float[1,4] r = {{0, 0, 3, 2}}, int64[1] b = {{0}}> {{ y = RoiAlign(x, r, b) }}"),
+    "grid sample": (
+        16,
+        '(float[1,1,3,3] x, float[1,2,2,2] g) => (float[1,1,2,2] y) { y = GridSample<mode="bicubic">(x, g) }',
+    ),
+    "fourier": (17, "(float[1,4,2,1] x) => (float[1,4,2,2] y) { y = DFT(x) }"),
+}
+
+
+@pytest.mark.parametrize("name", OLD)
+def test_an_old_operator_keeps_its_meaning(name):
+    opset, graph = OLD[name]
+    original = parse(graph, opset)
+    result, _ = rewritten(original, "cse", opset=21)
+    assert result.opset_import[0].version == 21
+    assert_same_results(original, result)
+
+
+def test_a_group_norm_gets_a_scale_for_each_channel():
+    constants = "<float[{0}] s = {{{1}}}>"
+    body = "{ y = GroupNormalization<num_groups=2>(x, s, s) }"
+    result, _ = rewritten(parse(f"{IMAGE} {constants.format(2, '2, 3')} {body}", 18), opset=21)
+    assert_same_results(parse(f"{IMAGE} {constants.format(4, '2, 2, 3, 3')} {body}", 21), result)
+
+
+def test_a_model_from_before_numpy_broadcasting_passes_through_or_is_raised():
+    original = parse("(float[2,3] x, float[3] b) => (float[2,3] y) { i = Identity(x)  y = Add<broadcast=1>(i, b) }", 6)
+    assert rewritten(original)[0] == original
+    result, _ = rewritten(original, opset=13)
+    assert_same_results(parse("(float[2,3] x, float[3] b) => (float[2,3] y) { y = Add(x, b) }"), result)
+    assert op_counts(result) == {"Add": 1}
+
+
+def test_what_no_newer_opset_can_say_is_refused():
+    original = parse(f"{IMAGE} <float[4] s = {{1, 1, 2, 0.6}}> {{ y = Resize(x, s) }}", 10)
+    with pytest.raises(rewrite.InputError, match="cannot be raised to opset 13"):
+        rewritten(original, opset=13)
+
+
+def test_the_opset_is_never_lowered():
+    with pytest.raises(rewrite.InputError, match="from the model's own 17"):
+        rewritten(parse(f"{IMAGE} {{ y = Relu(x) }}"), opset=13)
