@@ -65,6 +65,17 @@ def test_large_weights_stay_on_disk_packed_or_not(tmp_path):
         assert_close([2 * x @ w.T], run(lowered(pair, "prune", input_shape="x=N,K"), {"x": x}))
 
 
+def test_the_message_is_one_net_with_its_fills(tmp_path):
+    net = rewrite.load(*cases("caffe2")["init_input_placeholder"].files(tmp_path)).to_proto()
+    assert [op.type for op in net.op] == ["GivenTensorFill", "GivenTensorFill", "Conv"]
+    assert list(net.external_input) == ["data"]
+
+
+def test_quantized_weights_count_as_missing_too(tmp_path):
+    with pytest.raises(InputError, match="weights are missing"):
+        lowered(model_files(tmp_path, [op("Int8Conv", "x w b", "y")])[:1])
+
+
 def test_text_nets(tmp_path):
     case = cases("caffe2")["fold_conv"]
     files = tmp_path / "my net.PBTXT", tmp_path / "init.pbtxt"

@@ -74,6 +74,8 @@ def _merge_spellings(given: dict[str, Any], name: str) -> None:
     whole, parts = given.pop(plural, ()), tuple(given.pop(side) for side in sides if side in given)
     if whole or (name not in given and len(parts) == len(sides)):
         given[name] = whole or parts
+    elif name == "kernel" and name in given:
+        given[name] = (given[name],) * 2  # which tells a pool's rank
 
 
 def write_arguments(node: Node, op: Any) -> None:

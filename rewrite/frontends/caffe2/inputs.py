@@ -25,7 +25,7 @@ def _uses(value: Value) -> Iterable[tuple[Node, int]]:
 
 
 def is_weight(value: Value) -> bool:
-    return any(node.op in WEIGHTED and slot > 0 for node, slot in _uses(value))
+    return any(node.op.removeprefix("Int8") in WEIGHTED and slot > 0 for node, slot in _uses(value))
 
 
 def placeholders(filled: Sequence[Value], has_other_inputs: bool) -> list[Value]:
@@ -83,7 +83,7 @@ def _rank_needed(node: Node, slot: int) -> int | None:
     if node.op in FILTERS and (weights := shape_of(node, 1)):
         return len(weights)
     if node.op in (*FILTERS, *_POOLS) and "kernel" in attributes:
-        return 2 + (len(attributes["kernel"]) if node.op.endswith("1D") else max(len(attributes["kernel"]), 2))
+        return 2 + len(attributes["kernel"])
     if node.op == "Transpose":
         return len(attributes.get("axes", ()))
     return 4 if node.op in _ON_IMAGES else None
