@@ -10,7 +10,7 @@ from time import perf_counter
 
 from rewrite import limits
 from rewrite.editor import Edit, Editor
-from rewrite.errors import CheckFailed, Declined
+from rewrite.errors import CheckFailed, Declined, Unavailable
 from rewrite.graph.dataflow import followers
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
@@ -71,6 +71,7 @@ class Engine:
         self._step_class = steps
         self._steps: dict[str, Step] = {}
         self._settled: set[Rule] = set()  # rules that are known not to match anywhere
+        self._hopeless: set[Rule] = set()  # rules that need a later opset, which the log has said once
         self._present: set[str] = set()
         self._firings_at: Counter[int] = Counter()
         self._patience = 0
@@ -173,7 +174,7 @@ class Engine:
             if done:
                 return
         for rule in index.candidates(node):
-            done = self._try(rule, node)
+            done = rule not in self._hopeless and self._try(rule, node)
             seconds[rule.name] -= start - (start := perf_counter())
             if done:
                 return
@@ -189,6 +190,9 @@ class Engine:
                     self.editor.check_growth(edit)
             except Declined as reason:
                 self.decline(rule.name, rule, node, str(reason))
+                if rule.builtin and isinstance(reason, Unavailable) and rule.always_builds(reason.op):
+                    self._hopeless.add(rule)
+                    return False
                 continue
             verdict = self.hooks.check(rule, edit) if self.hooks.check and not rule.builtin else BUILT_IN
             for built in edit.built:

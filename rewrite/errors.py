@@ -23,6 +23,14 @@ class Declined(Exception):
     """A replacement cannot be made. The graph stays as it is and the reason is logged."""
 
 
+class Unavailable(Declined):
+    """The model cannot have this operator at all."""
+
+    def __init__(self, op: str, reason: str) -> None:
+        super().__init__(reason)
+        self.op = op
+
+
 class Unknown(Exception):
     """An answer depends on something that is not known before the model runs."""
 

@@ -17,6 +17,7 @@ from rewrite.graph.storage import CHUNK, Span, Spill
 SMALL = 1024  # bytes up to which a tensor is compared and cached by its contents
 _SPILLED_FROM = 1 << 16
 _DEEPEST_RECIPE = 64
+_BAND = 16
 
 
 @cache
@@ -61,6 +62,11 @@ def convert(array: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def bytes_of(array: np.ndarray) -> memoryview:
+    if array.ndim > 1 and array.size > _BAND**3 and array.strides[-1] > _BAND * array.itemsize:
+        # Rows that are scattered in memory copy several times faster in bands that stay in the cache.
+        source, array = array, np.empty(array.shape, array.dtype)
+        for start in range(0, array.shape[-1], _BAND):
+            array[..., start : start + _BAND] = source[..., start : start + _BAND]
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
@@ -169,12 +175,12 @@ def _derived(sources: Sequence[Tensor], shape: tuple[int, ...], compute: Callabl
 
 
 def _chunks(array: np.ndarray) -> Iterator[memoryview]:
-    """A transposed or broadcast array is copied a few rows at a time, which also keeps the copy in cache."""
-    if array.flags.c_contiguous or array.nbytes <= CHUNK:
+    """A transposed or broadcast array is copied some rows at a time, so that it is never in memory twice."""
+    if array.flags.c_contiguous or array.nbytes <= 4 * CHUNK:
         yield bytes_of(array)
     elif len(array) == 1:
         yield from _chunks(array[0])
     else:
-        rows = max(CHUNK * len(array) // array.nbytes, 1)
+        rows = max(4 * CHUNK * len(array) // array.nbytes, 1)
         for start in range(0, len(array), rows):
             yield from _chunks(array[start : start + rows])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from os import PathLike
 from os.path import isfile
 from pathlib import Path
@@ -96,6 +96,7 @@ class _Reading:
         self.faulty: set[Rule] = set()
         self.attempt = Attempt()  # all that is computed on loading shares its limits
         self.functions = {**FUNCTIONS, **loader.functions}
+        self._resolved, self._used_path = cache(Path.resolve), cache(used_path)  # packs use files over and over
         self.budget = limits.EXPANDED_RULES
 
     def use_name(self, name: str, section: Stage | None) -> None:
@@ -107,12 +108,14 @@ class _Reading:
 
     def use_file(self, path: Path, section: Stage | None) -> Definitions:
         """Returns the file's definitions. `section` is the dialect that it inherits, if one was named."""
-        real = path.resolve()
+        real = self._resolved(path)
         if (real, section) in self.seen:
             return self.seen[real, section]
         definitions: Definitions = {}
         key, builtin = (real, section), real.is_relative_to(LIBRARY)
-        statements = self.loader.parsed[real] = parse_file(path, self.loader.buffers)
+        if real not in self.loader.parsed:
+            self.loader.parsed[real] = parse_file(path, self.loader.buffers)
+        statements = self.loader.parsed[real]
         self.open_files.append(real)
         later: list[Callable[[], None]] = []  # once every definition is known
         for statement in statements:
@@ -150,7 +153,8 @@ class _Reading:
         self, statement: s.Syntax, section: Stage | None, definitions: Definitions, path: Path, builtin: bool
     ) -> Iterator[Callable[[], None]]:
         stage = section or (self.loader.default,) * 2
-        context = self._context(stage, definitions)
+        is_new = isinstance(statement, s.Definition | s.Declaration | s.RuleText) and statement not in self.expanded
+        context = self._context(stage, definitions) if is_new else None
         validating = not builtin or not self.loader.trusts_library
         self._spend(1, statement)
         match statement:
@@ -175,15 +179,15 @@ class _Reading:
                 declare(statement, context.target if has_domain else context.source, context, self.attempt)
             case s.RuleText():
                 self.loader.names.add(statement.title)
-                if context and stage == self.stage:
-                    phase, fresh = self.phases[-1], statement not in self.expanded
-                    if fresh:
+                if stage == self.stage:
+                    phase = self.phases[-1]
+                    if context:
                         rows = self._rows(statement.loops, context)
                         self.expanded[statement] = [Rule(statement, row, builtin) for row in rows]
                     rules = self.expanded[statement]
                     self._spend(len(rules) * (1 + (statement.end - statement.start) // _USUAL_LENGTH) - 1, statement)
                     phase.rules += rules
-                    if fresh and validating:
+                    if context and validating:
                         yield partial(self._validate, rules)
 
     def _validate(self, rules: list[Rule]) -> None:
@@ -214,10 +218,10 @@ class _Reading:
         if not name.lower().endswith(".rules"):  # or an error message would quote any file
             hint = f"; a pack needs no quotes: use {name}" if name in PACKS else ""
             raise RuleError(target, f"only a file whose name ends in .rules can be used{hint}")
-        used = used_path(name, user)
+        used = self._used_path(name, user)
         if used is None:
             raise RuleError(target, f"there is no file {name} beside {user.name}")
-        if used.resolve() in self.open_files or len(self.open_files) > _USE_NESTING:
+        if self._resolved(used) in self.open_files or len(self.open_files) > _USE_NESTING:
             raise RuleError(target, f"{name} uses itself, or files use each other more than {_USE_NESTING} deep")
         return used
 

@@ -1,7 +1,7 @@
 """Compiling a left side and its clauses, by choosing a matcher for each piece of syntax."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from rewrite.errors import Unknown
@@ -35,7 +35,7 @@ def compile_pattern(tree: s.Syntax, context: Context, what: str = "it") -> Patte
         case s.Either():
             return matchers.either(list(map(sub, tree.options)))
         case s.NodeCall() if defined := context.pattern(context.operator_name(tree.callee)):
-            return _named_pattern(tree, defined, context, what)
+            return _when_reached(partial(_named_pattern, tree, defined, context, what))
         case s.NodeCall():
             return nodes.one_output(tree, context.operator_name(tree.callee), 0, what, _node(tree, context))
         case s.Index(subject=s.NodeCall() as call, index=s.Literal(value=int() as slot)):
@@ -48,6 +48,18 @@ def compile_pattern(tree: s.Syntax, context: Context, what: str = "it") -> Patte
             return matchers.passing(tree, what, lambda subject, scope: is_near(scope, subject))
     expected = compile_expression(tree, context)
     return matchers.passing(tree, what, lambda subject, scope: same(subject, expected(scope)))
+
+
+def _when_reached(compile_now: Callable[[], Pattern]) -> Pattern:
+    """Most matches fail early, so most of a large pattern is never compiled."""
+    compiled = None
+
+    def match(subject: Any, scope: Scope) -> matchers.Matches:
+        nonlocal compiled
+        compiled = compiled or compile_now()
+        return compiled(subject, scope)
+
+    return match
 
 
 def compile_all_outputs(call: s.NodeCall, context: Context) -> nodes.NodePattern:
@@ -67,7 +79,7 @@ def compile_clauses(trees: Sequence[s.Clause], context: Context) -> clauses.Step
     def step(tree: s.Clause) -> clauses.Step:
         if isinstance(tree, s.Where):
             name = tree.name.name
-            pattern = compile_pattern(tree.pattern, context, name)
+            pattern = _when_reached(partial(compile_pattern, tree.pattern, context, name))
             return lambda scope: pattern(scope.names.get(name), scope)
         return clauses.let(tree, context) if isinstance(tree, s.Let) else clauses.guard(tree.condition, context)
 
@@ -151,7 +163,8 @@ def _run(
                 pattern = compile_pattern(tree, context, name_of(slot))
                 run = runs.single(tree, name_of(slot), pattern, _admits_absence(tree, has_gaps), run)
         leaving = None if leaving is None or isinstance(tree, s.Splat | s.Optional) else leaving + 1
-        needed_later |= tree.names_in()
+        if any(isinstance(earlier, s.Splat) for earlier in trees[:slot]):
+            needed_later |= tree.names_in()
     return run
 
 
@@ -168,15 +181,15 @@ def _admits_absence(tree: s.Syntax, has_gaps: bool) -> bool:
 
 def _named_pattern(call: s.NodeCall, defined: Defined, context: Context, what: str) -> Pattern:
     """An argument is a pattern for what the definition binds its parameter to, or else that parameter's value."""
-    definition, home = defined
-    body, conditions = compile_pattern(definition.body, home, what), compile_clauses(definition.clauses, home)
+    definition = defined.definition
+    body, conditions = _compiled_definition(defined, what)
     arguments = {parameter.name: tree for parameter, tree in zip(definition.parameters, call.operands)}
-    bound = _bound_by([definition.body, *definition.clauses], home)
+    bound = _bound_inside(defined)
     patterns = {name: compile_pattern(tree, context, name) for name, tree in arguments.items() if name in bound}
     values = {name: compile_expression(tree, context) for name, tree in arguments.items() if name not in bound}
     known = {name: tree.name for name, tree in arguments.items() if type(tree) is s.Name and name in bound}
     # A value that the clauses alone need may be computed from what the other arguments bind.
-    early = {name: values.pop(name) for name in definition.body.names_in() & values.keys()}
+    early = {name: values.pop(name) for name in values.keys() & definition.body.names_in()} if values else {}
 
     def supply(given: dict[str, Expression], inner: Scope, scope: Scope) -> bool:
         try:
@@ -203,6 +216,18 @@ def _named_pattern(call: s.NodeCall, defined: Defined, context: Context, what: s
     return match
 
 
+@lru_cache(256)
+def _compiled_definition(defined: Defined, what: str) -> tuple[Pattern, clauses.Step]:
+    definition, home = defined
+    return compile_pattern(definition.body, home, what), compile_clauses(definition.clauses, home)
+
+
+@lru_cache(256)
+def _bound_inside(defined: Defined) -> set[str]:
+    definition, home = defined
+    return _bound_by([definition.body, *definition.clauses], home)
+
+
 def _bound_by(trees: Iterable[s.Syntax], context: Context) -> set[str]:
     """The names that patterns and clauses can bind, as opposed to those that they only compute with."""
     names: set[str] = set()
@@ -220,9 +245,8 @@ def _bound_by(trees: Iterable[s.Syntax], context: Context) -> set[str]:
             case s.Index(subject=s.NodeCall() as call):
                 parts = [call]
             case s.NodeCall() if defined := context.pattern(tree.callee.name):
-                definition, home = defined
-                bound = _bound_by([definition.body, *definition.clauses], home)
-                parts = [part for name, part in zip(definition.parameters, tree.operands) if name.name in bound]
+                pairs = zip(defined.definition.parameters, tree.operands)
+                parts = [part for name, part in pairs if name.name in _bound_inside(defined)]
             case s.NodeCall() | s.Attribute() | s.Rest() | s.Bind() | s.Optional() | s.Either() | s.List() | s.Splat():
                 parts = tree.children()
         names |= _bound_by(parts, context)

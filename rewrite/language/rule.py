@@ -56,6 +56,9 @@ class Rule:
     def is_lowering(self) -> bool:
         return self.context.source is not self.context.target
 
+    def always_builds(self, op: str) -> bool:
+        return any(isinstance(tree, s.NodeCall) and tree.callee.name == op for tree in self.text.right)
+
     def matches(self, node: Node, attempt: Attempt) -> Iterator[Scope]:
         """Each way that the left side matches with this node as its first root."""
         scope = Scope(attempt, {})

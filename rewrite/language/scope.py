@@ -26,7 +26,7 @@ class Defined(NamedTuple):
     context: Context
 
 
-@dataclass
+@dataclass(eq=False)
 class Context:
     """What a piece of a rule file can refer to. Left sides are in `source`, right sides in `target`."""
 

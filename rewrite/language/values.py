@@ -22,6 +22,9 @@ from rewrite.graph.tensor import SMALL, Tensor, is_float, is_integer, type_name
 # What a computation on the wrong kind of value raises. It makes a rule miss, and `why` says so.
 MISTAKES = (TypeError, ValueError, LookupError, ArithmeticError)
 
+_TENSORS = (Value, Tensor, np.ndarray)
+_EXACT = frozenset({-1, 0, 0.5, 1, 2, 3, 6})  # common literals that every floating-point type holds
+
 
 class LimitExceeded(InputError):
     """A rule computes without bound."""
@@ -46,7 +49,7 @@ class Axis(int):
 
 
 def is_tensor(value: Any) -> bool:
-    return isinstance(value, Value | Tensor | np.ndarray)
+    return isinstance(value, _TENSORS)
 
 
 def stored(value: Any) -> np.ndarray:
@@ -151,10 +154,12 @@ def same(a: Any, b: Any) -> bool:
     """Whether two whole values are equal. Raises Unknown if that depends on the input."""
     if a is b:
         return True
-    if type(a) is tuple and type(b) is tuple:
-        if len(a) != len(b):
-            return False
-        return a == b if _is_flat(a) and _is_flat(b) else all_of(partial(same, *pair) for pair in zip(a, b))
+    kind = type(a)
+    if kind is type(b):
+        if kind is int or kind is str:
+            return a == b
+        if kind is tuple:
+            return len(a) == len(b) and _same_items(a, b)
     if a is None or b is None:
         return False
     if is_tensor(a) or is_tensor(b):
@@ -170,12 +175,19 @@ def same(a: Any, b: Any) -> bool:
     return bool(a == b)
 
 
-def _is_flat(values: tuple) -> bool:
-    return all(type(item) is int for item in values)
+def _same_items(a: tuple, b: tuple) -> bool:
+    unsettled = []
+    for m, n in zip(a, b):
+        if type(m) is int and type(n) is int:
+            if m != n:
+                return False
+        elif m is not n:
+            unsettled.append(partial(same, m, n))
+    return not unsettled or all_of(unsettled)
 
 
 def _same_tensor(tensor: Any, other: Any) -> bool:
-    if any(isinstance(value, Value) and value.tensor is None for value in (tensor, other)):
+    if (type(tensor) is Value and not tensor.tensor) or (type(other) is Value and not other.tensor):
         if isinstance(tensor, Value) and isinstance(other, Value):
             return False  # two different values of the graph
         raise Unknown(f"{tensor if isinstance(tensor, Value) else other} is not a constant")
@@ -185,6 +197,8 @@ def _same_tensor(tensor: Any, other: Any) -> bool:
         return same(plain(tensor), other)
     if isinstance(other, Size | Axis):
         return same(plain(tensor), other)
+    if type(other) in (int, float) and tensor.shape != ():
+        return False
     expected = stored(other)
     if tuple(tensor.shape) != expected.shape:
         return False
@@ -196,28 +210,40 @@ def _in_type_of(array: np.ndarray, literal: np.ndarray) -> np.ndarray:
     """A literal 0.1 means the nearest number that the tensor can hold, but 1e-60 never means 0."""
     if not is_float(type_name(array.dtype)) or literal.dtype.kind not in "if":
         return literal
+    if not literal.ndim and literal.item() in _EXACT:
+        return literal
     with np.errstate(all="ignore"):
         rounded = literal.astype(array.dtype)
         return rounded if (abs(rounded.astype(float) - literal) <= 1e-2 * abs(literal)).all() else literal
 
 
+class _Undecided(Unknown):
+    """Rules meet this all the time, and its message is seldom asked for."""
+
+    def __str__(self) -> str:
+        return "whether {} {} {} depends on the input".format(*self.args)
+
+
 def _decided(answer: bool | None, a: Any, verb: str, b: Any) -> bool:
     if answer is None:
-        raise Unknown(f"whether {a} {verb} {b} depends on the input")
+        raise _Undecided(a, verb, b)
     return answer
 
 
 def _equal(a: Any, b: Any) -> Any:
     """A tensor against a number is compared element by element, and anything else as a whole."""
+    if type(a) is type(b):
+        return same(a, b)
     for tensor, number in ((a, b), (b, a)):
-        if is_tensor(tensor) and type(number) in (int, float, bool):
+        if type(number) in (int, float, bool) and is_tensor(tensor):
             array = stored(tensor)
             return simplified(array == _in_type_of(array, np.array(number)))
     return same(a, b)
 
 
 def _unequal(a: Any, b: Any) -> Any:
-    return simplified(np.logical_not(_equal(a, b)))
+    equal = _equal(a, b)
+    return not equal if type(equal) is bool else ~equal
 
 
 def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -272,6 +298,8 @@ def _on_numbers(scalar: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 
 def _member(item: Any, collection: Any) -> bool:
     if isinstance(collection, str):
+        return item in collection
+    if type(item) is int and type(collection) is tuple and {*map(type, collection)} <= {int}:
         return item in collection
     return all_of((partial(same, item, other) for other in items(collection)), decisive=True)
 

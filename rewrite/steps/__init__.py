@@ -9,6 +9,7 @@ STEPS = {
     "cse": "rewrite.steps.cse:MergeEqual",
     "prune": "rewrite.steps.prune:Prune",
     "inline": "rewrite.steps.inline:Inline",
+    "bounds": "rewrite.steps.bounds:Bounds",
     "control": "rewrite.steps.control:DropNeedlessEdges",
     "unorder": "rewrite.steps.control:DropAllEdges",
     "switches": "rewrite.steps.switches:TakeBranch",

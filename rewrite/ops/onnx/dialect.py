@@ -9,7 +9,7 @@ import numpy as np
 from onnx import AttributeProto
 
 from rewrite import limits
-from rewrite.errors import Declined, Unknown
+from rewrite.errors import Declined, Unavailable, Unknown
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Dim
 from rewrite.graph.tensor import Tensor, convert, is_float, is_integer, numpy_type
@@ -169,7 +169,7 @@ class OnnxDialect(Dialect):
             return super().build(op, operands, attributes, outputs)
         target = schema(op, self.opset) if "." not in op else newest
         if target is None:
-            raise Declined(f"{op} needs opset {schemas.first_opset(op)}, and the model has opset {self.opset}")
+            raise Unavailable(op, f"{op} needs opset {schemas.first_opset(op)}, and the model has opset {self.opset}")
         if target.deprecated and op != "GroupNormalization":
             raise Declined(f"{op} is deprecated at opset {self.opset}")
         node = Node(self.name, op, _fit_constants(newest, operands), [Value() for _ in range(outputs)], attributes)

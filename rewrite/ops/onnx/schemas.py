@@ -76,8 +76,9 @@ def _versioned(op: str, since: int, pure: bool) -> Schema:
     return _convert(op, onnx.defs.get_schema(name, since, domain), pure)
 
 
+@cache
 def first_opset(op: str) -> int:
-    return next(opset for opset in range(1, NEWEST + 1) if schema(op, opset))
+    return next(opset for opset in range(1, NEWEST + 1) if onnx.defs.has(op, opset))
 
 
 def all_names() -> list[str]:
