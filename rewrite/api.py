@@ -23,6 +23,7 @@ from rewrite.report import record
 from rewrite.report.advice import advise
 from rewrite.report.record import Census, Report
 from rewrite.targets import require_target
+from rewrite.verify import check_lazily
 
 if TYPE_CHECKING:
     from rewrite.verify.executable import Arrays
@@ -74,6 +75,7 @@ def apply(
     hooks = Hooks(on_progress=lambda count: progress(f"rewriting: {count:,} firings"))
     pipeline = Pipeline(model, rules or ["optimize"], Options.parse(to=to, **options), hooks)
 
+    hooks.check = check_lazily(pipeline.book)
     before = Census.of(model)
     pipeline.prepare()
     verifier = None

@@ -45,9 +45,9 @@ class Editor:
                 _check_type(old, new)
             if self._is_output(old):
                 if new in claimed or not self._can_stand_for(new, old):
-                    if old.producer and old.producer.op == dialect.identity and old.producer.inputs == [new]:
-                        if old.producer.dialect == dialect.name:
-                            continue
+                    maker = old.producer
+                    if maker and (maker.dialect, maker.op, maker.inputs) == (dialect.name, dialect.identity, [new]):
+                        continue
                     new = self._copy(new, old, dialect)
                 claimed.add(new)
             replaced[old] = new

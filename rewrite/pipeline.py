@@ -3,18 +3,16 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from itertools import chain
 
 from rewrite.dialects import LOWERED_OPSET, Rulebook, RuleSource
-from rewrite.editor import Edit
 from rewrite.engine import Engine, Hooks, Stopped
 from rewrite.errors import CheckFailed, InputError, suggestion
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.interface import Interface
 from rewrite.graph.model import Model
 from rewrite.language.load import Phase
-from rewrite.language.rule import Rule
-from rewrite.log import Log, Verdict
+from rewrite.log import Log
 from rewrite.ops.dialect import Dialect, forget_types
 from rewrite.ops.onnx.dialect import OLDEST
 from rewrite.ops.onnx.schemas import NEWEST, split_name
@@ -43,9 +41,7 @@ class Pipeline:
             book.lowering  # noqa: B018 (a mistake in it should show now)
         for name in options.skip:
             self.require_rule(name)
-        hooks = replace(hooks or Hooks(), check=(hooks and hooks.check) or self._check)
-        self.engine = Engine(model, book.dialects, step_class, options.allowance(format.stored_bytes), hooks)
-        self._checker = None
+        self.engine = Engine(model, book.dialects, step_class, options.allowance(format.stored_bytes), hooks or Hooks())
 
     @property
     def log(self) -> Log:
@@ -85,14 +81,15 @@ class Pipeline:
         self._import_domains()
 
     def enforce_forbidden(self) -> None:
-        forbidden, dialect = self.options.forbid, self.book.dialects[self.model.format.dialect]
-        seen = {node.op for firing in self.log.firings for node in firing.removed} if forbidden else ()
-        left = [node for node in self.model.graph.walk() if {node.op, split_name(node.op)[1]} & {*forbidden}]
-        for op in forbidden:
-            known = op in seen or any(op in node.op for node in left)
-            if not known and not any(d.operator(op) for d in self.book.dialects.values()):
-                if hint := suggestion(op, dialect.operator_names()):
-                    raise InputError(f"--forbid names the unknown operator {op}{hint}")
+        forbidden = set(self.options.forbid)
+        if not forbidden:
+            return
+        left = [node for node in self.model.graph.walk() if forbidden & {node.op, split_name(node.op)[1]}]
+        met = {node.op for node in chain(left, *(firing.removed for firing in self.log.firings))}
+        known = {*met, *chain(*(dialect.operator_names() for dialect in self.book.dialects.values()))}
+        for op in sorted(forbidden - known - {split_name(name)[1] for name in known}):
+            if hint := suggestion(op, known):
+                raise InputError(f"--forbid names the unknown operator {op}{hint}")
         if left:
             lines = [f"  {node}" for node in left[:50]] + [f"  and {len(left) - 50} more"] * (len(left) > 50)
             raise CheckFailed("\n".join(["forbidden operators are left:", *lines]))
@@ -123,12 +120,6 @@ class Pipeline:
         if isinstance(format, OnnxFormat) and (declared := self.book.onnx.declared):
             for op in declared.keys() & self.model.operator_counts():
                 format.imports.setdefault(split_name(op)[0], declared[op].version)
-
-    def _check(self, rule: Rule, edit: Edit) -> Verdict:
-        from rewrite.verify.fragment import FragmentCheck
-
-        self._checker = self._checker or FragmentCheck(self.book)
-        return self._checker(rule, edit)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from rewrite.language.load import Phase
 from rewrite.ops.onnx import history
 from rewrite.ops.onnx.dialect import OLDEST, OnnxDialect
 from rewrite.ops.onnx.schemas import NEWEST, schema
+from rewrite.ops.onnx.spelling import spell
 
 
 def raise_opset(engine: Engine, book: Rulebook, opset: int) -> None:
@@ -57,15 +58,13 @@ def _is_respelt(node: Node, old: int, new: int) -> bool:
 
 def _respell(node: Node, engine: Engine, dialect: OnnxDialect) -> str | None:
     """Says why, if it cannot be done in place."""
-    target = schema(node.op, dialect.opset)
-    assert target
-    if target.deprecated or node.bodies:
-        return f"{node.op} has changed or gone"
+    if node.bodies:
+        return f"{node.op} has changed"
     operands, attributes = list(node.inputs), dict(node.attributes)
     history.modernize(node.op, dialect.behind[node], operands, attributes)
     try:
         newest = Node("onnx", node.op, operands, [Value() for _ in node.outputs], attributes)
-        inputs, attributes = dialect.spell(newest, target)
+        inputs, attributes = spell(newest, dialect.opset)
     except Declined as reason:
         return str(reason)
     node.attributes, node.source = attributes, None

@@ -138,7 +138,7 @@ def test_a_plain_run_imports_no_runtime_and_no_report_writer(model_file, tmp_pat
     words = [sys.executable, "-X", "importtime", "-m", "rewrite", "apply", model_file, "-o", tmp_path / "out.onnx"]
     imports = subprocess.run(words, capture_output=True, text=True, check=True).stderr
     assert "rewrite.report.summary" in imports
-    assert not re.search(r"onnxruntime|rewrite\.verify|rewrite\.report\.(document|page|listing)", imports)
+    assert not re.search(r"onnxruntime|rewrite\.verify\.|rewrite\.report\.(document|page|listing)", imports)
 
 
 def start(*words, before="", **options):

@@ -19,6 +19,7 @@ from rewrite.options import Options
 from rewrite.pipeline import Pipeline
 from rewrite.report.text import counted, one_line
 from rewrite.steps import STEPS
+from rewrite.verify import check_lazily
 
 _MATCHED = 10**9  # the progress of a match that came to nothing
 _PLACES, _REASONS, _NODES = 6, 4, 2  # how much a brief answer shows
@@ -51,6 +52,7 @@ class Inquiry:
             self.pipeline = pipeline = Pipeline(model, rules, replace(options, to="onnx"), hooks)
             self.rows = self._rows_in(pipeline.book.lowering) or self._rows_in(pipeline.onnx_phases)
         pipeline.require_rule(name)
+        hooks.check = check_lazily(pipeline.book)
         self._latest: dict[Node, Match | Miss] = {}
         self._matches: dict[Node, Match] = {}  # at any time, even before the rule's turn came
         self._remarks: list[str] = []

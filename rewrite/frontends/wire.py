@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 from typing import BinaryIO, NamedTuple, TypeAlias
 
 from rewrite.errors import InputError
@@ -23,6 +25,7 @@ LARGE = 1024
 _DEEPEST = 100  # protobuf's own limit
 _WINDOW = 1 << 16
 _DELIMITED = 2
+_SIDE_BY_SIDE = range(1 << 19, 1 << 26)  # bytes: less is not worth a thread, and more would crowd memory
 
 
 class Payload(NamedTuple):
@@ -125,8 +128,30 @@ def length_of(pieces: Iterable[bytes | Payload]) -> int:
 
 
 def write(pieces: Iterable[bytes | Payload], stream: BinaryIO) -> None:
-    for piece in pieces:
-        stream.writelines(piece.chunks() if isinstance(piece, Payload) else [piece])
+    """Every piece's place is known beforehand, so two threads read and compute the larger ones side by side."""
+    turn, offset = Lock(), stream.tell()
+
+    def put(chunks: Iterable[bytes | memoryview], position: int) -> None:
+        for chunk in chunks:
+            with turn:
+                stream.seek(position)
+                position += stream.write(chunk)
+
+    pool, started = ThreadPoolExecutor(2), []
+    try:
+        for piece in pieces:
+            if isinstance(piece, bytes):
+                put([piece], offset)
+            elif piece.length in _SIDE_BY_SIDE:
+                started.append(pool.submit(put, piece.chunks(), offset))
+            else:
+                put(piece.chunks(), offset)
+            offset += length_of([piece])
+        for task in started:
+            task.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    stream.seek(offset)
 
 
 def header(number: int, length: int) -> bytes:

@@ -39,7 +39,7 @@ def count_exits(start: Value, through: Set[str], boundary: str) -> int:
 
 
 def leads_to(start: Value, targets: Set[str], through: Set[str]) -> bool:
-    pending, seen = [start], set()
+    pending, seen = [start], set[Node]()
     while pending and len(seen) < _REACH:
         for reader in islice(pending.pop(0).readers, _REACH):
             if reader.op in targets:

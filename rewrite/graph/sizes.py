@@ -215,8 +215,12 @@ def rises_with(size: Dim) -> Atom | None:
     return None if atom.arguments else atom
 
 
+def ceil_divide(size: Dim, divisor: int) -> Dim:
+    return (size + divisor - 1) // divisor
+
+
 def product(sizes: Iterable[Dim]) -> Dim:
-    return prod(sizes)  # type: ignore[arg-type]
+    return prod(sizes)
 
 
 def _is_clamp_of(size: Dim, others: dict[Dim, None]) -> bool:

@@ -5,11 +5,13 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Lock
 from typing import BinaryIO, NamedTuple
 
 from rewrite.errors import InputError
 
 CHUNK = 1 << 20
+_ONE_READER = Lock()  # threads share a held file's position
 
 
 class File:
@@ -43,8 +45,9 @@ class File:
         try:
             if self._has_changed(os.fstat(stream.fileno())):
                 raise InputError(f"{self.path} changed after it was loaded; load it again")
-            stream.seek(offset)
-            yield stream
+            with _ONE_READER:
+                stream.seek(offset)
+                yield stream
         finally:
             if stream is not self._held:
                 stream.close()
@@ -96,8 +99,8 @@ class Spill(File):
         import tempfile
 
         self._held = self._held or self._hold(tempfile.TemporaryFile())  # noqa: SIM115
-        self._held.seek(self.size)
-        self._held.write(data)
+        with self.reading(self.size) as stream:
+            stream.write(data)
         self.size += len(data)
         return Span(self, self.size - len(data), len(data))
 

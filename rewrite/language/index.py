@@ -1,6 +1,7 @@
 """Finding the few rules that could match at a node."""
 
 from collections.abc import Hashable, Sequence, Set
+from math import isclose
 
 from rewrite.graph.nodes import Node
 from rewrite.language.outline import CONSTANT, Head, Labels
@@ -9,18 +10,23 @@ from rewrite.ops.dialect import Dialect
 
 
 class Index:
-    """By root operator, then by what produces each operand. `present` holds the operators seen so far, and grows."""
+    """By root operator, then by what produces each operand, and by attributes.
+
+    `present` holds the operators that the graph has had so far, and grows.
+    """
 
     def __init__(self, rules: Sequence[Rule], dialect: Dialect, present: Set[str] | None = None) -> None:
         self._dialect, self._present, self._seen = dialect, present, 0
         self._by_root: dict[Hashable, list[tuple[Rule, Head]]] = {}
         self._answers: dict[tuple, list[Rule]] = {}
         self._numbers: set[Hashable] = set()
+        self._spelt_out: dict[Hashable, dict[str, None]] = {}  # attributes, by root operator
         self.depths: dict[Hashable, int] = {}  # of the deepest rule for each root operator
         for rule in rules:
             for head in rule.outline.heads or ():
                 self._by_root.setdefault(head.label, []).append((rule, head))
                 self.depths[head.label] = max(self.depths.get(head.label, 0), rule.outline.depth)
+                self._spelt_out.setdefault(head.label, {}).update(dict.fromkeys(name for name, _ in head.settings))
                 self._numbers.update(n for labels in head.operands for n in labels or () if not isinstance(n, str))
 
     def candidates(self, node: Node) -> Sequence[Rule]:
@@ -38,13 +44,16 @@ class Index:
                 labels.append(number)
             else:
                 labels.append(CONSTANT)
-        key = tuple(labels)
+        names = self._spelt_out[node.op]
+        key = (*labels, *[_comparable(node.settings.get(name)) for name in names]) if names else tuple(labels)
         answer = self._answers.get(key)
         if answer is None:
-            answer = self._answers[key] = self._search(node.op, key[1:])
+            answer = self._answers[key] = self._search(
+                node.op, key[1 : len(labels)], dict(zip(names, key[len(labels) :]))
+            )
         return answer
 
-    def _search(self, op: str, labels: tuple) -> list[Rule]:
+    def _search(self, op: str, labels: tuple, settings: dict[str, Hashable]) -> list[Rule]:
         operator, distinct = self._dialect.operator(op), set(labels)
         commutative = operator is not None and operator.commutative
 
@@ -52,6 +61,8 @@ class Index:
             return label in wanted or (CONSTANT in wanted and isinstance(label, int | float))
 
         def fits(head: Head) -> bool:
+            if any(_differ(written, settings[name]) for name, written in head.settings):
+                return False
             if head.in_order and not commutative:
                 pairs = zip(head.operands, labels + (None,) * len(head.operands))
                 return all(wanted is None or admits(wanted, label) for wanted, label in pairs)
@@ -59,3 +70,16 @@ class Index:
 
         possible = (pair for pair in self._by_root[op] if self._present is None or pair[0].outline.ops <= self._present)
         return list(dict.fromkeys(rule for rule, head in possible if fits(head)))
+
+
+def _comparable(setting: object) -> Hashable:
+    return setting if isinstance(setting, int | float | str | tuple) else None
+
+
+def _differ(written: Hashable, actual: Hashable) -> bool:
+    """Beyond doubt, that is: a negative number may be an axis, and a dialect may accept other spellings."""
+    if isinstance(written, tuple) and isinstance(actual, tuple):
+        return len(written) != len(actual) or any(map(_differ, written, actual))
+    if isinstance(written, int | float) and isinstance(actual, int | float):
+        return min(written, actual) >= 0 and not isclose(written, actual, rel_tol=1e-6, abs_tol=1e-37)
+    return False

@@ -13,7 +13,7 @@ from typing import Any
 from rewrite.errors import Unknown
 from rewrite.graph.nodes import Value
 from rewrite.language import syntax as s
-from rewrite.language.functions import near
+from rewrite.language.functions.numbers import near
 from rewrite.language.scope import Scope
 from rewrite.language.values import MISTAKES, describe, same
 

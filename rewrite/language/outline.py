@@ -25,6 +25,7 @@ class Head(NamedTuple):
     label: Hashable
     operands: tuple[Labels | None, ...] = ()
     in_order: bool = True
+    settings: tuple[tuple[str, Hashable], ...] = ()  # the attributes that it spells out
 
 
 class Outline(NamedTuple):
@@ -96,13 +97,26 @@ class _Reader:
             reader = _Reader(home, definition.clauses, arguments, self.budget)
             body = reader.read(definition.body)
             return body._replace(depth=body.depth + reader.unplaced_depth())
-        # A splat over a template may match no operand at all.
-        certain = [part for part, tree in zip(operands, call.operands)
-                   if not (isinstance(tree, s.Splat) and isinstance(tree.inner, s.Each) and len(call.operands) > 1)]  # fmt: skip
+        certain = [part for part, tree in zip(operands, call.operands) if len(operands) == 1 or not _may_be_empty(tree)]
         labels = tuple(frozenset(head.label for head in part.heads) if part.heads else None for part in certain)
         in_order = not any(isinstance(tree, s.Splat) for tree in call.operands)
+        settings = tuple(
+            (part.name, spelt) for part in call.attributes if (spelt := _spelt_out(part.value)) is not None
+        )
         ops = frozenset({op}).union(*(part.ops for part in certain))
-        return Outline([Head(op, labels, in_order)], ops, 1 + max((part.depth for part in operands), default=0))
+        return Outline(
+            [Head(op, labels, in_order, settings)], ops, 1 + max((part.depth for part in operands), default=0)
+        )
+
+
+def _spelt_out(tree: s.Syntax) -> Hashable:
+    if isinstance(tree, s.List) and all(isinstance(item, s.Literal) for item in tree.items):
+        return tuple(map(_spelt_out, tree.items))
+    return tree.value if isinstance(tree, s.Literal) else None
+
+
+def _may_be_empty(tree: s.Syntax) -> bool:
+    return isinstance(tree, s.Splat) and isinstance(tree.inner, s.Each)
 
 
 @cache

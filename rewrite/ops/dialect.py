@@ -13,6 +13,7 @@ from rewrite.graph.nodes import NOTHING, Node, Value
 from rewrite.graph.tensor import Tensor, is_float
 
 MANY = 2**31 - 1
+Results = Sequence[Tensor | None] | None  # an output that is not needed may be None
 
 
 class Type(NamedTuple):
@@ -73,7 +74,7 @@ class Dialect:
         self.declared: dict[str, Operator] = {}
         # Layers above supply these: a runtime for ONNX, and the lowering rules for every other dialect.
         self.infer_elsewhere: Callable[[Node], Sequence[Type]] = lambda node: ()
-        self.evaluate_elsewhere: Callable[[Node, Sequence[Tensor | None]], list[Tensor] | None] = lambda *_: None
+        self.evaluate_elsewhere: Callable[[Node, Sequence[Tensor | None]], Results] = lambda *_: None
 
     # What exists
 
@@ -160,7 +161,7 @@ class Dialect:
         operator = self.declared.get(node.op)
         return operator.results(node) if operator and operator.results else self.infer_elsewhere(node)
 
-    def evaluate(self, node: Node, operands: Sequence[Tensor | None]) -> list[Tensor] | None:
+    def evaluate(self, node: Node, operands: Sequence[Tensor | None]) -> Results:
         """The node's results for these operands of its view, or None if they cannot be had."""
         return self.evaluate_elsewhere(node, operands)
 

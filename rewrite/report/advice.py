@@ -11,7 +11,6 @@ from rewrite.engine import Hooks
 from rewrite.errors import RewriteError
 from rewrite.graph.copy import copy_model
 from rewrite.graph.interface import Interface
-from rewrite.log import BUILT_IN
 from rewrite.pipeline import Pipeline
 from rewrite.report.text import counted
 
@@ -54,7 +53,7 @@ def _freezing_helps(done: Pipeline) -> bool:
     weights = set(twin.defaults.values())
     options = replace(done.options, interface=Interface(freeze_initializers=True), opset=None, keep=())
     try:
-        trial = Pipeline(twin, done.book.sources, options, Hooks(lambda *_: BUILT_IN, most_firings=_TRIAL_FIRINGS))
+        trial = Pipeline(twin, done.book.sources, options, Hooks(most_firings=_TRIAL_FIRINGS))
         trial.prepare()
         trial.rewrite()
     except RewriteError:

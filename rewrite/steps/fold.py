@@ -73,14 +73,14 @@ class Fold(Step):
             elif self._store(node):
                 continue
             self._refused.add(node)
-            pending += [value.producer for value in node.reads() if value.producer in self._deferred]  # type: ignore[misc]
+            pending += [value.producer for value in node.reads() if value.producer in self._deferred]
 
     def _is_read_elsewhere(self, node: Node) -> bool:
         return any(reader not in self._deferred for value in node.outputs for reader in value.readers)
 
     def _groups(self, nodes: list[Node]) -> list[list[Node]]:
         """Results that come of the same weights, such as its slices, free them only together."""
-        sets = UnionFind()
+        sets: UnionFind[Node | Value] = UnionFind()
         for node in self._deferred:
             shared = [v.producer or v for v in node.reads() if v.tensor is None or v.tensor.nbytes > SMALL]
             sets.union(node, *shared)
@@ -100,7 +100,7 @@ class Fold(Step):
             if value.readers:
                 if value.dtype is None or not is_static(value.shape):
                     return None
-                total += prod(value.shape) * numpy_type(value.dtype).itemsize  # type: ignore[arg-type,assignment]
+                total += prod(value.shape) * numpy_type(value.dtype).itemsize  # type: ignore[arg-type]
         return total
 
     def _store(self, node: Node, may_grow: bool = False) -> bool:
@@ -117,7 +117,7 @@ class Fold(Step):
     def _compute(self, node: Node, intermediate: bool) -> None:
         if node.stale:
             self.dialect.view(node)
-        operands = [value and (value.tensor or self._computed.get(value)) for value in node.operands]
+        operands = [(value.tensor or self._computed.get(value)) if value else None for value in node.operands]
         size, largest = self._size(node) or 0, max((tensor.nbytes for tensor in operands if tensor), default=0)
         self._work += size * intermediate
         affordable = size <= max(limits.FOLDED_BYTES, largest) and (

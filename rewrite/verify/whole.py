@@ -12,7 +12,7 @@ from rewrite.engine import Hooks
 from rewrite.errors import CheckFailed, InputError
 from rewrite.graph.copy import copy_model
 from rewrite.graph.model import Model
-from rewrite.log import BUILT_IN, Firing
+from rewrite.log import Firing
 from rewrite.pipeline import Pipeline
 from rewrite.runtime import CannotRun
 from rewrite.verify.baseline import Baseline
@@ -121,7 +121,7 @@ class Verifier:
         def is_wrong_after(count: int) -> bool:
             self.progress(f"looking for the fault: firing {count:,} of {len(firings):,}")
             gc.collect()  # the previous copies
-            book, hooks = self.pipeline.book, Hooks(lambda *_: BUILT_IN, most_firings=count)
+            book, hooks = self.pipeline.book, Hooks(most_firings=count)
             replay = Pipeline(copy_model(self.original), book.sources, self.pipeline.options, hooks)
             replay.rewrite()
             if 0 < count <= len(replay.log.firings):

@@ -59,7 +59,8 @@ def test_a_branch_that_sizes_decide_is_inlined():
 
 def test_a_constant_output_of_a_body_is_left_with_its_copy():
     original = parse("""(bool c) => (int64 y) <int64 k = {2}> {
-        y = If(c) <then_branch = a () => (int64 p) { p = Add(k, k) }, else_branch = b () => (int64 q) { q = Neg(k) }> }""")
+        y = If(c) <then_branch = a () => (int64 p) { p = Add(k, k) },
+                   else_branch = b () => (int64 q) { q = Neg(k) }> }""")
     result, _ = rewritten(original)
     assert op_counts(result) == {"If": 1, "Identity": 2}
     assert_same_results(original, result)

@@ -206,9 +206,9 @@ def doubling_functions(depth):
 
 
 def nested_ifs(depth):
-    inner = "o0 = Identity(x)"
+    inner, otherwise = "o0 = Identity(x)", "else_branch = e () => (float[2] e) { e = Neg(x) }"
     for n in range(depth):
-        inner = f"o{n + 1} = If(c) <then_branch = t () => (float[2] o{n}) {{ {inner} }}, else_branch = e () => (float[2] e) {{ e = Neg(x) }}>"
+        inner = f"o{n + 1} = If(c) <then_branch = t () => (float[2] o{n}) {{ {inner} }}, {otherwise}>"
     return f"<bool c = {{1}}> {{ {inner}  y = Relu(o{depth}) }}"
 
 

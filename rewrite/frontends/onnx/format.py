@@ -1,8 +1,6 @@
 """Loading and saving an ONNX model."""
 
-import filecmp
 from collections.abc import Callable
-from itertools import count
 from pathlib import Path
 
 import onnx
@@ -12,6 +10,7 @@ from rewrite import files, limits
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.onnx import functions
+from rewrite.frontends.onnx.external import ExternalData
 from rewrite.frontends.onnx.read import Reader, require_text
 from rewrite.frontends.onnx.tensors import LAYOUT, Weights
 from rewrite.frontends.onnx.text import parse_text
@@ -25,7 +24,6 @@ from rewrite.ops.onnx import messages
 from rewrite.ops.onnx.schemas import NEWEST
 
 PROTOBUF_LIMIT = 2**31 - 1
-_ALIGNMENT = 4096  # of external tensors, so that a runtime can map them
 
 
 class OnnxFormat(Format):
@@ -117,48 +115,9 @@ class OnnxFormat(Format):
                 with files.replacing(path) as (stream,):
                     wire.write(pieces, stream)
                 return
-        self._save_with_external_data(model, path)
-
-    def _save_with_external_data(self, model: Model, path: Path) -> None:
-        """The data never replaces a file, which the input or another model may need; an identical one is reused."""
-        pieces: list[bytes | wire.Payload] = []
-        locations: list[onnx.StringStringEntryProto] = []
-        end = 0
-
-        def refer(payload: wire.Payload, message: onnx.TensorProto) -> None:
-            nonlocal end
-            padding = -end % _ALIGNMENT if payload.length >= 16 * _ALIGNMENT else -end % 16
-            message.data_location = onnx.TensorProto.EXTERNAL
-            locations.append(message.external_data.add(key="location"))
-            message.external_data.add(key="offset", value=str(end + padding))
-            message.external_data.add(key="length", value=str(payload.length))
-            pieces.extend([bytes(padding), payload])
-            end += padding + payload.length
-
-        def name_data(data: Path) -> bytes:
-            for entry in locations:
-                entry.value = data.name
-            return message.SerializeToString()
-
-        message = self._message(model, refer)
-        candidates = (path.with_name(f"{path.name}.{n}.data" if n else f"{path.name}.data") for n in count())
-        taken = []
-        while (data := next(candidates)).exists() or data.is_symlink():
-            taken.append(data)
-        if not pieces:
-            with files.replacing(path) as (stream,):
-                stream.write(message.SerializeToString())
-            return
-        with files.replacing(data, path) as (data_stream, stream):
-            wire.write(pieces, data_stream)
-            data_stream.flush()
-            twin = next(
-                (old for old in taken if not old.is_symlink() and filecmp.cmp(old, data_stream.name, False)), None
-            )
-            stream.write(name_data(twin or data))
-        if twin:
-            data.unlink()
-        model.note(f"The weights are in {(twin or data).name}, which must stay beside {path.name}.")
+        data = ExternalData()
+        if name := data.save(self._message(model, data.refer), path):
+            model.note(f"The weights are in {name}, which must stay beside {path.name}.")
 
     def _message(self, model: Model, place: Callable[[wire.Payload, onnx.TensorProto], None]) -> onnx.ModelProto:
         """`place` deals with the data of each large tensor."""

@@ -137,7 +137,7 @@ class Writer:
             if domain:
                 message.domain = domain
             kinds = found.kinds if (found := schema(node.op, self.opset)) else {}
-            message.attribute.extend(messages.encode_attribute(k, v, kinds.get(k)) for k, v in node.attributes.items())
+            message.attribute.extend(messages.encode_attributes(node.attributes, kinds))
             for name in node.bodies:
                 self._bodies(node, message.attribute.add(name=name, type=AttributeProto.GRAPH))
         self.domains.add(message.domain)

@@ -36,9 +36,7 @@ def contents_of(node: Node) -> list[np.ndarray]:
     elif op == "Concat":
         result = MOVES[op](node, *map(_tracked_or_opaque, node.operands))
     elif op in MOVES:
-        settings = [np.array(known.numbers(node, slot), np.int64).reshape(known.shape(node, slot))
-                    for slot in range(1, len(node.operands))]  # fmt: skip
-        result = MOVES[op](node, _tracked(node.operands[0]), *settings)
+        result = MOVES[op](node, _tracked(node.operands[0]), *map(_numbers, node.operands[1:]))
     elif op in ("Cast", "CastLike"):
         result = np.frompyfunc(_CASTS[node.outputs[0].dtype], 1, 1)(_tracked(node.operands[0]))
     elif op in ("ReduceProd", "ReduceSum") and node.needed == 1:
@@ -53,6 +51,11 @@ def _tracked(value: Value | None) -> np.ndarray:
     if value is None or value.dtype not in TRACKED_TYPES:
         raise Unknown
     return known.elements(value).astype(object, copy=False)
+
+
+def _numbers(value: Value | None) -> np.ndarray:
+    """A symbolic size fails to convert."""
+    return known.elements(value).astype(np.int64, copy=False)
 
 
 def _tracked_or_opaque(value: Value | None) -> np.ndarray:

@@ -5,6 +5,8 @@ one cannot say, its view has an extra attribute, which keeps closed patterns fro
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ import numpy as np
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import is_float, numpy_type
-from rewrite.ops.onnx.schemas import REDUCTIONS
+from rewrite.ops.dialect import Operator
+from rewrite.ops.onnx.schemas import REDUCTIONS, schema
 
 Operands = list[Value | None]
 
@@ -42,6 +45,15 @@ FLAGS = {**dict.fromkeys(SOFTMAXES, "flatten"), "GroupNormalization": "per_group
 CHANGED = frozenset({*BECAME_OPERANDS, *IMPLIED, *SOFTMAXES, "GridSample"})
 _OBSOLETE = ("consumed_inputs", "is_test")
 _GRID_SAMPLE_MODES = {"bilinear": "linear", "bicubic": "cubic"}
+
+
+@cache
+def operator(op: str) -> Operator | None:
+    """The newest schema's operator, with the flag that marks an old meaning."""
+    found = schema(op)
+    if found and op in FLAGS:
+        return replace(found.operator, attributes={**found.operator.attributes, FLAGS[op]: 0})
+    return found.operator if found else None
 
 
 def changes(op: str) -> list[int]:

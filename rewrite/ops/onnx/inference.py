@@ -36,7 +36,7 @@ def infer(node: Node, schema: Schema, opset: int) -> bool:
 
     first = outputs[0]
     if (shape_of is None or first.dtype is None) and not node.bodies:
-        changed |= _ask_onnx(node, opset, shapes=shape_of is None)
+        changed |= _ask_onnx(node, schema, opset, shapes=shape_of is None)
     elif first.dtype in TRACKED_TYPES and node.op in TRACKED_OPS and _is_short(first.shape):
         with suppress(*INVALID):
             for value, contents in zip(outputs, contents_of(node)):
@@ -73,7 +73,7 @@ def _element_types(node: Node, schema: Schema) -> list[str | None]:
     return found
 
 
-def _ask_onnx(node: Node, opset: int, shapes: bool) -> bool:
+def _ask_onnx(node: Node, schema: Schema, opset: int, shapes: bool) -> bool:
     """ONNX's own inference serves the operators whose sizes need no arithmetic here."""
     symbols: dict[str, Dim] = {}
 
@@ -93,8 +93,7 @@ def _ask_onnx(node: Node, opset: int, shapes: bool) -> bool:
     }
     try:
         definition = onnx.defs.get_schema(name, opset, domain)
-        kinds = {key: int(attribute.type) for key, attribute in definition.attributes.items()}
-        message.attribute.extend(messages.encode_attribute(k, v, kinds.get(k)) for k, v in node.attributes.items())
+        message.attribute.extend(messages.encode_attributes(node.attributes, schema.kinds))
         results = onnx.shape_inference.infer_node_outputs(definition, message, types, data)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, onnx.defs.SchemaError, *INVALID):
         return False

@@ -14,7 +14,7 @@ from rewrite.errors import Unknown
 from rewrite.graph.nodes import Node
 from rewrite.graph.sizes import is_static
 from rewrite.graph.tensor import numpy_type
-from rewrite.ops.onnx.shapes import slice_bounds
+from rewrite.ops.onnx.shapes.moves import slice_bounds
 
 Array = np.ndarray
 Kernel = Callable[..., Any]
@@ -87,7 +87,7 @@ def _fill(node: Node, shape: Array) -> Array:
 def _range(node: Node, start: Array, limit: Array, step: Array) -> Array:
     if start.dtype.kind == "f":
         raise Unknown
-    return np.arange(start.item(), limit.item(), step.item(), start.dtype)
+    return np.arange(start.item(), limit.item(), step.item(), dtype=start.dtype)
 
 
 def _scatter_nd(node: Node, data: Array, indices: Array, updates: Array) -> Array:

@@ -1,6 +1,6 @@
 """Element types, tensors and attributes, to and from ONNX's messages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -53,14 +53,18 @@ def decode_attribute(message: AttributeProto, tensor: Callable[[TensorProto], Te
     return message
 
 
-def encode_attribute(name: str, value: Any, kind: int | None) -> AttributeProto:
+def encode_attributes(attributes: Mapping[str, Any], kinds: Mapping[str, int]) -> list[AttributeProto]:
+    return [_encode_attribute(name, value, kinds.get(name)) for name, value in attributes.items()]
+
+
+def _encode_attribute(name: str, value: Any, kind: int | None) -> AttributeProto:
     if isinstance(value, AttributeProto):
         return value
     if isinstance(value, Tensor):
         value = encode_tensor(value)
     elif isinstance(value, str):
         value = _bytes(value)
-    return helper.make_attribute(name, value, attr_type=kind or (AttributeProto.INTS if value == () else None))  # type: ignore[arg-type]
+    return helper.make_attribute(name, value, attr_type=kind or (AttributeProto.INTS if value == () else None))
 
 
 def tensor_type(dtype: str, shape: tuple | None, name_of: Callable[[Any], str]) -> onnx.TypeProto:

@@ -1,0 +1,121 @@
+"""Element-wise operators, generators, reductions, products and control flow."""
+
+from rewrite.errors import Unknown
+from rewrite.graph import sizes
+from rewrite.graph.nodes import Node
+from rewrite.graph.sizes import Shape, broadcast_shapes, ceil_divide
+from rewrite.ops.onnx import schemas
+from rewrite.ops.onnx.known import dims, dims_or_gaps, numbers, operand, shape
+from rewrite.ops.onnx.shapes.registry import shape_of
+
+shape_of(
+    *schemas.UNARY_ELEMENTWISE,
+    *("Identity", "Clip", "CastLike", "Dropout", "Softmax", "LogSoftmax", "Hardmax", "CumSum", "Trilu", "PRelu"),
+    *("InstanceNormalization", "GroupNormalization", "RMSNormalization", "LpNormalization", "LRN", "Swish"),
+    *("ScatterND", "ScatterElements", "Scatter", "QuantizeLinear", "DequantizeLinear", "RotaryEmbedding"),
+    *("RandomNormalLike", "RandomUniformLike", "Bernoulli", "ReverseSequence", "EyeLike"),
+)(shape)
+
+
+@shape_of("BatchNormalization", "LayerNormalization")
+def _first_output_alone(node: Node) -> list[Shape]:
+    return [shape(node)]
+
+
+@shape_of("DynamicQuantizeLinear")
+def _dynamic_quantize(node: Node) -> list[Shape | None]:
+    return [operand(node, 0).shape, (), ()]  # type: ignore[union-attr]
+
+
+@shape_of(*schemas.BINARY_ELEMENTWISE, *schemas.VARIADIC_ELEMENTWISE, "Where")
+def _broadcast(node: Node) -> Shape:
+    return broadcast_shapes([shape(node, slot) for slot in range(len(node.operands))])
+
+
+@shape_of("Shape")
+def _shape(node: Node) -> tuple:
+    return (
+        (None,) if node.settings["end"] is None else (len(shape(node)[node.settings["start"] : node.settings["end"]]),)
+    )
+
+
+@shape_of("Size")
+def _scalar(node: Node) -> Shape:
+    return ()
+
+
+@shape_of("ConstantOfShape")
+def _constant_of_shape(node: Node) -> tuple:
+    return tuple(dims_or_gaps(node, 0))
+
+
+@shape_of("Expand")
+def _expand(node: Node) -> tuple:
+    data, target = shape(node), dims_or_gaps(node, 1)
+    if None not in target:
+        return broadcast_shapes([data, tuple(target)])
+    kept = [size if isinstance(size, int) and size != 1 else None for size in data]
+    extra = len(data) - len(target)
+    return (*data[:extra], *kept[extra:]) if extra > 0 else (*[None] * -extra, *kept)
+
+
+@shape_of("Tile")
+def _tile(node: Node) -> tuple:
+    return tuple(None if times is None else size * times for size, times in zip(shape(node), dims_or_gaps(node, 1)))
+
+
+@shape_of("Range")
+def _range(node: Node) -> tuple:
+    try:
+        (start,), (limit,), (step,) = dims(node, 0), dims(node, 1), numbers(node, 2)
+    except Unknown:
+        return (None,)
+    if isinstance(step, float):
+        count = (limit - start) / step  # type: ignore[operator]
+        return (max(int(count), 0),) if count.is_integer() else (None,)
+    return (sizes.maximum(ceil_divide((limit - start) * (1 if step > 0 else -1), abs(step)), 0),)
+
+
+@shape_of(*schemas.REDUCTIONS, "ArgMax", "ArgMin")
+def _reduce(node: Node) -> tuple:
+    data, keep = shape(node), node.settings["keepdims"]
+    if node.op.startswith("Arg"):
+        axes = [node.settings["axis"]]
+    else:
+        try:
+            axes = numbers(node, 1) if operand(node, 1) else []
+        except Unknown:
+            if keep:
+                return (None,) * len(data)
+            raise
+    return tuple(1 if axis in axes else size for axis, size in enumerate(data) if keep or axis not in axes)
+
+
+@shape_of("MatMul", "MatMulInteger")
+def _matmul(node: Node) -> Shape:
+    left, right = shape(node, 0), shape(node, 1)
+    return (*broadcast_shapes([left[:-2], right[:-2]]), *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
+
+
+@shape_of("Gemm")
+def _gemm(node: Node) -> tuple:
+    left, right = (value.shape or (None, None) for value in node.operands[:2] if value)
+    return left[bool(node.settings["transA"])], right[not node.settings["transB"]]
+
+
+@shape_of("Attention")
+def _attention(node: Node) -> list[Shape]:
+    query, value = shape(node), shape(node, 2)
+    width = value[-1] if len(query) == 4 else value[-1] // node.settings["kv_num_heads"] * node.settings["q_num_heads"]
+    return [(*query[:-1], width)]
+
+
+@shape_of("If")
+def _if(node: Node) -> list[tuple | None]:
+    pairs = zip(node.bodies["then_branch"].outputs, node.bodies["else_branch"].outputs)
+    return [
+        tuple(m if m == n else None for m, n in zip(a.shape, b.shape))
+        if a.shape is not None and b.shape is not None and len(a.shape) == len(b.shape)
+        else None
+        for a, b in pairs
+    ]
