@@ -50,6 +50,10 @@ class Size:
             self.low += low
             self.high += high
 
+    @staticmethod
+    def of(atom: Atom) -> Size:
+        return _intern({(atom,): 1})
+
     def __add__(self, other: Dim) -> Dim:
         return _add(self, other) if isinstance(other, int | Size) else NotImplemented
 
@@ -98,7 +102,7 @@ _atoms: WeakValueDictionary[tuple, Atom] = WeakValueDictionary()
 
 def unknown(name: str = "", low: int = 0, high: int = LARGEST) -> Size:
     """A size that is related to no other."""
-    return _intern({(Atom("", (), low, high, name),): 1})
+    return Size.of(Atom("", (), low, high, name))
 
 
 def is_static(shape: Shape | None) -> bool:

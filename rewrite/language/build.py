@@ -11,6 +11,7 @@ from rewrite.errors import Declined
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Size
 from rewrite.graph.tensor import Tensor, convert, is_float, type_name
+from rewrite.language.measure import has_sizes, measured
 from rewrite.language.scope import Attempt
 from rewrite.language.values import Axis, LimitExceeded, describe, is_tensor, plain, stored
 from rewrite.ops.dialect import Dialect
@@ -25,6 +26,13 @@ def build_node(
     if outputs > limits.LIST_LENGTH // 10:
         raise LimitExceeded(f"a node may have at most {limits.LIST_LENGTH // 10:,} outputs")
     attempt.spend(20 + len(operands) + outputs)
+    if attempt.measurable and dialect.size_operators and any(map(has_sizes, operands)):
+
+        def build(op: str, *operands: Any, **attributes: Any) -> Value:
+            return build_node(dialect, op, operands, attributes, 1, attempt).outputs[0]
+
+        sources, ops = attempt.measurable, dialect.size_operators
+        operands = [measured(operand, sources, ops, build) if has_sizes(operand) else operand for operand in operands]
     # A type of "" is unknown; None is for the dialect to choose.
     known = [operand.dtype or "" if isinstance(operand, Value) else None for operand in operands]
     inputs = list(operands)

@@ -92,6 +92,10 @@ class Rule:
     def _replacements(self, scope: Scope, integer_type: str | None) -> dict[Value, Value]:
         attempt = scope.attempt
         attempt.integer_type = integer_type
+        if not self.builtin:  # a pack adds no node by accident, so it spells out how it computes a size
+            attempt.measurable = [
+                value for node in attempt.nodes for value in node.reads() if value.producer not in attempt.nodes
+            ]
         try:
             results = self._results(scope, len(attempt.roots))
             results += (None,) * (len(attempt.roots) - len(results))

@@ -64,6 +64,7 @@ class Attempt:
         "elements",
         "graph",
         "integer_type",
+        "measurable",
         "mishap",
         "misses",
         "nodes",
@@ -105,6 +106,7 @@ class Attempt:
         self.passed = 0  # clauses
         self.mishap: str | None = None  # a clause that could not be computed, and why
         self.integer_type: str | None = None  # for whole numbers whose reader accepts any type
+        self.measurable: list[Value] = []  # what a symbolic size may be read off
         self.steps = limits.STEPS
         self.elements = 0  # of the tensors computed so far
 

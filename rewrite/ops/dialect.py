@@ -24,6 +24,15 @@ class Type(NamedTuple):
     contents: Any = None
 
 
+class SizeOperators(NamedTuple):
+    """The operators with which a graph computes sizes."""
+
+    shape: str
+    pick: str
+    join: str
+    arithmetic: Mapping[str, str]  # for +, *, //, min and max
+
+
 @dataclass(eq=False)
 class Operator:
     name: str
@@ -68,6 +77,7 @@ class Dialect:
     table: Mapping[str, Operator] = NOTHING
     groups: Mapping[str, tuple[str, ...]] = NOTHING  # lists of operators that rules may loop over
     opset: int | None = None
+    size_operators: SizeOperators | None = None
     names_layers = False  # so a rebuilt node keeps its own name, where others take that of the root they replace
 
     def __init__(self) -> None:

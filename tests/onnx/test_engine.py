@@ -156,3 +156,19 @@ def test_depth_is_no_obstacle():
     nodes = " ".join(f"v{n + 1} = {('Transpose', 'Tanh')[n % 2]}(v{n})" for n in reversed(range(count)))
     result, _ = rewritten(parse(f"(float[2,2] v0) => (float[2,2] v{count}) {{ {nodes} }}"))
     assert op_counts(result) == {"Tanh": count // 2}
+
+
+def test_symbolic_sizes_in_a_users_rule_are_read_at_run_time(tmp_path):
+    original = parse("(float[N,M,4] x) => (float[?,4] y) { y = Flatten<axis=2>(x) }")
+    rule = "y: Flatten(x, axis=_) => Reshape(x, [(shape(y)[0] * 2 + 1) // 2, shape(y)[1]])"
+    result, report = rewritten(original, write_rules(tmp_path, rule))
+    assert report.fired.total() == 1
+    assert op_counts(result).keys() == {"Shape", "Gather", "Mul", "Concat", "Reshape"}
+    assert_same_results(original, result, N=2, M=5)
+
+
+def test_a_stale_value_info_is_neither_trusted_nor_kept():
+    original = parse("(float[N,4] x) => (int64[2] y) <int64[2,1] r> { r = NonZero(x) y = Shape(r) }")
+    result, _ = rewritten(original)
+    assert not result.graph.value_info
+    assert_same_results(original, result, N=5)

@@ -55,6 +55,9 @@ class Writer:
             if isinstance(value.source, onnx.SparseTensorProto):
                 message.sparse_initializer.append(value.source)
                 message.sparse_initializer[-1].values.name = self.name(value)
+        if isinstance(graph.source, onnx.GraphProto):  # the defaults of inputs
+            inputs = {value.name for value in graph.inputs}
+            message.sparse_initializer.extend(s for s in graph.source.sparse_initializer if s.values.name in inputs)
         self._graph(graph, message)
         if self.ir_version < 4:
             for stored in message.initializer:
@@ -103,11 +106,7 @@ class Writer:
             if node.name:
                 message.node[-1].name = node_names.claim(node.name)
             for value in node.outputs:
-                if (
-                    isinstance(value.source, onnx.ValueInfoProto)
-                    and value not in outputs
-                    and _fits(value.source, value)
-                ):
+                if isinstance(value.source, onnx.ValueInfoProto) and value not in outputs and _is_borne_out(value):
                     message.value_info.append(value.source)
                     message.value_info[-1].name = self.name(value)
 
@@ -194,6 +193,13 @@ def _fits(declared: onnx.ValueInfoProto, value: Value) -> bool:
         isinstance(size, int) and dim.HasField("dim_value") and 0 <= dim.dim_value != size
         for dim, size in zip(tensor.shape.dim, value.shape)
     )
+
+
+def _is_borne_out(value: Value) -> bool:
+    """Whether a stored value_info fixes no size that may vary."""
+    dims = value.source.type.tensor_type.shape.dim
+    fixed = (dim.HasField("dim_value") and not isinstance(size, int) for dim, size in zip(dims, value.shape or ()))
+    return _fits(value.source, value) and not any(fixed)
 
 
 def _is_outdated(declared: onnx.ValueInfoProto, value: Value) -> bool:

@@ -7,7 +7,7 @@ from rewrite.errors import Unknown
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Dim
 from rewrite.graph.tensor import Tensor
-from rewrite.ops.dialect import Dialect, Operator, Results
+from rewrite.ops.dialect import Dialect, Operator, Results, SizeOperators
 from rewrite.ops.onnx import history, known, schemas, spelling
 from rewrite.ops.onnx.evaluation import evaluate
 from rewrite.ops.onnx.forms import FORMS, Form, count_axis_from_front
@@ -28,6 +28,9 @@ class OnnxDialect(Dialect):
         "variadic_elementwise": schemas.VARIADIC_ELEMENTWISE,
         "reductions": schemas.REDUCTIONS,
     }
+    size_operators = SizeOperators(
+        "Shape", "Gather", "Concat", {"+": "Add", "*": "Mul", "//": "Div", "min": "Min", "max": "Max"}
+    )
     opset: int
 
     def __init__(self, opset: int = schemas.NEWEST) -> None:

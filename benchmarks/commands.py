@@ -1,0 +1,62 @@
+"""Every command and the Python API, on a small and a large input: python benchmarks/commands.py"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import models
+import numpy as np
+import onnx
+from measure import REWRITE, row, side_by_side
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+API = "import rewrite, onnx; model = rewrite.load({}); rewrite.apply(model); model.{}"
+
+
+def on_model(model, feed, scratch):
+    apply = [REWRITE, "apply", model, "-o", scratch / "out.onnx"]
+    return {
+        "`apply`": apply,
+        "`apply --opset 23`": [*apply, "--opset", 23],
+        "`apply --verify`": [*apply, "--verify"],
+        "`apply --report x.json`": [*apply, "--report", scratch / "x.json"],
+        "`apply --report x.html`": [*apply, "--report", scratch / "x.html"],
+        "`why`": [REWRITE, "why", "fuse_gemm", model],
+        "`show`": [REWRITE, "show", model],
+        "`run`": [REWRITE, "run", model, "--feed", feed, "-o", scratch / "out.npz"],
+        "Python, file to file": [sys.executable, "-c", API.format(repr(str(model)), f"save('{scratch}/out.onnx')")],
+        "Python, with `onnx.load`": [sys.executable, "-c", API.format(f"onnx.load('{model}')", "to_proto()")],
+    }
+
+
+def main(scratch):
+    columns = []
+    for layers, width in ((1, 64), (12, 768)):
+        onnx.save(models.transformer(layers, width), scratch / "in.onnx")
+        np.savez(scratch / "in.npz", x=np.ones((1, 8, width), np.float32))
+        columns.append(side_by_side(on_model(scratch / "in.onnx", scratch / "in.npz", scratch)))
+    row("command", "one layer, 0.2 MB", "twelve layers, 340 MB")
+    for name in columns[0]:
+        row(name, *(column[name] for column in columns))
+
+    onnx.save(models.chain(2000), scratch / "chain.onnx")
+    for name, tag in (("checked", ""), ("unchecked", "[unchecked]")):
+        (scratch / f"{name}.rules").write_text(f"rule clamp {tag}: Relu(x) => Max(x, 0)")
+    chain = [REWRITE, "apply", scratch / "chain.onnx", "--dry-run", "-r"]
+    others = {
+        "the README's example": [REWRITE, "apply", EXAMPLES / "block.onnxtxt", "-o", scratch / "out.onnx"],
+        "`--help`": [REWRITE, "--help"],
+        "`check`, one rule": [REWRITE, "check", EXAMPLES / "hardswish.rules"],
+        "`check optimize`": [REWRITE, "check", "optimize"],
+        "`test`, one rule": [REWRITE, "test", EXAMPLES / "hardswish.rules"],
+        "`test optimize`": [REWRITE, "test", "optimize"],
+        "500 firings of a rule, checked": [*chain, scratch / "checked.rules"],
+        "the same, `[unchecked]`": [*chain, scratch / "unchecked.rules"],
+    }
+    for name, cost in side_by_side(others).items():
+        row(name, cost)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
