@@ -23,6 +23,7 @@ from rewrite.graph.tensor import SMALL, Tensor, is_float, is_integer, type_name
 MISTAKES = (TypeError, ValueError, LookupError, ArithmeticError)
 
 _TENSORS = (Value, Tensor, np.ndarray)
+_HUGE = 1 << 23  # elements: a larger result is rounded to single precision at once, or it would fill the memory
 _EXACT = frozenset({-1, 0, 0.5, 1, 2, 3, 6})  # common literals that every floating-point type holds
 
 
@@ -272,13 +273,17 @@ def _arithmetic(scalar: Callable[[Any, Any], Any], elementwise: np.ufunc) -> Cal
             return a * b
         if isinstance(a, Size) or isinstance(b, Size):
             return _on_numbers(scalar, plain(a), plain(b))
+        is_own_copy = isinstance(a, Value) and a.tensor is not None and a.tensor.span is not None
         a, b = stored(a), stored(b)
         if {a.dtype.kind, b.dtype.kind} & {"O", "U"}:
             raise TypeError("strings can only be joined")
-        check_elements(np.broadcast_shapes(a.shape, b.shape), a, b)
+        check_elements(shape := np.broadcast_shapes(a.shape, b.shape), a, b)
         dtype = np.float64 if scalar is operator.truediv else np.result_type(wide_type(a), wide_type(b), np.int8)
+        out = None
+        if a.size > _HUGE and a.shape == shape and a.dtype.kind == "f" and a.itemsize <= 4:
+            out = a if is_own_copy and a.itemsize == 4 else np.empty(shape, np.float32)
         with np.errstate(divide="raise", invalid="raise", over="raise", under="ignore"):
-            return simplified(elementwise(a, b, dtype=dtype, casting="unsafe"))
+            return simplified(elementwise(a, b, dtype=dtype, casting="unsafe", out=out))
 
     return apply
 

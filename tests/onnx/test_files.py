@@ -39,19 +39,23 @@ def optimize(source, target):
     model.save(target)
 
 
+def peak_memory(source, target):
+    optimize(ROOT / "examples" / "block.onnxtxt", target)  # so that imports are not counted
+    tracemalloc.start()
+    optimize(source, target)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_weights_are_in_memory_one_at_a_time(tmp_path):
-    onnx.save(layers(16, 512), tmp_path / "in.onnx")
-    optimize(ROOT / "examples" / "block.onnxtxt", tmp_path / "warm.onnx")
-    tracemalloc.start()
-    optimize(tmp_path / "in.onnx", tmp_path / "out.onnx")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < (tmp_path / "in.onnx").stat().st_size / 2
-    assert op_counts(onnx.load(tmp_path / "out.onnx")) == {"MatMul": 16}
+    onnx.save(layers(32, 512), tmp_path / "in.onnx")
+    assert peak_memory(tmp_path / "in.onnx", tmp_path / "out.onnx") < (tmp_path / "in.onnx").stat().st_size / 2
+    assert op_counts(onnx.load(tmp_path / "out.onnx")) == {"MatMul": 32}
 
 
 @pytest.mark.parametrize("dtype", ["FLOAT", "FLOAT16", "BFLOAT16", "INT4", "FLOAT8E4M3FN", "BOOL", "STRING", "INT64"])
@@ -271,3 +275,13 @@ def test_a_mutated_file_gives_a_model_or_a_clear_error(tmp_path):
         except rewrite.InputError:
             outcomes.add("error")
     assert outcomes == {"model", "error"}
+
+
+def test_a_huge_weight_is_scaled_in_little_more_than_its_own_size(tmp_path):
+    model = parse("(float[1,1,3000] x) => (float[1,1,3000] y) <float k = {0.3}> { p = MatMul(x, w)  y = Mul(p, k) }")
+    weight = np.random.default_rng(0).standard_normal((3000, 3000), np.float32)
+    model.graph.initializer.append(numpy_helper.from_array(weight, "w"))
+    onnx.save(model, tmp_path / "in.onnx")
+    assert peak_memory(tmp_path / "in.onnx", tmp_path / "out.onnx") < 1.5 * weight.nbytes
+    (scaled,) = onnx.load(tmp_path / "out.onnx").graph.initializer
+    np.testing.assert_array_equal(numpy_helper.to_array(scaled), weight * np.float32(0.3))
