@@ -14,7 +14,7 @@ from rewrite.options import load_functions
 def command(functions: Sequence[str]) -> None:
     """Serve editors over the Language Server Protocol, on standard input and output."""
     if find_spec("pygls") is None:
-        raise InputError("the language server needs pygls: pip install 'nn-rewrite[lsp]'")
+        raise InputError("the language server needs pygls: pip install pygls")
     from rewrite.authoring.server import RuleServer
 
     RuleServer(load_functions(functions)).start_io()
