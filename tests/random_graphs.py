@@ -4,23 +4,29 @@ Each node is run in ONNX Runtime as it is added, at two sets of sizes, so the gr
 the makers can choose attributes by looking at real arrays.
 """
 
+import itertools
 import random
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from support import run
+from support import all_nodes, run
 
 SIZES = ({"N": 2, "M": 3}, {"N": 1, "M": 5})
 END = 2**63 - 1
+EMPTY = {"N": 0, "M": 2}
+TYPES = [np.float32] * 6 + [np.float64] * 3 + [np.int32, np.int64, np.int8, np.uint8, np.int16]
 MAKERS = []
 
 
 class Builder:
     def __init__(self, seed):
         self.random, self.numbers = random.Random(seed), np.random.default_rng(seed)
-        self.opset = self.random.choice([9, 11, 13, 14, 17, 18, 21, 23])
+        self.opset = self.random.choice([7, 8, 9, 10, 11, 12, 13, 14, 15, 17, 18, 19, 20, 21, 23])
+        self.dtype = self.pick(*TYPES)
+        self.type = helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype))
         self.nodes, self.constants, self.inputs, self.results = [], {}, [], []
+        self.serial = itertools.count()
         self.arrays = [{} for _ in SIZES]
         for _ in range(self.random.randint(1, 2)):
             self.new_input(
@@ -32,10 +38,17 @@ class Builder:
 
     def new_input(self, shape):
         name = f"in{len(self.inputs)}"
-        self.inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        self.inputs.append(helper.make_tensor_value_info(name, self.type, shape))
         for arrays, sizes in zip(self.arrays, SIZES):
-            arrays[name] = 2 * self.numbers.standard_normal([sizes.get(size, size) for size in shape], np.float32)
+            arrays[name] = self.typed(2 * self.numbers.standard_normal([sizes.get(size, size) for size in shape]))
         self.results.append(name)
+
+    def typed(self, numbers):
+        numbers = np.asarray(numbers)
+        return (numbers if np.issubdtype(self.dtype, np.floating) else np.ceil(numbers).astype(int)).astype(self.dtype)
+
+    def number(self, numbers):
+        return self.constant(self.typed(numbers), self.dtype)
 
     def constant(self, numbers, dtype=np.int64):
         name = f"k{len(self.constants)}"
@@ -45,7 +58,7 @@ class Builder:
     def weight(self, shape, low=-2):
         """Now and then all zeros or all ones, which many rules look for."""
         numbers = self.numbers.uniform(low, 2, shape)
-        return self.constant(self.pick(*[numbers] * 6, numbers * 0 + max(low, 0), numbers * 0 + 1), np.float32)
+        return self.number(self.pick(*[numbers] * 6, numbers * 0 + max(low, 0), numbers * 0 + 1))
 
     def value(self):
         """Mostly the newest, so that chains form, but sometimes an older one, so that values are shared."""
@@ -62,11 +75,11 @@ class Builder:
         since, late = moved
         if self.opset >= since:
             inputs += tuple(
-                self.constant(value, np.float32 if isinstance(value, float) else np.int64) for value in late.values()
+                self.number(value) if isinstance(value, float) else self.constant(value) for value in late.values()
             )
         else:
             attributes |= late
-        names = [f"v{len(self.nodes)}_{slot}" for slot in range(outputs)]
+        names = [f"v{next(self.serial)}" for _ in range(outputs)]
         node = helper.make_node(op, inputs, names, **attributes)
         fed = [name for name in dict.fromkeys(inputs) if name in self.arrays[0]]
         declared = [
@@ -85,7 +98,7 @@ class Builder:
         return names[0] if outputs == 1 else names
 
     def model(self, nodes, inputs, outputs):
-        used = {name for node in nodes for name in node.input}
+        used = {name for node in all_nodes(onnx.GraphProto(node=nodes)) for name in node.input}
         stored = [numpy_helper.from_array(array, name) for name, array in self.constants.items() if name in used]
         graph = helper.make_graph(nodes, "random", inputs, outputs, stored)
         return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
@@ -133,7 +146,7 @@ def clip(b, x):
 
 @maker
 def cast(b, x):
-    return b.add("Cast", b.add("Cast", x, to=b.pick(1, 9, 11)), to=1)
+    return b.add("Cast", b.add("Cast", x, to=b.pick(1, 7, 9, 11)), to=b.type)
 
 
 @maker
@@ -187,7 +200,7 @@ def size_arithmetic(b, x):
             "Slice", x, *b.pick((n, b.constant([END])), (b.constant([0]), n)), b.constant([b.axis(len(b.shape(x)))])
         )
         n = size(b, x, b.random.randrange(len(b.shape(x))))
-    return b.add("Add", x, b.add("Cast", n, to=1))
+    return b.add("Add", x, b.add("Cast", n, to=b.type))
 
 
 @maker
@@ -251,12 +264,14 @@ def pad(b, x):
     rank = len(b.shape(x))
     pads = [b.pick(0, 1, 1, 2) if axis % rank >= 2 else b.pick(*[0] * 8, 1, -1) for axis in range(2 * rank)]
     value = b.pick({}, {}, {"value": 0.0}, {"value": 1.5})
-    return b.add("Pad", x, moved=(11, {"pads": pads} | value), mode=b.pick("constant", "constant", "edge"))
+    return b.add(
+        "Pad", x, moved=(11, {"pads": pads} | value), mode=b.pick("constant", "constant", "constant", "edge", "reflect")
+    )
 
 
 @maker
 def reduce(b, x):
-    op, rank = b.pick("ReduceSum", "ReduceMean", "ReduceMax", "ReduceL2"), len(b.shape(x))
+    op, rank = b.pick("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceL2"), len(b.shape(x))
     axes = b.pick({"axes": [b.axis(rank)]}, {"axes": b.random.sample(range(rank), min(rank, 2))}, {})
     return b.add(op, x, keepdims=b.pick(0, 1), moved=(13 if op == "ReduceSum" else 18, axes))
 
@@ -290,7 +305,7 @@ def pool(b, x):
     count, op = len(b.shape(x)) - 2, b.pick("MaxPool", "AveragePool")
     odd = b.pick({}, {"ceil_mode": 1} if b.opset >= 22 else {}, {"count_include_pad": 1} if op == "AveragePool" else {})
     y = b.add(op, x, kernel_shape=kernel_for(b, x), **window(b, count), **odd)
-    return b.pick(lambda: y, lambda: b.add("Add", y, b.add("Cast", size(b, y, count + 1), to=1)))()
+    return b.pick(lambda: y, lambda: b.add("Add", y, b.add("Cast", size(b, y, count + 1), to=b.type)))()
 
 
 @maker
@@ -334,16 +349,65 @@ def normalization(b, x):
     axes = b.pick([-1], [-1], [-2, -1], [b.axis(len(b.shape(x)))])
     b.shape(x)[-len(axes)]  # ONNX Runtime does not notice an axis that a scalar lacks
     centred = b.pick(lambda: x, lambda: b.add("Sub", x, mean(x)))()
-    root = b.add("Sqrt", b.add("Add", mean(b.add("Mul", centred, centred)), b.constant(0.1, np.float32)))
+    root = b.add("Sqrt", b.add("Add", mean(b.add("Mul", centred, centred)), b.number(0.1)))
     return b.add("Mul", b.add("Div", centred, root), b.weight(b.pick(b.shape(x)[-len(axes) :], broadcastable(b, x))))
 
 
 @maker
 def attention(b, x):
     keys = b.add("Transpose", b.pick(x, b.value()), perm=[0, 1, 3, 2])
-    scores = b.add("Mul", b.add("MatMul", x, keys), b.constant(b.pick(0.1, -0.1), np.float32))
+    scores = b.add("Mul", b.add("MatMul", x, keys), b.number(b.pick(0.1, -0.1)))
     scores = b.pick(lambda: scores, lambda: b.add("Add", scores, b.weight(broadcastable(b, scores))))()
     return b.add("MatMul", b.add("Softmax", scores, axis=b.pick(-1, -1, 2)), b.pick(x, b.value()))
+
+
+@maker
+def filling(b, x):
+    value = numpy_helper.from_array(np.array([b.pick(0, 1, 2)], b.pick(np.float32, np.int64, bool)))
+    filled = b.add("Cast", b.add("ConstantOfShape", b.add("Shape", b.pick(x, b.value())), value=value), to=b.type)
+    return b.add(b.pick("Add", "Mul", "Sub", "Max", "Min"), *b.pick((x, filled), (filled, x)))
+
+
+@maker
+def negation(b, x):
+    return b.add("Add", b.add("Neg", x), b.pick(x, b.value()))
+
+
+@maker
+def einsum(b, x):
+    other = b.pick(b.value(), b.weight([b.pick(1, size) for size in b.shape(x)]))
+    letters = "abcdefg"[: len(b.shape(x))]
+    equation = b.pick(f"{letters},{letters}->{letters[::-1]}", "...a,...a->...")
+    y = b.add("Einsum", *b.pick((x, other), (other, x)), equation=equation)
+    return b.add("Add", y, b.add("Cast", size(b, y, 0), to=b.type))
+
+
+@maker
+def resize(b, x):
+    scales = b.constant([1, 1] + [b.pick(1, 2, 0.5, 1.5) for _ in b.shape(x)[2:]], np.float32)
+    region = [b.constant([], np.float32)] * (b.opset >= 11)
+    return b.add("Resize" if b.opset >= 10 else "Upsample", x, *region, scales, mode=b.pick("nearest", "linear"))
+
+
+@maker
+def branches(b, x):
+    def branch():
+        start, results = len(b.nodes), len(b.results)
+        y = b.add("Identity", b.random.choice(MAKERS)(b, b.pick(x, x, b.value())))
+        inner = b.nodes[start:]
+        b.nodes[start:] = []
+        del b.results[results:]
+        return y, helper.make_graph(inner, y, [], [helper.make_tensor_value_info(y, b.type, None)])
+
+    threshold = b.pick(0, 1, 9)
+    length = b.add("Cast", b.add("Gather", b.add("Shape", "in0"), b.constant(0)), to=1)
+    condition = b.add("Greater", length, b.constant(threshold, np.float32))
+    (first, then_branch), (second, else_branch) = branch(), branch()
+    name = f"v{next(b.serial)}"
+    b.nodes.append(helper.make_node("If", [condition], [name], then_branch=then_branch, else_branch=else_branch))
+    for arrays in b.arrays:
+        arrays[name] = arrays[first if arrays[condition] else second]
+    return name
 
 
 def random_graph(seed):
@@ -359,9 +423,51 @@ def random_graph(seed):
     chosen = [name for name in dict.fromkeys(b.results) if name not in read or b.random.random() < 0.08]
     ranks = {name: {arrays[name].ndim for arrays in b.arrays} for name in chosen}
     outputs = [
-        helper.make_tensor_value_info(name, 1, [None] * min(rank)) for name, rank in ranks.items() if len(rank) == 1
+        helper.make_tensor_value_info(name, b.type, [None] * min(rank))
+        for name, rank in ranks.items()
+        if len(rank) == 1
     ]
     outputs = outputs or b.inputs[:1]
     return b.model(b.nodes, b.inputs, outputs), [
         {given.name: arrays[given.name] for given in b.inputs} for arrays in b.arrays
     ]
+
+
+def empty_feed(model, feed):
+    """The feed with an empty batch, which the model may well refuse."""
+    shapes = {
+        given.name: [EMPTY.get(dim.dim_param, dim.dim_value) for dim in given.type.tensor_type.shape.dim]
+        for given in model.graph.input
+    }
+    return {name: np.resize(array, shapes[name]) for name, array in feed.items()}
+
+
+def in_a_loop(model):
+    """The same graph as the body of a Loop that runs once, where no input's rank is known."""
+    graph, body = model.graph, onnx.GraphProto(name="body")
+    flag, count = (helper.make_tensor_value_info(*pair, []) for pair in (("on", 9), ("round", 7)))
+    kind = graph.input[0].type.tensor_type.elem_type
+    states = [given.name for given in graph.input]
+    results = [f"result{slot}" for slot in range(len(states) + len(graph.output))]
+    body.node.extend([*graph.node, helper.make_node("Identity", ["on"], ["still_on"])])
+    for name, result in zip([*states, *(output.name for output in graph.output)], results):
+        body.node.append(helper.make_node("Identity", [name], [result]))
+    body.input.extend([count, flag, *(helper.make_tensor_value_info(name, kind, None) for name in states)])
+    body.output.append(helper.make_tensor_value_info("still_on", 9, []))
+    body.output.extend(helper.make_tensor_value_info(name, kind, None) for name in results)
+
+    outer = onnx.ModelProto()
+    outer.CopyFrom(model)
+    for given in outer.graph.input:
+        given.name += "_outer"
+    for slot, output in enumerate(outer.graph.output):
+        output.name = f"stacked{slot}"
+        output.type.tensor_type.shape.dim.insert(0, onnx.TensorShapeProto.Dimension())
+    outer.graph.initializer.extend(
+        [numpy_helper.from_array(np.array(1), "once"), numpy_helper.from_array(np.array(True), "yes")]
+    )
+    reads = ["once", "yes", *(given.name for given in outer.graph.input)]
+    writes = [*(f"{name}_last" for name in states), *(output.name for output in outer.graph.output)]
+    del outer.graph.node[:]
+    outer.graph.node.append(helper.make_node("Loop", reads, writes, body=body))
+    return outer

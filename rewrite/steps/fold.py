@@ -40,11 +40,11 @@ class Fold(Step):
         contents = first.contents
         if contents is not None and len(node.outputs) == 1 and Size not in map(type, contents.flat):
             constant = Value.of(contents.astype(numpy_type(first.dtype)))
-            return self.dialect.is_pure(node) and self.engine.replace(self.name, node, {first: constant})
+            return self._may_fold(node) and self.engine.replace(self.name, node, {first: constant})
         for value in node.operands:
             if value is not None and value.tensor is None and value.producer not in self._deferred:
                 return False
-        if not self.dialect.is_pure(node) or not self.dialect.is_worth_folding(node):
+        if not self._may_fold(node):
             return False
 
         size = self._size(node)
@@ -74,6 +74,9 @@ class Fold(Step):
                 continue
             self._refused.add(node)
             pending += [value.producer for value in node.reads() if value.producer in self._deferred]
+
+    def _may_fold(self, node: Node) -> bool:
+        return self.dialect.is_pure(node) and self.dialect.is_worth_folding(node)
 
     def _is_read_elsewhere(self, node: Node) -> bool:
         return any(reader not in self._deferred for value in node.outputs for reader in value.readers)

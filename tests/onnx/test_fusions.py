@@ -62,3 +62,18 @@ def test_a_convolution_tells_how_small_its_input_can_be():
     assert op_counts(result) == {"Conv": 1, "Relu": 1}
     onnx.checker.check_model(result, full_check=True)
     assert_same_results(original, result, T=3)
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+def test_a_query_that_sees_no_key_gives_zeros_when_decomposed(causal):
+    graph = "(float[1,1,3,4] q, bool[3,3] mask) => (float[1,1,3,4] y) { y = Attention<is_causal=%d>(q, q, q, mask) }"
+    original = parse(graph % causal, 23)
+    feeds = random_feeds(original) | {"mask": np.array([[0, 1, 1], [0, 0, 0], [1, 0, 1]], bool)}
+    result, _ = rewritten(original, "decompose")
+    assert "Attention" not in op_counts(result)
+    assert_close(run(original, feeds), run(result, feeds))
+
+
+def test_decomposed_blocks_accept_an_empty_image():
+    original = parse("(float[N,4,H,2] x) => (float[N,1,?,4] y) { y = DepthToSpace<blocksize=2>(x) }")
+    assert_same_results(original, rewritten(original, "decompose")[0], H=0)

@@ -11,6 +11,7 @@ OLD = {
     "linear upsample": (9, f'{IMAGE} <float[4] s = {{1, 1, 2, 3}}> {{ y = Upsample<mode="linear">(x, s) }}'),
     "resize up": (10, f"{IMAGE} <float[4] s = {{1, 1, 1.7, 2}}> {{ y = Resize(x, s) }}"),
     "resize down": (10, f"{IMAGE} <float[4] s = {{1, 1, 0.7, 0.6}}> {{ y = Resize(x, s) }}"),
+    "resize both ways": (10, f"{IMAGE} <float[4] s = {{1, 1, 1.7, 0.6}}> {{ y = Resize(x, s) }}"),
     "resize by sizes": (11, f"{IMAGE} <float[0] e = {{}}, int64[4] s = {{1, 4, 5, 2}}> {{ y = Resize(x, e, e, s) }}"),
     "softmax": (11, f"{IMAGE} {{ y = Softmax(x) }}"),
     "log softmax of the last axis": (11, f"{IMAGE} {{ y = LogSoftmax<axis=3>(x) }}"),
@@ -54,8 +55,15 @@ def test_a_model_from_before_numpy_broadcasting_passes_through_or_is_raised():
     assert op_counts(result) == {"Add": 1}
 
 
+def test_losing_a_kernel_is_noted():
+    model = rewrite.load(parse("(float[3] x) => (float[3] y) { y = RandomNormalLike(x) }"))
+    rewrite.apply(model, opset=23)
+    assert "cannot run RandomNormalLike" in " ".join(model.notes)
+
+
 def test_what_no_newer_opset_can_say_is_refused():
-    original = parse(f"{IMAGE} <float[4] s = {{1, 1, 2, 0.6}}> {{ y = Resize(x, s) }}", 10)
+    norm = "y = BatchNormalization<spatial=0>(x, k, k, k, k)"
+    original = parse(f"(float[2, 2, 2] x, float[2, 2] k) => (float[2, 2, 2] y) {{ {norm} }}", 7)
     with pytest.raises(rewrite.InputError, match="cannot be raised to opset 13"):
         rewritten(original, opset=13)
 

@@ -33,6 +33,8 @@ def contents_of(node: Node) -> list[np.ndarray]:
         result = np.frompyfunc(function, len(operands), 1)(*operands)
         if any(type(size) is int and abs(size) > sizes.LARGEST for size in np.asarray(result, object).flat):
             raise Unknown  # it may have wrapped around
+        if op == "Mul" and any(_is_huge(size, node.outputs[0].dtype) for part in operands for size in part.flat):
+            raise Unknown  # so may data, or a hash of a size
     elif op == "Concat":
         result = MOVES[op](node, *map(_tracked_or_opaque, node.operands))
     elif op in MOVES:
@@ -63,6 +65,14 @@ def _tracked_or_opaque(value: Value | None) -> np.ndarray:
     if value and value.tensor is None and value.contents is None and value.dtype == "int64" and value.shape == (1,):
         value.contents = np.array([sizes.unknown(low=-(2**63), high=2**63)], object)
     return _tracked(value)
+
+
+def _is_huge(size: Dim, dtype: str | None) -> bool:
+    return _is_data(size) if isinstance(size, Size) else dtype == "int32" and abs(size) >= 2**20
+
+
+def _is_data(size: Size) -> bool:
+    return sizes.bounds(size)[0] < -(2**62)
 
 
 def _decided(answer: bool | None) -> bool:
@@ -97,7 +107,7 @@ def _floored_modulo(a: Dim, b: Dim) -> Dim:
 
 def _to_int32(size: Dim) -> Dim:
     """Sizes are taken to fit; data, and numbers that do not, wrap around."""
-    if sizes.bounds(size)[0] < -(2**62) if isinstance(size, Size) else not -(2**31) <= size < 2**31:
+    if _is_data(size) if isinstance(size, Size) else not -(2**31) <= size < 2**31:
         raise Unknown
     return size + 0
 

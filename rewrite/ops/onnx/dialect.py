@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rewrite.errors import Unknown
+from rewrite.errors import Declined, Unknown
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Dim
 from rewrite.graph.tensor import Tensor
@@ -12,7 +12,7 @@ from rewrite.ops.onnx import history, known, schemas, spelling
 from rewrite.ops.onnx.evaluation import evaluate
 from rewrite.ops.onnx.forms import FORMS, Form, count_axis_from_front
 from rewrite.ops.onnx.inference import INVALID, infer
-from rewrite.ops.onnx.messages import TYPE_ATTRIBUTES, TYPE_NAMES
+from rewrite.ops.onnx.messages import TYPE_ATTRIBUTES, TYPE_CODES, TYPE_NAMES
 from rewrite.ops.onnx.schemas import schema
 
 OLDEST = 7  # before it, operators broadcast in another way and rules do not fire
@@ -56,8 +56,9 @@ class OnnxDialect(Dialect):
         return self.opset >= OLDEST and super().is_pure(node)
 
     def is_worth_folding(self, node: Node) -> bool:
-        """Quantized weights stay quantized."""
-        return not node.op.startswith("Dequantize")
+        """Quantized weights stay quantized, and the size of strings cannot be told from their shape."""
+        result = node.outputs[0]
+        return not (node.op.startswith("Dequantize") or result.dtype == "string" or _is_zero_divisor(result))
 
     def positive_sizes(self, node: Node) -> Sequence[Dim]:
         """A convolution needs room for one window."""
@@ -128,6 +129,21 @@ class OnnxDialect(Dialect):
     def build(self, op: str, operands: Sequence[Value | None], attributes: Mapping[str, Any], outputs: int) -> Node:
         if schema(op) is None:
             return super().build(op, operands, attributes, outputs)
+        if op == "Identity" and self.opset < 14 and any(map(_may_be_sequence, operands)):
+            raise Declined(f"an Identity of a sequence needs opset 14, and the model has opset {self.opset}")
         node = Node(self.name, op, list(operands), [Value() for _ in range(outputs)], attributes)
         node.inputs, node.attributes = spelling.spell(node, self.opset)
         return node
+
+
+def _may_be_sequence(value: Value | None) -> bool:
+    maker = value.producer if value else None
+    if value is None or value.dtype in TYPE_CODES:
+        return False
+    return maker is None or bool(maker.bodies) or "Sequence" in maker.op
+
+
+def _is_zero_divisor(value: Value) -> bool:
+    """ONNX Runtime will not load a division by a constant zero, even in a branch that is never taken."""
+    divides = (reader.op in ("Div", "Mod") and reader.inputs[-1] is value for reader in value.readers)
+    return value.contents is not None and 0 in value.contents.ravel().tolist() and any(divides)

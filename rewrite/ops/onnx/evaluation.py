@@ -27,7 +27,8 @@ def evaluate(node: Node, operands: Sequence[Tensor | None]) -> list[Tensor] | No
         kernel = kernels.ARITHMETIC.get(op)
     if kernel is None:
         raise Unknown
-    with np.errstate(all="ignore"):
+    # A runtime may keep half-precision intermediates in single precision, where they do not overflow.
+    with np.errstate(all="ignore", over="raise" if data and data.dtype == "float16" else "ignore"):
         result = kernel(node, *(tensor.array() for tensor in operands if tensor))
     dtype = object if data and data.dtype == "string" else None
     return [Tensor.of(np.asarray(part, dtype)) for part in (result if type(result) is list else [result])]

@@ -24,6 +24,8 @@ def infer(node: Node, schema: Schema, opset: int) -> bool:
     """Teach the node's outputs their types, and say whether that changed any. `schema` is the view's."""
     outputs = node.outputs
     dtypes = _element_types(node, schema)
+    if node.op == "Dropout" and opset < 10:  # its mask was not yet boolean
+        dtypes = dtypes[:1] * len(outputs)
     shape_of = SHAPES.get(node.op)
     try:
         found = shape_of(node) if shape_of else None

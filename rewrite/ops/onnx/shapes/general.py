@@ -97,6 +97,24 @@ def _matmul(node: Node) -> Shape:
     return (*broadcast_shapes([left[:-2], right[:-2]]), *left[-2:-1], *(right[-1:] if len(right) > 1 else ()))
 
 
+@shape_of("Einsum")
+def _einsum(node: Node) -> tuple:
+    """A letter's sizes broadcast. ONNX's inference takes the first, and would refuse a model that says more."""
+    terms, arrow, result = node.settings["equation"].replace(" ", "").replace("...", ".").partition("->")
+    found: dict[str, list[Shape]] = {}
+    for slot, term in enumerate(terms.split(",")):
+        rest = shape(node, slot)
+        spare = len(rest) - len(term) + 1
+        for letter in term:
+            count = spare if letter == "." else 1
+            found.setdefault(letter, []).append(rest[:count])
+            rest = rest[count:]
+    if not arrow:
+        result = sorted(letter for letter in found if letter == "." or terms.count(letter) == 1)
+    disputed = {letter for letter, shapes in found.items() if 1 in shapes[0] and len(set(shapes)) > 1}
+    return tuple(None if letter in disputed else size for letter in result for size in broadcast_shapes(found[letter]))
+
+
 @shape_of("Gemm")
 def _gemm(node: Node) -> tuple:
     left, right = (value.shape or (None, None) for value in node.operands[:2] if value)
