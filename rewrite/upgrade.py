@@ -8,7 +8,7 @@ from rewrite.graph.nodes import Node, Value
 from rewrite.language.load import Phase
 from rewrite.ops.onnx import history
 from rewrite.ops.onnx.dialect import OLDEST, OnnxDialect
-from rewrite.ops.onnx.schemas import NEWEST, RANDOM, schema
+from rewrite.ops.onnx.schemas import NEWEST, schema
 from rewrite.ops.onnx.spelling import spell
 
 
@@ -36,13 +36,10 @@ def raise_opset(engine: Engine, book: Rulebook, opset: int) -> None:
         raise InputError("\n".join([f"these nodes cannot be raised to opset {opset}:", *stuck[:20]]))
     engine.editor.release([node for node in reasons if node.graph], reasons)
     engine.restart_steps()
-    if old < 22 <= opset and (lost := sorted(_NO_KERNEL_AT_22.intersection(node.op for node in model.graph.walk()))):
-        model.note(f"ONNX Runtime cannot run {', '.join(lost)} from opset 22 on; --opset 21 avoids that.")
 
 
 # What these meant depends on their operands' types or ranks.
 _NEEDS_TYPES = frozenset({"Pad", "Clip", *history.SOFTMAXES, "GroupNormalization"})
-_NO_KERNEL_AT_22 = frozenset({*RANDOM, "GlobalLpPool", "MaxRoiPool", "RoiAlign"})
 
 
 def _is_read(node: Node) -> bool:

@@ -55,12 +55,6 @@ def test_a_model_from_before_numpy_broadcasting_passes_through_or_is_raised():
     assert op_counts(result) == {"Add": 1}
 
 
-def test_losing_a_kernel_is_noted():
-    model = rewrite.load(parse("(float[3] x) => (float[3] y) { y = RandomNormalLike(x) }"))
-    rewrite.apply(model, opset=23)
-    assert "cannot run RandomNormalLike" in " ".join(model.notes)
-
-
 def test_what_no_newer_opset_can_say_is_refused():
     norm = "y = BatchNormalization<spatial=0>(x, k, k, k, k)"
     original = parse(f"(float[2, 2, 2] x, float[2, 2] k) => (float[2, 2, 2] y) {{ {norm} }}", 7)
