@@ -24,7 +24,7 @@ every_case = pytest.mark.parametrize(
 
 @every_case
 def test_lowered(tmp_path, name, case):
-    case.assert_lowers(case.files(tmp_path), "prune", opset=16 if name == "regions" else 13)
+    case.assert_lowers(case.files(tmp_path), "prune", opset=16 if name.startswith("regions") else 13)
 
 
 @every_case

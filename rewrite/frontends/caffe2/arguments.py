@@ -12,7 +12,7 @@ _IDLE = {
     "use_cudnn", "cudnn_exhaustive_search", "exhaustive_search", "ws_nbytes_limit", "shared_buffer", "deterministic",
     "cudnn_state", "float16_compute", "enable_tensor_core", "algo", "convolution_transform_strategy", "force_algo",
     "force_algo_fwd", "force_algo_dgrad", "force_algo_wgrad", "momentum", "num_batches", "order", "is_test", "kernel",
-    "net_pos", "axis_str", "no_bias", "init_net", "training_mode",
+    "net_pos", "axis_str", "no_bias", "init_net", "training_mode", "spatial", "consumed_inputs",
 }  # fmt: skip
 TYPE_CODES = {name: code for code, name in TYPE_NAMES.items()}
 _TYPE_WORDS = {"float": "float32", "double": "float64", **{name: name for name in TYPE_CODES}}

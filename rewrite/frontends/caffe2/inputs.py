@@ -9,12 +9,12 @@ from rewrite.ops.caffe2 import operators
 from rewrite.ops.caffe2.operators import AVERAGE_POOLS, BINARY, FILTERS, MAX_POOLS, OPERATORS, WEIGHTED
 
 _POOLS = (*MAX_POOLS, *AVERAGE_POOLS)
-_ON_IMAGES = ("LRN", "PadImage", "ResizeNearest", "UpsampleBilinear", "ChannelShuffle", "RoIAlign")
+_ON_IMAGES = ("LRN", "PadImage", "ResizeNearest", "UpsampleBilinear", "RoIAlign")
 # Their first result has the rank of their first operand, or of every operand.
 _KEEP_FIRST_RANK = {
     *(*operators.PLAIN_UNARY, *operators.COPIES, *operators.TRANSFERS, *_POOLS, "NCHW2NHWC", "NHWC2NCHW", "Scale"),
     *("SpatialBN", "AffineChannel", "InstanceNorm", "GroupNorm", "PRelu", "LeakyRelu", "Elu", "Selu", "Clip", "Cast"),
-    *("Dropout", "Softmax", "Negative", "Sqr", "Swish", "Slice", "Tile", "Split", "Normalize"),
+    *("Dropout", "Softmax", "Negative", "Sqr", "Swish", "Slice", "Tile", "Split", "Normalize", "ChannelShuffle"),
 }
 _KEEP_EVERY_RANK = ("Sum", "Max", "Min", "Mean", "Concat")
 _TYPES = {"indices": "int32", "lengths": "int32", "target": "int64", "shape": "int64", "condition": "bool"}
