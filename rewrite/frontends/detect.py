@@ -10,6 +10,7 @@ from rewrite.frontends.wire import read_varint
 from rewrite.graph.model import Model
 
 TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")
+SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
 
 _READERS = {name: f"rewrite.frontends.{name}.format:load" for name in ("onnx", "tensorflow", "caffe", "caffe2")}
 _ORDER = "give the definition first and the weights second"
@@ -61,7 +62,7 @@ def _format_of(path: Path, weights: Path | None) -> str:
         raise InputError(f"{path} {_PARTS[suffix]}")
     if suffix in (".onnx", ".onnxtxt"):
         return "onnx"
-    if path.name in ("saved_model.pb", "saved_model.pbtxt"):
+    if path.name in SAVED_MODEL_NAMES:
         return "tensorflow"
     if suffix in TEXT_SUFFIXES or _is_text(start):
         format = _format_of_text(path)

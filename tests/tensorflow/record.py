@@ -146,6 +146,59 @@ def images():
     )
 
 
+def resizing():
+    """At these sizes some places fall on the border between two pixels."""
+    image = weight(1, 14, 26, 1)
+    for x in (fed(image), fed(image, [0, 1, 2])):
+        for flags in ({}, {"align_corners": True}, {"half_pixel_centers": True}):
+            yield from (raw.ResizeNearestNeighbor(images=x, size=size, **flags) for size in ([46, 22], [27, 1]))
+            yield raw.ResizeBicubic(images=x, size=[19, 7], **flags)
+        yield raw.ResizeNearestNeighbor(images=x[:, :2, :1], size=[82, 1])
+    yield raw.ResizeNearestNeighbor(images=x, size=fed(np.int32([46, 22])))
+
+
+def open_windows():
+    """Their padding depends on sizes that only the run tells."""
+    x, skip = fed(weight(1, 6, 9, 2) - 3, [0, 1, 2]), fed(weight(1, 12, 17, 2), [0, 1, 2])
+    for stride in (3, 5):
+        yield from (pool(x, 2, stride, "SAME") for pool in (tf.nn.max_pool2d, tf.nn.avg_pool2d))
+        yield tf.nn.conv2d(x, weight(2, 1, 2, 2), stride, "SAME")
+    yield tf.nn.conv2d(x, weight(3, 3, 2, 2), 2, "SAME", dilations=2)
+    yield from (tf.nn.conv2d_transpose(x, weight(k, k, 2, 2), tf.shape(skip), 2) for k in (1, 4))
+    yield tf.nn.conv2d_transpose(x, weight(2, 1, 2, 2), fed(np.int32([1, 13, 18, 2])), 2, "VALID")
+    yield tf.nn.depthwise_conv2d_backprop_input(tf.shape(skip), weight(3, 3, 2, 1), x, [1, 2, 2, 1], "SAME")
+    yield tf.image.extract_patches(x, [1, 2, 3, 1], [1, 2, 1, 1], [1, 1, 1, 1], "SAME")
+    yield raw.MaxPool(input=x, ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID")
+
+
+def edges():
+    x, ends = fed(weight(2, 3, 4), [0]), fed(np.int32([2**31 - 1, -(2**31), 7]))
+    yield from (x[-9::-1], x[:, -9::-1], x[-2::-1], x[fed(np.int32(-3)) :: -1], ends // 3, ends // -3)
+    yield from (tf.argmax(x > 0, 1), tf.reduce_sum(fed(np.uint8([200, 100]))), tf.one_hot([1, 5], 3, True, False))
+    yield from (tf.gather(x, [[0, 1], [3, 2]], axis=2, batch_dims=1), tf.reverse_sequence(x, [2, 3], 2))
+    yield from (tf.roll(x, [1, -5], [0, 2]), tf.tensor_scatter_nd_add(x, [[1], [1]], x), tf.linspace(x[0, 0], 3.0, 5))
+    special = fed(np.float32([0.0, -0.0, 2, -3, np.inf, -np.inf]))
+    yield tf.atan2(special[:, None], special)
+    yield tf.quantization.fake_quant_with_min_max_vars_per_channel(x, [-1.0, -2, 0, -1], [1.0, 2, 3, 0.5])
+    for dtype in (tf.quint16, tf.qint16):
+        stored = tf.constant(np.arange(0, 30000, 5000).reshape(3, 2), dtype)
+        yield from (tf.quantization.dequantize(stored, -1.3, 2.0, mode) for mode in ("MIN_FIRST", "SCALED"))
+    stored = tf.constant(np.array([[-128, 3], [90, 127]]), tf.qint8)
+    for mode in ("MIN_COMBINED", "SCALED"):
+        yield tf.quantization.dequantize(stored, [-1.0, -4], [1.0, 3], mode, axis=0)
+    yield from v1.nn.fused_batch_norm(x[None], *(weight(4) for _ in range(4)), exponential_avg_factor=0.3)
+
+
+def legacy():
+    x, amounts = fed(weight(1, 4, 4, 2)), [[0, 0], [1, 1], [2, 0], [0, 0]]
+    blocks = raw.SpaceToBatch(input=x, paddings=[[0, 0], [1, 1]], block_size=2)
+    yield from (blocks, raw.BatchToSpace(input=blocks, crops=[[0, 1], [0, 0]], block_size=2))
+    yield x * raw.LinSpace(start=1.0, stop=2.5, num=2)
+    window = {"paddings": amounts, "filter": weight(3, 3, 2, 2), "strides": [1] * 4, "padding": "VALID"}
+    yield raw.FusedPadConv2D(input=x, mode="SYMMETRIC", **window)
+    yield raw.FusedResizeAndPadConv2D(input=x, size=[7, 5], mode="REFLECT", resize_align_corners=True, **window)
+
+
 def control_flow():
     x, count, w = fed(weight(2, 4, 3), [0]), fed(np.int32(3)), tf.constant(weight(3, 3))
 
@@ -245,10 +298,38 @@ def record_session(folder):
         np.savez_compressed(folder / "outputs.npz", **session.run({y.name: y}, given))
 
 
+def record_parts(folder):
+    """Variables that are stored in parts, one of them in a single part."""
+    shutil.rmtree(folder, ignore_errors=True)
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [1, 130], "x")
+        w = v1.get_variable("w", [130, 3], partitioner=v1.fixed_size_partitioner(3))
+        y = x @ w + v1.get_variable("b", [3], partitioner=v1.fixed_size_partitioner(1))
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(folder / "saved_model"), {"x": x}, {"y": y})
+        given = {x.name: weight(1, 130)}
+        np.savez_compressed(folder / "inputs.npz", **given)
+        np.savez_compressed(folder / "outputs.npz", **session.run({y.name: y}, given))
+
+
+def record_table(folder):
+    """Its table gets its contents from the checkpoint, and would answer -1 without them."""
+    module = tf.Module()
+    module.table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, -1.0)
+    module.table.insert(np.int64([1]), [5.0])
+    module.serve = tf.function(lambda ids: 2 * module.table.lookup(ids), input_signature=[tf.TensorSpec([2], tf.int64)])
+    shutil.rmtree(folder, ignore_errors=True)
+    tf.saved_model.save(module, str(folder), module.serve)
+    (folder / "fingerprint.pb").unlink()
+
+
 if __name__ == "__main__":
     cases = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("cases")
     v1.enable_control_flow_v2()
-    for build in (elementwise, reductions, shapes, indexing, windows, layers, images, control_flow, branches):
+    builds = (elementwise, reductions, shapes, indexing, windows, layers, images, control_flow, branches)
+    for build in (*builds, resizing, open_windows, edges, legacy):
         record(build, cases / f"operators_{build.__name__}")
     record_saved_model(cases / "saved_model_recurrent")
     record_session(cases / "saved_model_session")
+    record_table(cases.with_name("saved_model_table"))
+    record_parts(cases / "saved_model_parts")

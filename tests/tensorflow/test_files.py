@@ -182,3 +182,8 @@ def test_mutated_saved_models(name, tmp_path):
         chance = random.Random(seed)
         path.write_bytes(mutated_bytes(chance.choice(originals), chance))
         assert_used_or_refused(tmp_path / "model", tmp_path)
+
+
+def test_a_lookup_table_is_not_written_without_its_contents(tmp_path):
+    with pytest.raises(InputError, match="lookup table"):
+        rewrite.apply(rewrite.load(CASES.with_name("saved_model_table")), output=tmp_path / "out.pb")

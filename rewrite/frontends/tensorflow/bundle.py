@@ -1,6 +1,7 @@
 """A SavedModel's variables: an index, which is a LevelDB table, and shards of raw data."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import cramjam
@@ -32,8 +33,11 @@ class Bundle:
         if self._header.endianness:
             raise InputError(f"{index.path} was saved on a big-endian machine")
 
-    def tensor(self, key: bytes) -> Tensor:
+    def tensor(self, key: bytes, part: bytes) -> Tensor:
         name = key.decode(errors="replace")
+        with suppress(ValueError, IndexError, OverflowError):
+            if part and (own := _key_of_part(key, part)) in self._entries:  # a lone part is stored as the whole
+                key = own
         if key not in self._entries:
             raise InputError(f"{self._model}: the checkpoint lacks the variable {name}")
         try:
@@ -42,7 +46,7 @@ class Bundle:
         except (ValueError, DecodeError):
             raise InputError(f"{self._model}: the variable {name} has no usable type and shape") from None
         if entry.slices or tensor.dtype == "string":
-            raise InputError(f"{self._model}: the variable {name} is partitioned or holds strings; freeze it first")
+            raise InputError(f"{self._model}: the variable {name} holds strings or lacks a part; freeze it first")
         if entry.shard_id not in self._shards:
             location = f"variables/variables.data-{entry.shard_id:05}-of-{self._header.num_shards:05}"
             self._shards[entry.shard_id] = File.beside(self._model, location, hold=len(self._shards) < 16)
@@ -51,6 +55,19 @@ class Bundle:
             raise InputError(f"{shard.path} is cut off or damaged: the variable {name} does not fit in it")
         tensor.span = Span(shard, entry.offset, entry.size)
         return tensor
+
+
+def _key_of_part(name: bytes, part: bytes) -> bytes:
+    """A partitioned variable's part is given as in `4 3 0,2:-`: all sizes, then a start and a length for each axis."""
+    extents = part.split()[-1].split(b":")
+    numbers = [int(number) for extent in extents for number in (b"0,-1" if extent == b"-" else extent).split(b",")]
+    return b"\0" + name + bytes([0, 1, 1, len(extents)]) + b"".join(map(_sortable, numbers))
+
+
+def _sortable(number: int) -> bytes:
+    """A bit set for each byte, and then the number."""
+    length = number.bit_length() // 7 + 1
+    return b"\x7f" if number == -1 else ((2**length - 1) << 7 * length | number).to_bytes(length, "big")
 
 
 class Table:

@@ -7,6 +7,7 @@ from pathlib import Path
 from rewrite import files
 from rewrite.errors import InputError, suggestion
 from rewrite.frontends import wire
+from rewrite.frontends.detect import SAVED_MODEL_NAMES
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.library import Library, Reference
 from rewrite.frontends.tensorflow.messages import GRAPH_LAYOUT, GraphDef, Message
@@ -173,7 +174,7 @@ def _later_output(model: Model, first: Value | None, slot: int) -> Value | None:
 
 
 def load(path: Path) -> Model:
-    if path.is_dir() or path.name in ("saved_model.pb", "saved_model.pbtxt"):
+    if path.is_dir() or path.name in SAVED_MODEL_NAMES:
         from rewrite.frontends.tensorflow import saved_model
 
         return saved_model.load(path)

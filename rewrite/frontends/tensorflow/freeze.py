@@ -21,8 +21,8 @@ class Inliner(Reader):
         function = self.library.callee(use.message)
         return super().node(use) if function is None else self.inline(function, use)
 
-    def checkpoint_keys(self, nodes: dict[str, Message], restore: str) -> dict[str, bytes]:
-        """Each variable's key, found by following its assignment back to a RestoreV2."""
+    def checkpoint_keys(self, nodes: dict[str, Message], restore: str) -> dict[str, tuple[bytes, bytes]]:
+        """Each variable's key and the part that it holds, found by following its assignment back to a RestoreV2."""
         self.read_graph(nodes, [Reference.parse(restore).node])
         keys = {}
         for node in self.nodes:
@@ -30,9 +30,10 @@ class Inliner(Reader):
                 target, restored = map(_behind_copies, node.reads()[:2])
                 variable, source = target.producer, restored.producer
                 if variable and source and source.op == "RestoreV2":
-                    names, slot = _behind_copies(source.reads()[1]).tensor, source.outputs.index(restored)
-                    if names and names.dtype == "string" and names.shape == (len(source.outputs),):
-                        keys[variable.name] = names.array()[slot]
+                    slot, count = source.outputs.index(restored), len(source.outputs)
+                    names, parts = (_strings(operand, count) for operand in source.reads()[1:])
+                    if names and parts:
+                        keys[variable.name] = names[slot], parts[slot]
         return keys
 
 
@@ -82,3 +83,8 @@ def _behind_copies(value: Value) -> Value:
     while (node := value.producer) and node.op in ("Identity", "IdentityN", "Const") and node.inputs:
         value = node.reads()[node.outputs.index(value)]
     return value
+
+
+def _strings(value: Value, count: int) -> list[bytes]:
+    tensor = _behind_copies(value).tensor
+    return [*tensor.array()] if tensor and tensor.dtype == "string" and tensor.shape == (count,) else []

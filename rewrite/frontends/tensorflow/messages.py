@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 
 from rewrite import files, limits
 from rewrite.errors import InputError
+from rewrite.frontends.detect import TEXT_SUFFIXES
 from rewrite.frontends.schemas import message_classes
 from rewrite.frontends.wire import Layout, Tickets
 from rewrite.graph import sizes
@@ -38,7 +39,7 @@ _KINDS = {bool: "bool", int: "int", float: "float", str: "string"}
 def parse(path: Path, kind: Any, layout: Layout, tickets: Tickets) -> Message:
     """The message in a text or binary file. The large tensors of a binary one stay on disk."""
     what = kind.DESCRIPTOR.name
-    if path.suffix.lower() not in (".pbtxt", ".prototxt", ".txt"):
+    if path.suffix.lower() not in TEXT_SUFFIXES:
         try:
             return kind.FromString(tickets.skeleton(File(path), layout))
         except DecodeError:

@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from rewrite.errors import InputError, suggestion
+from rewrite.frontends import wire
+from rewrite.frontends.detect import SAVED_MODEL_NAMES
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.bundle import Bundle
 from rewrite.frontends.tensorflow.format import GraphDefFormat, use_defaults
@@ -49,10 +51,16 @@ class SavedModelFormat(GraphDefFormat):
         keys = {reference: key for reference, key in self._keys.items() if reference not in present}
         return super().find(model, [keys.get(Reference.parse(name), name) for name in names])
 
-    def save(self, model: Model, path: Path) -> None:
+    def _pieces(self, model: Model) -> list[bytes | wire.Payload]:
         if not self._chosen:
             self._signature(None, required=True)
-        super().save(model, path)
+        for node in model.graph.walk():
+            if "HashTable" in node.op:  # left empty, a mutable one would answer every key with its default
+                raise InputError(
+                    f"the lookup table {node.name} is filled when the SavedModel loads, which a frozen graph cannot do;"
+                    " cut after the lookup with --inputs"
+                )
+        return super()._pieces(model)
 
     def read_signature(self, model: Model, interface: Interface) -> None:
         """Fill the model's graph afresh with what the signature, or the user's choice of outputs, needs."""
@@ -131,11 +139,11 @@ class SavedModelFormat(GraphDefFormat):
 
     def _variable(self, name: str) -> Tensor:
         if name not in self._checkpoint_keys:
-            raise InputError(f"{self.path}: the variable {name} is not restored whole from the checkpoint")
-        return self._bundle.tensor(self._checkpoint_keys[name])
+            raise InputError(f"{self.path}: the variable {name} is not restored from the checkpoint")
+        return self._bundle.tensor(*self._checkpoint_keys[name])
 
     @cached_property
-    def _checkpoint_keys(self) -> dict[str, bytes]:
+    def _checkpoint_keys(self) -> dict[str, tuple[bytes, bytes]]:
         reader = Inliner(Model(self), self.weights, self.library, self.header.versions.producer)
         return reader.checkpoint_keys(self._nodes, self.meta.saver_def.restore_op_name)
 
@@ -152,7 +160,7 @@ def _resolve(names: Iterable[str], keys: dict[str, Reference]) -> list[Reference
 
 def load(path: Path) -> Model:
     if path.is_dir():
-        candidates = [path / name for name in ("saved_model.pb", "saved_model.pbtxt") if (path / name).is_file()]
+        candidates = [path / name for name in SAVED_MODEL_NAMES if (path / name).is_file()]
         if not candidates:
             raise InputError(f"{path} is a folder without a saved_model.pb, so it is not a SavedModel")
         path = candidates[0]
