@@ -60,9 +60,11 @@ class Meaning:
             self.target.refresh(built)
             known = [value.tensor if value else None for value in built.operands]
             results = self.target.is_pure(built) and self.target.evaluate(built, known)
-            if not results or None in results:
+            if not results:
                 return None
             for value, tensor in zip(built.outputs, results):
+                if tensor is None:
+                    return None
                 value.tensor, value.dtype, value.shape = tensor, tensor.dtype, tensor.shape
         return [lowered[value].tensor if value in lowered else None for value in twin.outputs]
 

@@ -177,6 +177,7 @@ def edges():
     yield from (tf.argmax(x > 0, 1), tf.reduce_sum(fed(np.uint8([200, 100]))), tf.one_hot([1, 5], 3, True, False))
     yield from (tf.gather(x, [[0, 1], [3, 2]], axis=2, batch_dims=1), tf.reverse_sequence(x, [2, 3], 2))
     yield from (tf.roll(x, [1, -5], [0, 2]), tf.tensor_scatter_nd_add(x, [[1], [1]], x), tf.linspace(x[0, 0], 3.0, 5))
+    yield from (x[1 : 2**31 - 1 : -1], raw.MatMul(a=tf.squeeze(x[:, :1]), b=weight(4, 2)))
     special = fed(np.float32([0.0, -0.0, 2, -3, np.inf, -np.inf]))
     yield tf.atan2(special[:, None], special)
     yield tf.quantization.fake_quant_with_min_max_vars_per_channel(x, [-1.0, -2, 0, -1], [1.0, 2, 3, 0.5])
