@@ -46,7 +46,11 @@ class Editor:
             if self._is_output(old):
                 if new in claimed or not self._can_stand_for(new, old):
                     maker = old.producer
-                    if maker and (maker.dialect, maker.op, maker.inputs) == (dialect.name, dialect.identity, [new]):
+                    if (
+                        maker
+                        and (maker.dialect, maker.op) == (dialect.name, dialect.identity)
+                        and self._is_copy(old, new)
+                    ):
                         continue
                     new = self._copy(new, old, dialect)
                 claimed.add(new)
@@ -158,6 +162,11 @@ class Editor:
         if new.producer is None:
             return new.tensor is not None and graph is self.model.graph and not new.readers
         return new.producer.graph in (None, graph) and not self._is_output(new)
+
+    def _is_copy(self, old: Value, new: Value) -> bool:
+        """Whether old, the result of a copy, would gain nothing by copying new instead."""
+        assert old.producer
+        return old.producer.inputs == [new] or (new.producer is not None and new.producer.inputs == old.producer.inputs)
 
     def _copy(self, value: Value, old: Value, dialect: Dialect) -> Value:
         if value.tensor and value.tensor.nbytes <= SMALL and self.is_named(old):

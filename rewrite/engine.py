@@ -19,6 +19,7 @@ from rewrite.language.index import Index
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
 from rewrite.language.scope import Attempt
+from rewrite.language.syntax import RuleError
 from rewrite.log import BUILT_IN, Decline, Firing, Log, Verdict
 from rewrite.ops.dialect import Dialect
 from rewrite.worklist import Worklist
@@ -72,6 +73,7 @@ class Engine:
         self._steps: dict[str, Step] = {}
         self._settled: set[Rule] = set()  # rules that are known not to match anywhere
         self._hopeless: set[Rule] = set()  # rules that need a later opset, which the log has said once
+        self._tried_as_sibling: dict[tuple[Rule, Node], bool] = {}
         self._present: set[str] = set()
         self._firings_at: Counter[int] = Counter()
         self._patience = 0
@@ -96,6 +98,7 @@ class Engine:
         self._present = {node.op for node in nodes}
         self._patience = limits.FIRINGS_IN_ONE_PLACE + 2 * max((len(node.inputs) for node in nodes), default=0)
         self._firings_at.clear()
+        self._tried_as_sibling.clear()
         self.log.rules.update({rule.name: rule for rule in phase.rules})
 
         every_rule = Index(phase.rules, source, self._present)
@@ -180,7 +183,21 @@ class Engine:
                 return
 
     def _try(self, rule: Rule, node: Node) -> bool:
+        if self._tried_as_sibling.pop((rule, node), False):
+            return False
         attempt = Attempt(node.graph, self.model.spill)
+        try:
+            if self._fire(rule, node, attempt):
+                return True
+        except RuleError as error:
+            if not rule.builtin:
+                raise
+            self.decline(rule.name, rule, node, error.reason)  # a graph too wide for a pack's rule is no fault
+        if attempt.siblings:  # or each of n siblings would look at all n
+            self._tried_as_sibling.update(dict.fromkeys(((rule, other) for other in attempt.siblings), True))
+        return False
+
+    def _fire(self, rule: Rule, node: Node, attempt: Attempt) -> bool:
         for scope in rule.matches(node, attempt):
             try:
                 edit = self.editor.plan(node, rule.build(scope), list(dict.fromkeys(attempt.nodes)), self._target)

@@ -24,13 +24,14 @@ def count_exits(start: Value, through: Set[str], boundary: str) -> int:
     exits, pending, seen = 0, [start], set()
     while pending:
         leaves = False
-        for reader in pending.pop(0).readers:
+        readers = pending.pop(0).readers
+        if len(readers) > _REACH:
+            return len(readers)
+        for reader in readers:
             if reader.op == boundary or reader in seen:
                 continue
             if not is_member(reader):
                 leaves = True
-                if len(members) >= _REACH:
-                    break
             else:
                 seen.add(reader)
                 pending += reader.outputs

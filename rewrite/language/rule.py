@@ -236,6 +236,7 @@ def _siblings(template: Template, depth: int, shared: bool) -> NodePattern:
                 more = other is not node and other.outputs and template.match_more(other.outputs[0], scope)
                 if more and (shared or _is_private(attempt.nodes[before[0] :], common)):
                     rows[other] = more
+                    attempt.siblings.append(other)
                 else:
                     attempt.rewind(before)
             members = sorted(rows, key=attrgetter("order", "serial"))

@@ -71,6 +71,7 @@ class Attempt:
         "passed",
         "reached",
         "roots",
+        "siblings",
         "spill",
         "steps",
     )
@@ -103,6 +104,7 @@ class Attempt:
         self.nodes: list[Node] = []
         self.reached: list[Value] = []  # the outputs of those nodes that the pattern mentions
         self.roots: list[Value] = []
+        self.siblings: list[Node] = []  # the other roots of a template, where trying again would find the same
         self.passed = 0  # clauses
         self.mishap: str | None = None  # a clause that could not be computed, and why
         self.integer_type: str | None = None  # for whole numbers whose reader accepts any type

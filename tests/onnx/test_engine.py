@@ -172,3 +172,11 @@ def test_a_stale_value_info_is_neither_trusted_nor_kept():
     result, _ = rewritten(original)
     assert not result.graph.value_info
     assert_same_results(original, result, N=5)
+
+
+def test_many_equal_outputs_take_one_firing_each():
+    names = [f"y{n}" for n in range(60)]
+    outputs, nodes = ", ".join(f"float[2] {name}" for name in names), " ".join(f"{name} = Tanh(x)" for name in names)
+    result, report = rewritten(parse(f"(float[2] x) => ({outputs}) {{ {nodes} }}"))
+    assert op_counts(result) == {"Tanh": 1, "Identity": 59}
+    assert report.fired.total() == 59

@@ -1,5 +1,6 @@
 """What is known of a value."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -102,8 +103,8 @@ def item(x: Any) -> Any:
 
 @builtin
 def readers(x: Value) -> tuple:
-    """The operator of each node that reads x, with "output" if x is an output."""
-    return tuple(reader.op for reader in _in_graph(x).readers)
+    """The operator of each node that reads x, up to 100, with "output" if x is an output."""
+    return tuple(reader.op for reader in islice(_in_graph(x).readers, 100))
 
 
 @builtin
