@@ -1,10 +1,12 @@
 """A SavedModel's variables: an index, which is a LevelDB table, and shards of raw data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 
 import cramjam
+import google_crc32c
 from google.protobuf.message import DecodeError
 
 from rewrite import limits
@@ -54,7 +56,15 @@ class Bundle:
         if entry.size != tensor.nbytes or not 0 <= entry.offset <= shard.size - entry.size:
             raise InputError(f"{shard.path} is cut off or damaged: the variable {name} does not fit in it")
         tensor.span = Span(shard, entry.offset, entry.size)
+        if _checksum(map(bytes, tensor.span.chunks())) != entry.crc32c:
+            raise InputError(f"{shard.path} is damaged: the variable {name} does not match its checksum")
         return tensor
+
+
+def _checksum(chunks: Iterable[bytes]) -> int:
+    """CRC-32C, rotated and offset as LevelDB stores it."""
+    crc = reduce(google_crc32c.extend, chunks, 0)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
 
 
 def _key_of_part(name: bytes, part: bytes) -> bytes:
