@@ -399,6 +399,8 @@ def branches(b, x):
         del b.results[results:]
         return y, helper.make_graph(inner, y, [], [helper.make_tensor_value_info(y, b.type, None)])
 
+    if b.opset < 11:
+        raise ValueError("both branches would need one shape")
     threshold = b.pick(0, 1, 9)
     length = b.add("Cast", b.add("Gather", b.add("Shape", "in0"), b.constant(0)), to=1)
     condition = b.add("Greater", length, b.constant(threshold, np.float32))
