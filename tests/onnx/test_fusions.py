@@ -77,3 +77,14 @@ def test_a_query_that_sees_no_key_gives_zeros_when_decomposed(causal):
 def test_decomposed_blocks_accept_an_empty_image():
     original = parse("(float[N,4,H,2] x) => (float[N,1,?,4] y) { y = DepthToSpace<blocksize=2>(x) }")
     assert_same_results(original, rewritten(original, "decompose")[0], H=0)
+
+
+def test_group_norm_is_fused_only_on_request():
+    original = parse("""(float[N,4,3] x) => (float[N,4,3] y) <int64[3] groups = {0, 2, -1},
+        float[2] one = {1, 1}, float[2] zero = {0, 0}, float[4,1] g = {1, 2, 3, 4}, float[4,1] b = {5, 6, 7, 8}> {
+        r = Reshape(x, groups)  n = InstanceNormalization(r, one, zero)  s = Shape(x)  u = Reshape(n, s)
+        m = Mul(u, g)  y = Add(m, b) }""")
+    assert "GroupNormalization" not in op_counts(rewritten(original, opset=21)[0])
+    result, _ = rewritten(original, "onnx/group_norm.rules", "optimize", opset=21)
+    assert op_counts(result) == {"GroupNormalization": 1}
+    assert_same_results(original, result)
