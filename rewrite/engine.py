@@ -111,7 +111,7 @@ class Engine:
                 node, woken = work.pop()
                 if node.graph is not None:
                     self._visit(node, phase, visitors if woken else (), every_rule if woken else new_rules)
-            work.spread(every_rule.depths)
+            work.spread(every_rule.depths())
             for step in steps:
                 if not work:
                     self._timed(step.name, step.finish)

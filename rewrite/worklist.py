@@ -1,6 +1,6 @@
 """Which nodes are due for a visit, upstream ones first."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from heapq import heappop, heappush
 
 from rewrite.graph.dataflow import followers
@@ -34,7 +34,7 @@ class Worklist:
                     self._push(node)
                     self._disturbed.append(node)
 
-    def spread(self, depths: Mapping[Hashable, int]) -> None:
+    def spread(self, depths: Mapping[str, int]) -> None:
         """Wake the nodes whose patterns, this deep, reach up to a disturbed node. Done in bulk, it stays linear."""
         level = seen = dict.fromkeys(node for node in self._disturbed if node.graph)
         self._disturbed = []

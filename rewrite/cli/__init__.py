@@ -1,6 +1,8 @@
 """The command line: one module for each command, imported only when that command runs."""
 
+import atexit
 import gc
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -49,11 +51,17 @@ def echo(text: object, err: bool = False) -> None:
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that nothing here needs
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(lambda: status == 0 and _leave_at_once())  # registered first, so it runs last
+    status: object = None
     try:
         with _unwinding_on_signals():
             commands()
+    except SystemExit as request:
+        status = request.code
+        raise
     except (RewriteError, OSError) as error:
         echo(f"error: {error}", err=True)
         sys.exit(getattr(error, "status", 2))
@@ -62,6 +70,12 @@ def main() -> None:
         sys.exit(2)
     finally:
         gc.freeze()  # or the interpreter would walk the whole graph once more on its way out
+
+
+def _leave_at_once() -> None:
+    """Every file is closed, and taking the modules apart would be a tenth of a short run."""
+    sys.stdout.flush()
+    os._exit(0)
 
 
 @contextmanager

@@ -38,6 +38,7 @@ def is_integer(dtype: str | None) -> bool:
     return dtype is not None and dtype.startswith(("int", "uint"))
 
 
+@cache
 def float_info(dtype: str) -> Any:
     return ml_dtypes.finfo(numpy_type(dtype))
 
@@ -117,8 +118,8 @@ class Tensor:
 
     @property
     def is_lazy(self) -> bool:
-        """Whether more recipes may be stacked on it. They are followed by recursion, so a deep stack is not lazy."""
-        return self._array is None and self._depth < _DEEPEST_RECIPE
+        """Whether rearranging it should wait. Recipes are followed by recursion, so they may not stack deep."""
+        return (self._array is None or self.nbytes >= _SPILLED_FROM) and self._depth < _DEEPEST_RECIPE
 
     def reshaped(self, shape: tuple[int, ...]) -> Tensor:
         if prod(shape) != prod(self.shape):

@@ -2,11 +2,21 @@
 
 from collections.abc import Hashable, Sequence, Set
 from math import isclose
+from typing import NamedTuple
 
 from rewrite.graph.nodes import Node
 from rewrite.language.outline import CONSTANT, Head, Labels
 from rewrite.language.rule import Rule
 from rewrite.ops.dialect import Dialect
+
+
+class _Shelf(NamedTuple):
+    """The rules for one root operator, and what they look at."""
+
+    entries: list[tuple[Rule, Head]]
+    numbers: set[Hashable]
+    attributes: list[str]
+    depth: int
 
 
 class Index:
@@ -17,43 +27,55 @@ class Index:
 
     def __init__(self, rules: Sequence[Rule], dialect: Dialect, present: Set[str] | None = None) -> None:
         self._dialect, self._present, self._seen = dialect, present, 0
-        self._by_root: dict[Hashable, list[tuple[Rule, Head]]] = {}
+        self._rules: dict[str, list[Rule]] = {}
+        self._shelves: dict[str, _Shelf] = {}
         self._answers: dict[tuple, list[Rule]] = {}
-        self._numbers: set[Hashable] = set()
-        self._spelt_out: dict[Hashable, dict[str, None]] = {}  # attributes, by root operator
-        self.depths: dict[Hashable, int] = {}  # of the deepest rule for each root operator
         for rule in rules:
-            for head in rule.outline.heads or ():
-                self._by_root.setdefault(head.label, []).append((rule, head))
-                self.depths[head.label] = max(self.depths.get(head.label, 0), rule.outline.depth)
-                self._spelt_out.setdefault(head.label, {}).update(dict.fromkeys(name for name, _ in head.settings))
-                self._numbers.update(n for labels in head.operands for n in labels or () if not isinstance(n, str))
+            for op in rule.root_operators:
+                self._rules.setdefault(op, []).append(rule)
 
     def candidates(self, node: Node) -> Sequence[Rule]:
         """In order of priority."""
-        if node.op not in self._by_root:
+        if node.op not in self._rules:
             return ()
         if self._present is not None and len(self._present) != self._seen:
             self._seen = len(self._present)
             self._answers.clear()
+        shelf = self._shelf(node.op)
         labels: list[Hashable] = [node.op]
         for value in node.operands:
             if value is None or value.tensor is None:
                 labels.append(value.producer.op if value and value.producer else None)
-            elif value.shape == () and (number := value.tensor.array().item()) in self._numbers:
+            elif value.shape == () and (number := value.tensor.array().item()) in shelf.numbers:
                 labels.append(number)
             else:
                 labels.append(CONSTANT)
-        names = self._spelt_out[node.op]
-        key = (*labels, *[_comparable(node.settings.get(name)) for name in names]) if names else tuple(labels)
+        settings = [_comparable(node.settings.get(name)) for name in shelf.attributes] if shelf.attributes else ()
+        key = (*labels, *settings)
         answer = self._answers.get(key)
         if answer is None:
-            answer = self._answers[key] = self._search(
-                node.op, key[1 : len(labels)], dict(zip(names, key[len(labels) :]))
-            )
+            answer = self._answers[key] = self._search(node.op, labels[1:], dict(zip(shelf.attributes, settings)))
         return answer
 
-    def _search(self, op: str, labels: tuple, settings: dict[str, Hashable]) -> list[Rule]:
+    def depths(self) -> dict[str, int]:
+        """Of the deepest rule for each operator that is present."""
+        return {op: self._shelf(op).depth for op in self._rules if self._present is None or op in self._present}
+
+    def _shelf(self, op: str) -> _Shelf:
+        """Made when the operator is first met, as most of a pack is for operators that a model lacks."""
+        if op not in self._shelves:
+            rules = self._rules[op]
+            entries = [(rule, head) for rule in rules for head in rule.outline.heads or () if head.label == op]
+            labels = {label for _, head in entries for wanted in head.operands for label in wanted or ()}
+            self._shelves[op] = _Shelf(
+                entries,
+                {label for label in labels if not isinstance(label, str)},
+                sorted({name for _, head in entries for name, _ in head.settings}),
+                max(rule.outline.depth for rule in rules),
+            )
+        return self._shelves[op]
+
+    def _search(self, op: str, labels: list[Hashable], settings: dict[str, Hashable]) -> list[Rule]:
         operator, distinct = self._dialect.operator(op), set(labels)
         commutative = operator is not None and operator.commutative
 
@@ -64,11 +86,13 @@ class Index:
             if any(_differ(written, settings[name]) for name, written in head.settings):
                 return False
             if head.in_order and not commutative:
-                pairs = zip(head.operands, labels + (None,) * len(head.operands))
+                pairs = zip(head.operands, labels + [None] * len(head.operands))
                 return all(wanted is None or admits(wanted, label) for wanted, label in pairs)
             return all(wanted is None or any(admits(wanted, label) for label in distinct) for wanted in head.operands)
 
-        possible = (pair for pair in self._by_root[op] if self._present is None or pair[0].outline.ops <= self._present)
+        possible = (
+            pair for pair in self._shelf(op).entries if self._present is None or pair[0].outline.ops <= self._present
+        )
         return list(dict.fromkeys(rule for rule, head in possible if fits(head)))
 
 

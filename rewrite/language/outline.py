@@ -46,6 +46,20 @@ def outline(rule: s.RuleText, context: Context) -> Outline:
     return Outline(roots[0].heads, ops, max(root.depth for root in roots) + reader.unplaced_depth())
 
 
+def root_operators(tree: s.Syntax, context: Context) -> frozenset[str] | None:
+    """Far cheaper than an outline. None where only that can tell."""
+    match tree:
+        case s.Bind(pattern=inner) | s.Splat(inner=inner) | s.Each(item=inner) | s.Index(subject=inner):
+            return root_operators(inner, context)
+        case s.Either():
+            options = [root_operators(option, context) for option in tree.options]
+            return None if None in options else frozenset().union(*filter(None, options))
+        case s.NodeCall():
+            defined = context.pattern(op := context.operator_name(tree.callee))
+            return root_operators(defined.definition.body, defined.context) if defined else frozenset({op})
+    return None
+
+
 class _Reader:
     def __init__(
         self, context: Context, clauses: list[s.Clause], arguments: Mapping[str, Outline], budget: list[int]

@@ -18,7 +18,7 @@ from rewrite.language.clauses import Step
 from rewrite.language.expressions import compile_list
 from rewrite.language.matchers import Matches
 from rewrite.language.nodes import NodePattern
-from rewrite.language.outline import Outline, outline
+from rewrite.language.outline import Outline, outline, root_operators
 from rewrite.language.patterns import compile_all_outputs, compile_clauses, compile_pattern, compile_template
 from rewrite.language.runs import Template
 from rewrite.language.scope import Attempt, Context, Scope
@@ -50,7 +50,8 @@ class Rule:
 
     @cached_property
     def root_operators(self) -> frozenset[str]:
-        return frozenset(str(head.label) for head in self.outline.heads or ())
+        plainly = root_operators(self.text.left[0], self.context)
+        return plainly or frozenset(str(head.label) for head in self.outline.heads or ())
 
     @property
     def is_lowering(self) -> bool:

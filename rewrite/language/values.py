@@ -6,7 +6,7 @@ an operator's name, or None (an absent operand). A constant Value acts as its ar
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import cache, partial
 from math import prod
 from typing import Any
 
@@ -87,16 +87,15 @@ def _number(value: Any) -> Any:
     return value
 
 
-def wide_type(array: np.ndarray) -> np.dtype:
-    name = type_name(array.dtype)
-    return np.dtype(
-        np.float64 if is_float(name) else np.int64 if is_integer(name) and name != "uint64" else array.dtype
-    )
+@cache
+def _wide_type(dtype: np.dtype) -> np.dtype:
+    name = type_name(dtype)
+    return np.dtype(np.float64 if is_float(name) else np.int64 if is_integer(name) and name != "uint64" else dtype)
 
 
 def wide(value: Any) -> np.ndarray:
     array = stored(value)
-    return array.astype(wide_type(array), copy=False)
+    return array.astype(_wide_type(array.dtype), copy=False)
 
 
 def plain(value: Any) -> Any:
@@ -275,10 +274,9 @@ def _arithmetic(scalar: Callable[[Any, Any], Any], elementwise: np.ufunc) -> Cal
             return _on_numbers(scalar, plain(a), plain(b))
         is_own_copy = isinstance(a, Value) and a.tensor is not None and a.tensor.span is not None
         a, b = stored(a), stored(b)
-        if {a.dtype.kind, b.dtype.kind} & {"O", "U"}:
-            raise TypeError("strings can only be joined")
-        check_elements(shape := np.broadcast_shapes(a.shape, b.shape), a, b)
-        dtype = np.float64 if scalar is operator.truediv else np.result_type(wide_type(a), wide_type(b), np.int8)
+        dtype, shape = _computed_type(a.dtype, b.dtype, scalar is operator.truediv), a.shape
+        if b.shape not in (shape, ()):
+            check_elements(shape := np.broadcast(a, b).shape, a, b)
         out = None
         if a.size > _HUGE and a.shape == shape and a.dtype.kind == "f" and a.itemsize <= 4:
             out = a if is_own_copy and a.itemsize == 4 else np.empty(shape, np.float32)
@@ -286,6 +284,13 @@ def _arithmetic(scalar: Callable[[Any, Any], Any], elementwise: np.ufunc) -> Cal
             return simplified(elementwise(a, b, dtype=dtype, casting="unsafe", out=out))
 
     return apply
+
+
+@cache
+def _computed_type(a: np.dtype, b: np.dtype, divides: bool) -> np.dtype:
+    if {a.kind, b.kind} & {"O", "U"}:
+        raise TypeError("strings can only be joined")
+    return np.dtype(np.float64) if divides else np.result_type(_wide_type(a), _wide_type(b), np.int8)
 
 
 def _on_numbers(scalar: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:

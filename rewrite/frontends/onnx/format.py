@@ -1,6 +1,7 @@
 """Loading and saving an ONNX model."""
 
 from collections.abc import Callable
+from io import BytesIO
 from pathlib import Path
 
 import onnx
@@ -96,7 +97,9 @@ class OnnxFormat(Format):
 
     def to_proto(self, model: Model) -> onnx.ModelProto:
         def embed(payload: wire.Payload, message: onnx.TensorProto) -> None:
-            message.raw_data = b"".join(map(bytes, payload.chunks()))
+            whole = BytesIO()
+            whole.writelines(payload.chunks())
+            message.raw_data = whole.getvalue()
 
         return self._message(model, embed)
 
@@ -183,9 +186,15 @@ def load(path: Path) -> Model:
 
 def from_proto(message: onnx.ModelProto) -> Model:
     """The caller's message is left as it is."""
-    header = onnx.ModelProto()
-    header.CopyFrom(message)
-    model = OnnxFormat(header).read()
+    header, weights = onnx.ModelProto(), Weights(None)
+    copy_fields(message, header, leaving={"graph"})
+    copy_fields(message.graph, header.graph, leaving={"initializer"})
+    for stored in message.graph.initializer:  # so that the weights are copied once, not twice
+        weights.taken_out[stored.name] = weights.tensor(stored)
+        header.graph.initializer.add(
+            name=stored.name, metadata_props=stored.metadata_props, doc_string=stored.doc_string
+        )
+    model = OnnxFormat(header, weights).read()
     tensors = [value.tensor for value in (*model.flow.constants(), *model.defaults.values())]
     model.format.stored_bytes = sum(tensor.nbytes for tensor in tensors if tensor)
     return model

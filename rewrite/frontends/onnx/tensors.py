@@ -33,9 +33,12 @@ class Weights:
         self.path = path
         self.tickets = Tickets()
         self.external_files: dict[str, File] = {}
+        self.taken_out: dict[str, Tensor] = {}  # of a message in memory, whose copy has only their names
         self.packed: dict[Tensor, Span] = {}  # the stored bytes of tensors with several elements to a byte
 
     def tensor(self, message: TensorProto) -> Tensor:
+        if not message.data_type and message.name in self.taken_out:
+            return self.taken_out[message.name]
         try:
             span = self.span(message)
             return messages.decode_tensor(message) if span is None else self._lazy(message, span)
@@ -45,7 +48,7 @@ class Weights:
     def span(self, message: TensorProto) -> Span | None:
         if message.data_location == TensorProto.EXTERNAL:
             return self._external(message)
-        return self.tickets.span(message.raw_data)
+        return self.tickets.span(message.raw_data) if self.path else None
 
     def _lazy(self, message: TensorProto, span: Span) -> Tensor:
         dtype, shape = messages.TYPE_NAMES[message.data_type], tuple(message.dims)
