@@ -54,7 +54,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that nothing here needs
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(lambda: status == 0 and _leave_at_once())  # registered first, so it runs last
+    atexit.register(lambda: _leave_at_once(status))  # registered first, so it runs last
     status: object = None
     try:
         with _unwinding_on_signals():
@@ -72,10 +72,11 @@ def main() -> None:
         gc.freeze()  # or the interpreter would walk the whole graph once more on its way out
 
 
-def _leave_at_once() -> None:
-    """Every file is closed, and taking the modules apart would be a tenth of a short run."""
-    sys.stdout.flush()
-    os._exit(0)
+def _leave_at_once(status: object) -> None:
+    """After a success every file is closed, and taking the modules apart would be a tenth of a short run."""
+    if status == 0:
+        sys.stdout.flush()
+        os._exit(0)
 
 
 @contextmanager

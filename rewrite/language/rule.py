@@ -162,6 +162,7 @@ class Rule:
                         attempt.passed += 1
                         attempt.miss(self.text.left[0], _also_read(value, outsider, value in reached), scope)
                         attempt.passed -= 1
+                    attempt.siblings.clear()  # they may do without this root
                     return False
         return True
 
