@@ -33,7 +33,7 @@ def validate_rule(rule: Rule, sound: set[s.Definition]) -> None:
             raise _needs_operands(tree)
     if not any(isinstance(tree, s.Splat) for tree in (*text.left, *text.right)) and len(text.left) != len(text.right):
         raise RuleError(text.right[-1], f"the left side has {len(text.left)} values and the right {len(text.right)}")
-    if not all(map(rule.context.source.operator, rule.root_operators)):
+    if not all(rule.context.source.operator(str(head.label)) for head in rule.outline.heads or ()):
         raise RuleError(text.left[0], "a rule's left side must start with an operator")
 
 
