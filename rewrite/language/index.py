@@ -9,6 +9,8 @@ from rewrite.language.outline import CONSTANT, Head, Labels
 from rewrite.language.rule import Rule
 from rewrite.ops.dialect import Dialect
 
+_FEW = 24
+
 
 class _Shelf(NamedTuple):
     """The rules for one root operator, and what they look at."""
@@ -55,7 +57,7 @@ class Index:
         answer = self._answers.get(key)
         if answer is None:
             answer = self._answers[key] = self._search(node.op, labels[1:], dict(zip(shelf.attributes, settings)))
-        return answer
+        return _sifted(answer, node) if len(answer) > _FEW else answer
 
     def depths(self) -> dict[str, int]:
         """Of the deepest rule for each operator that is present."""
@@ -76,24 +78,42 @@ class Index:
         return self._shelves[op]
 
     def _search(self, op: str, labels: list[Hashable], settings: dict[str, Hashable]) -> list[Rule]:
-        operator, distinct = self._dialect.operator(op), set(labels)
+        operator = self._dialect.operator(op)
+        offered = {*labels, *(CONSTANT for label in labels if isinstance(label, int | float))}
         commutative = operator is not None and operator.commutative
 
         def admits(wanted: Labels, label: Hashable) -> bool:
             return label in wanted or (CONSTANT in wanted and isinstance(label, int | float))
 
         def fits(head: Head) -> bool:
-            if any(_differ(written, settings[name]) for name, written in head.settings):
+            for wanted in head.operands:
+                if wanted and wanted.isdisjoint(offered):
+                    return False
+            if head.settings and any(_differ(written, settings[name]) for name, written in head.settings):
                 return False
             if head.in_order and not commutative:
                 pairs = zip(head.operands, labels + [None] * len(head.operands))
                 return all(wanted is None or admits(wanted, label) for wanted, label in pairs)
-            return all(wanted is None or any(admits(wanted, label) for label in distinct) for wanted in head.operands)
+            return True
 
         possible = (
             pair for pair in self._shelf(op).entries if self._present is None or pair[0].outline.ops <= self._present
         )
         return list(dict.fromkeys(rule for rule, head in possible if fits(head)))
+
+
+def _sifted(rules: list[Rule], node: Node) -> list[Rule]:
+    """Many rules with the same top are told apart by one more level."""
+    producers = [value.producer for value in node.operands if value and value.producer]
+    if any(producer.stale for producer in producers):
+        return rules
+    offered: set[Hashable] = {CONSTANT}
+    for value in filter(None, (value for producer in producers for value in producer.operands)):
+        if value.tensor and value.shape == ():
+            offered.add(value.tensor.array().item())
+        elif value.producer:
+            offered.add(value.producer.op)
+    return [rule for rule in rules if not any(map(offered.isdisjoint, rule.needs_beyond))]
 
 
 def _comparable(setting: object) -> Hashable:

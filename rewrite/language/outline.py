@@ -26,6 +26,7 @@ class Head(NamedTuple):
     operands: tuple[Labels | None, ...] = ()
     in_order: bool = True
     settings: tuple[tuple[str, Hashable], ...] = ()  # the attributes that it spells out
+    beyond: tuple[Labels, ...] = ()  # what must be among its operands' operands
 
 
 class Outline(NamedTuple):
@@ -117,9 +118,11 @@ class _Reader:
         settings = tuple(
             (part.name, spelt) for part in call.attributes if (spelt := _spelt_out(part.value)) is not None
         )
+        inner = [part.heads[0] for part in certain if part.heads and len(part.heads) == 1]
+        beyond = tuple(wanted for head in inner for wanted in head.operands if wanted)
         ops = frozenset({op}).union(*(part.ops for part in certain))
         return Outline(
-            [Head(op, labels, in_order, settings)], ops, 1 + max((part.depth for part in operands), default=0)
+            [Head(op, labels, in_order, settings, beyond)], ops, 1 + max((part.depth for part in operands), default=0)
         )
 
 

@@ -18,7 +18,7 @@ from rewrite.language.clauses import Step
 from rewrite.language.expressions import compile_list
 from rewrite.language.matchers import Matches
 from rewrite.language.nodes import NodePattern
-from rewrite.language.outline import Outline, outline, root_operators
+from rewrite.language.outline import Labels, Outline, outline, root_operators
 from rewrite.language.patterns import compile_all_outputs, compile_clauses, compile_pattern, compile_template
 from rewrite.language.runs import Template
 from rewrite.language.scope import Attempt, Context, Scope
@@ -56,6 +56,11 @@ class Rule:
     @property
     def is_lowering(self) -> bool:
         return self.context.source is not self.context.target
+
+    @cached_property
+    def needs_beyond(self) -> tuple[Labels, ...]:
+        heads = self.outline.heads or []
+        return heads[0].beyond if len(heads) == 1 else ()
 
     def always_builds(self, op: str) -> bool:
         return any(isinstance(tree, s.NodeCall) and tree.callee.name == op for tree in self.text.right)

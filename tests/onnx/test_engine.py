@@ -180,3 +180,9 @@ def test_many_equal_outputs_take_one_firing_each():
     result, report = rewritten(parse(f"(float[2] x) => ({outputs}) {{ {nodes} }}"))
     assert op_counts(result) == {"Tanh": 1, "Identity": 59}
     assert report.fired.total() == 59
+
+
+def test_the_one_rule_that_fits_is_found_among_many_with_the_same_top(tmp_path):
+    original = parse("(float[2] x) => (float[2] y) <float k = {37}> { a = Abs(x)  m = Max(k, a)  y = Relu(m) }")
+    rules = "\n".join(f"rule at_{n}: Relu(m: Max(Abs(_), {n})) => m" for n in range(50))
+    assert rewritten(original, write_rules(tmp_path, rules))[1].fired == {"at_37": 1}
