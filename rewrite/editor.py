@@ -72,7 +72,7 @@ class Editor:
             and added > self.allowance
             and (net := added - self.bytes_freed(edit.replaced, reads)) > max(self.allowance, 0)
         ):
-            raise Declined(f"it would add {net:,} bytes of constants, which is more than --max-growth leaves")
+            raise Declined(too_much_growth(net))
 
     def bytes_freed(self, going: Collection[Value], staying: Iterable[Value] = ()) -> int:
         """Of the constants that nothing would read if these values were not read."""
@@ -130,16 +130,14 @@ class Editor:
             node = nodes.pop()
             if node.graph is None:
                 continue
-            if any(value.readers for value in node.outputs):
+            if node.is_read():
                 if len(node.outputs) > 1:
                     self.touched.append(node)
                 continue
             if node not in condemned and not self.dialects[node.dialect].is_removable(node):
                 continue
             reads = needs(node)
-            removed += (
-                [node, *(inner for body in node.bodies.values() for inner in body.walk())] if node.bodies else [node]
-            )
+            removed += [node, *node.inner_nodes()]
             self.model.flow.delete(node)
             for value in dict.fromkeys(reads):
                 if value.producer:
@@ -223,6 +221,10 @@ class Editor:
     @cached_property
     def _names(self) -> Names:
         return Names(vertex.name for vertex in self.model.flow)
+
+
+def too_much_growth(added: int) -> str:
+    return f"it would add {added:,} bytes of constants, which is more than --max-growth leaves"
 
 
 def _bytes_of(values: Iterable[Value]) -> int:

@@ -32,7 +32,7 @@ def raise_opset(engine: Engine, book: Rulebook, opset: int) -> None:
     if reasons:
         for phase in book.load("onnx/upgrade.rules", dialect, dialect):
             engine.run(phase, dialect, dialect)
-    if stuck := [f"  {node}: {reason}" for node, reason in reasons.items() if node.graph and _is_read(node)]:
+    if stuck := [f"  {node}: {reason}" for node, reason in reasons.items() if node.graph and node.is_read()]:
         raise InputError("\n".join([f"these nodes cannot be raised to opset {opset}:", *stuck[:20]]))
     engine.editor.release([node for node in reasons if node.graph], reasons)
     engine.restart_steps()
@@ -40,10 +40,6 @@ def raise_opset(engine: Engine, book: Rulebook, opset: int) -> None:
 
 # What these meant depends on their operands' types or ranks.
 _NEEDS_TYPES = frozenset({"Pad", "Clip", *history.SOFTMAXES, "GroupNormalization"})
-
-
-def _is_read(node: Node) -> bool:
-    return any(value.readers for value in node.outputs)
 
 
 def _is_respelt(node: Node, old: int, new: int) -> bool:

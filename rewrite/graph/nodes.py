@@ -96,6 +96,13 @@ class Node:
         """What to call it in a message."""
         return _on_one_line(self.name or next((value.name for value in self.outputs if value.name), self.op))
 
+    def is_read(self) -> bool:
+        return any(value.readers for value in self.outputs)
+
+    def inner_nodes(self) -> list[Node]:
+        """Those of its bodies, at any depth."""
+        return [inner for body in self.bodies.values() for inner in body.walk()]
+
     def reads(self) -> list[Value]:
         values = [value for value in self.inputs if value is not None]
         return [*values, *self.after] if self.after else values

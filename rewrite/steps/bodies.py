@@ -20,7 +20,7 @@ class CarryBodies(Step):
 
     def _if(self, node: Node) -> bool:
         truth = self._truth(node.reads()[0])
-        if truth is None or not any(value.readers for value in node.outputs):
+        if truth is None or not node.is_read():
             return False
         results = self._successor(node, "If", [truth], node.outputs, dict(node.bodies))
         return self.engine.replace(self.name, node, results, may_grow=True)

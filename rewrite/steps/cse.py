@@ -52,7 +52,7 @@ class MergeEqual(Step):
         kept, going = (twin, node) if twin.order <= node.order else (node, twin)
         if depends_on(kept.outputs, {going}):
             kept, going = going, kept
-        if not all(value.name for value in kept.outputs) and any(v.name == "" for v in kept.outputs):
+        if any(value.name == "" for value in kept.outputs):
             return False  # it omits an output
         return self.engine.replace(self.name, going, dict(zip(going.outputs, kept.outputs)))
 

@@ -4,6 +4,7 @@ from math import prod
 from networkx.utils import UnionFind
 
 from rewrite import limits
+from rewrite.editor import too_much_growth
 from rewrite.engine import Step
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import upstream_first
@@ -68,8 +69,7 @@ class Fold(Step):
             if node.graph is None or node in self._refused:
                 continue
             if (cost := self._cost([node])) > max(editor.allowance, 0):
-                reason = f"it would add {cost:,} bytes of constants, which is more than --max-growth leaves"
-                self.engine.decline(self.name, None, node, reason)
+                self.engine.decline(self.name, None, node, too_much_growth(cost))
             elif self._store(node):
                 continue
             self._refused.add(node)

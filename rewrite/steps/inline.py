@@ -14,11 +14,11 @@ class Inline(Step):
             results = self.model.format.expand_call(self.model, call) if call.graph else None
             if results and self.engine.replace(self.name, call, dict(zip(call.outputs, results)), may_grow=True):
                 for node in reversed(self.engine.log.firings[-1].added):
-                    pending += [node, *(inner for body in node.bodies.values() for inner in body.walk())]
+                    pending += [node, *node.inner_nodes()]
 
     def visit(self, node: Node) -> bool:
         taken = self.dialect.branch_taken(node) if node.bodies else None
-        if taken is None or node.graph is None or not any(value.readers for value in node.outputs):
+        if taken is None or node.graph is None or not node.is_read():
             return False
         body = node.bodies[taken]
         for inner in body.nodes:

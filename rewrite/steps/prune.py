@@ -7,6 +7,6 @@ class Prune(Step):
     name = "prune"
 
     def start(self) -> None:
-        for node in [node for node in self.model.graph.walk() if not any(value.readers for value in node.outputs)]:
+        for node in [node for node in self.model.graph.walk() if not node.is_read()]:
             if removed := self.engine.editor.release([node]):
                 self.engine.record(self.name, node.label, removed)
