@@ -10,40 +10,37 @@ from typing import TYPE_CHECKING, Any
 
 import onnx
 
-from rewrite.dialects import RuleSource
-from rewrite.engine import Hooks
+from rewrite.backends.base import Arrays, CannotRun
 from rewrite.errors import InputError
 from rewrite.frontends import detect
 from rewrite.frontends.onnx.format import from_proto
-from rewrite.graph.copy import copy_model
+from rewrite.frontends.registry import FORMATS
+from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
 from rewrite.options import Options
-from rewrite.pipeline import Pipeline, without_collector
-from rewrite.report import record
+from rewrite.pipeline import Pipeline
+from rewrite.report import views
 from rewrite.report.advice import advise
-from rewrite.report.record import Census, Report
-from rewrite.targets import require_target
-from rewrite.verify import check_lazily
+from rewrite.report.record import ModelStats
+from rewrite.report.views import Report
+from rewrite.rewriting.rewriter import Hooks
+from rewrite.rulebook import RuleSource
+from rewrite.support.files import require_writable
+from rewrite.support.gc import paused_gc
+from rewrite.verify.lazy import check_lazily
 
 if TYPE_CHECKING:
-    from rewrite.verify.executable import Arrays
     from rewrite.verify.feeds import Feed
 
 __all__ = ["Model", "Report", "apply", "load", "run"]
 
 FileName = str | PathLike[str]
-
-_SUFFIXES = {
-    "onnx": (".onnx", ".onnxtxt"),
-    "tf": (".pb", ".pbtxt"),
-    "caffe": (".prototxt",),
-    "caffe2": (".pb", ".pbtxt"),
-}
+_FIRINGS_PER_STATUS = 64
 
 
 def load(model: FileName | onnx.ModelProto, weights: FileName | None = None) -> Model:
     """Read a model. Its weights stay on disk, so its files must not change until it has been saved."""
-    with without_collector():
+    with paused_gc():
         if isinstance(model, onnx.ModelProto):
             return from_proto(model)
         return detect.load(Path(model), Path(weights) if weights else None)
@@ -69,24 +66,29 @@ def apply(
     if output is not None:
         to = _dialect_to_write(Path(output), model.format.dialect, to)
     for path in report_paths:
-        require_target(path, "a report", record.SUFFIXES)
+        require_writable(path, "a report", views.SUFFIXES)
     if dry_run:
-        model = copy_model(model)
-    hooks = Hooks(on_progress=lambda count: progress(f"rewriting: {count:,} firings"))
+        model = clone_model(model)
+
+    def on_firing(count: int) -> None:
+        if count % _FIRINGS_PER_STATUS == 0:
+            progress(f"rewriting: {count:,} firings")
+
+    hooks = Hooks(on_firing=on_firing)
     pipeline = Pipeline(model, rules or ["optimize"], Options.parse(to=to, **options), hooks)
 
     hooks.check = check_lazily(pipeline.book)
-    before = Census.of(model)
+    before = ModelStats.of(model)
     pipeline.prepare()
     verifier = None
     if verify or feeds:
-        from rewrite.verify.whole import Verifier
+        from rewrite.verify.model import Verifier
 
         verifier = Verifier(pipeline, feeds, progress)
     pipeline.rewrite()
     pipeline.enforce_forbidden()
     sources, nodes = [*map(str, pipeline.book.sources)], [*model.graph.walk()]
-    result = Report(pipeline.log, sources, before, Census.of(model), nodes, perf_counter() - start)
+    result = Report(pipeline.log, sources, before, ModelStats.of(model), nodes, perf_counter() - start)
     advice = [*advise(pipeline, before.opset)]
     result.verification = verifier.check() if verifier else None
 
@@ -101,17 +103,16 @@ def apply(
 
 def run(model: Model, feed: Feed | None = None, *rules: RuleSource, **options: Any) -> Arrays:
     """The model's outputs, by name, from ONNX Runtime. Rule files may supply lowerings; no other rule fires."""
-    from rewrite.runtime import CannotRun
-    from rewrite.verify.executable import CannotLoad, Executable
+    from rewrite.verify.executable import Executable
     from rewrite.verify.feeds import read_feed
 
-    pipeline = Pipeline(copy_model(model), rules, Options.parse(to="onnx", **options))
+    pipeline = Pipeline(clone_model(model), rules, Options.parse(to="onnx", **options))
     pipeline.prepare()
     arrays = read_feed({} if feed is None else feed, pipeline.model)
     with Executable(pipeline.model, pipeline) as executable:
         try:
             return executable.run(arrays)
-        except (CannotLoad, CannotRun) as error:
+        except CannotRun as error:
             raise InputError(f"ONNX Runtime cannot run the model: {error}") from None
 
 
@@ -121,6 +122,6 @@ def _listed(given: Any) -> list[Any]:
 
 def _dialect_to_write(path: Path, own: str, to: str | None) -> str:
     dialects = ["onnx"] if to == "onnx" else [own] if to else [own, "onnx"]
-    suffixes = {suffix: dialect for dialect in dialects for suffix in _SUFFIXES[dialect]}
-    require_target(path, "this model", list(suffixes))
+    suffixes = {suffix: dialect for dialect in dialects for suffix in FORMATS[dialect].suffixes}
+    require_writable(path, "this model", list(suffixes))
     return to or suffixes[path.suffix.lower()]

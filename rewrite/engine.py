@@ -1,189 +1,178 @@
-"""The driver: it runs each phase's steps and rules over a worklist until nothing changes, and logs it all."""
+"""The driver: it runs each phase's passes and rules over a worklist until nothing changes."""
 
-from __future__ import annotations
-
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from math import inf
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 
-from rewrite import limits
-from rewrite.editor import Edit, Editor
-from rewrite.errors import CheckFailed, Declined, Unavailable
-from rewrite.graph.dataflow import followers
-from rewrite.graph.model import Model
-from rewrite.graph.nodes import Node, Value
+from rewrite.dialects.base import Dialect
+from rewrite.errors import Declined, OpsetTooOld, TooMuchGrowth
+from rewrite.graph.nodes import Node
 from rewrite.graph.order import renumber
+from rewrite.language.evaluate.scope import Attempt
 from rewrite.language.index import Index
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
-from rewrite.language.scope import Attempt
-from rewrite.language.syntax import RuleError
-from rewrite.log import BUILT_IN, Decline, Firing, Log, Verdict
-from rewrite.ops.dialect import Dialect
-from rewrite.worklist import Worklist
-
-
-class Step:
-    """A rewrite that is not a rule, as it looks beyond a bounded neighbourhood."""
-
-    name: str
-
-    def __init__(self, engine: Engine, dialect: Dialect) -> None:
-        self.engine, self.model, self.dialect = engine, engine.model, dialect
-
-    def start(self) -> None:
-        """Before the sweep of a phase, unless the phase before it had this step too."""
-
-    def visit(self, node: Node) -> bool:
-        """Before the rules are tried at a node. Says whether the node was replaced."""
-        return False
-
-    def finish(self) -> None:
-        """Whenever nothing else is left to do."""
-
-
-class Stopped(Exception):
-    """The engine has made as many firings as it was allowed."""
-
-
-@dataclass
-class Hooks:
-    check: Callable[[Rule, Edit], Verdict] | None = None  # of a user's rule, before it fires; raises CheckFailed
-    on_visit: Callable[[Node, Phase], None] | None = None
-    on_progress: Callable[[int], None] | None = None  # with the number of firings so far
-    most_firings: float = inf
+from rewrite.language.syntax.tree import RuleError
+from rewrite.rewriting.edit import plan_replacement
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.log import BUILT_IN
+from rewrite.rewriting.rewriter import Hooks, Pass, Rewriter
+from rewrite.rewriting.termination import LoopDetector
+from rewrite.rewriting.worklist import roots_below
+from rewrite.support import limits
+from rewrite.support.text import some_of
 
 
 class Engine:
-    def __init__(
-        self,
-        model: Model,
-        dialects: dict[str, Dialect],
-        steps: Callable[[str], type[Step]],
-        max_growth: float,
-        hooks: Hooks,
-    ) -> None:
-        self.model, self.dialects, self.hooks = model, dialects, hooks
-        self.editor = Editor(model, dialects, max_growth)
-        self.log = Log()
-        self.worklist = Worklist([], False)
-        self._step_class = steps
-        self._steps: dict[str, Step] = {}
-        self._settled: set[Rule] = set()  # rules that are known not to match anywhere
-        self._hopeless: set[Rule] = set()  # rules that need a later opset, which the log has said once
-        self._tried_as_sibling: dict[tuple[Rule, Node], bool] = {}
-        self._present: set[str] = set()
-        self._firings_at: Counter[int] = Counter()
-        self._patience = 0
-        self._source = self._target = dialects[model.format.dialect]
+    def __init__(self, editor: Editor, pass_classes: Mapping[str, type[Pass]], hooks: Hooks) -> None:
+        self.editor, self.model, self.hooks = editor, editor.model, hooks
+        self._rewriter = Rewriter(editor, hooks)
+        self.log, self._worklist = self._rewriter.log, self._rewriter.worklist
+        self._pass_classes = pass_classes
+        self._loops = LoopDetector(self.log, ())
+        self._unavailable: set[Rule] = set()  # rules that always build an operator that the opset lacks
+        self.reset()
 
-    def infer(self) -> None:
-        """Bring every type up to date."""
-        for node in renumber(self.model.graph):
-            if node.stale and self.dialects[node.dialect].refresh(node):
-                for later in followers(node):
-                    later.stale = True
-                    if later.graph and later is later.graph.sink and later.graph.owner:
-                        later.graph.owner.stale = True
+    def reset(self) -> None:
+        """Forget what is known of the graph, after something other than a rule or a pass has changed it."""
+        self._passes: dict[str, Pass] = {}
+        self._settled: dict[Rule, int] = {}  # the length of the worklist's history when each last matched nowhere
+        # These two map a rule and a node to the number of firings when the rule missed there.
+        self._nonlocal_misses: dict[tuple[Rule, Node], int] = {}
+        self._sibling_misses: dict[tuple[Rule, Node], int] = {}
 
     def run(self, phase: Phase, source: Dialect, target: Dialect) -> None:
-        """Rewrite the nodes of `source` to a fixpoint."""
+        """Rewrite the nodes of `source` to a fixpoint. What the rules build is in `target`."""
         self._source, self._target, start = source, target, perf_counter()
-        steps, started = self._start_steps(phase.steps)
-        if not steps:
-            self.infer()  # with steps, the sweep infers as it goes, and sees what they have folded
-        nodes = renumber(self.model.graph)
-        self._present = {node.op for node in nodes}
-        self._patience = limits.FIRINGS_IN_ONE_PLACE + 2 * max((len(node.inputs) for node in nodes), default=0)
-        self._firings_at.clear()
-        self._tried_as_sibling.clear()
-        self.log.rules.update({rule.name: rule for rule in phase.rules})
-
-        every_rule = Index(phase.rules, source, self._present)
-        unsettled = [rule for rule in phase.rules if rule not in self._settled]
-        new_rules = every_rule if len(unsettled) == len(phase.rules) else Index(unsettled, source, self._present)
-        self.worklist = work = Worklist(nodes, all_woken=started or new_rules is every_rule)
-        visitors = [step for step in steps if type(step).visit is not Step.visit]
-        while work:
-            while work:
-                node, woken = work.pop()
-                if node.graph is not None:
-                    self._visit(node, phase, visitors if woken else (), every_rule if woken else new_rules)
-            work.spread(every_rule.depths())
-            for step in steps:
-                if not work:
-                    self._timed(step.name, step.finish)
-        self._settled = set(phase.rules)
+        self._run_phase(phase)
+        if phase.then_repeat:
+            self._repeat(phase.then_repeat)
         self.log.engine_seconds += perf_counter() - start
 
-    def replace(self, name: str, root: Node, wishes: dict[Value, Value], may_grow: bool = False) -> bool:
-        """For steps. Says whether it was done; if it was declined, the log says why."""
-        try:
-            edit = self.editor.plan(root, wishes, (), self._target)
-            if edit and not may_grow:
-                self.editor.check_growth(edit)
-        except Declined as reason:
-            self.decline(name, None, root, str(reason))
-            return False
-        if edit:
-            self._commit(name, None, edit, BUILT_IN)
-        return edit is not None
+    def _repeat(self, phases: Sequence[Phase]) -> None:
+        firings = self.log.firings
+        for _ in range(limits.ROUNDS):
+            before = len(firings)
+            for phase in phases:
+                self._run_phase(phase)
+            if len(firings) == before:
+                return
+        names = list(dict.fromkeys(firing.name for firing in firings[before:]))
+        self.model.note(f"These rules were still firing after {limits.ROUNDS} rounds: {some_of(names, 10)}.")
 
-    def record(self, name: str, place: str, removed: Sequence[Node] = (), replaced: Mapping[Value, Value] = {}) -> None:
-        """For a step that has changed the graph by other means."""
-        self._append(Firing(name, None, place, removed, (), (), dict(replaced), BUILT_IN))
+    def _run_phase(self, phase: Phase) -> None:
+        work, firings = self._worklist, self.log.firings
+        unsettled, is_full_sweep = self._start(phase)
+        finished_at = None if is_full_sweep else len(firings)  # the number of firings when the passes last finished
+        self.log.rules.update({rule.name: rule for rule in phase.rules})
+        present = self._rewriter.operators_present
+        every_rule = unsettled if len(unsettled) == len(phase.rules) else Index(phase.rules, self._source, present)
+        passes = list(self._passes.values())
+        visitors = [each for each in passes if each.visits]
 
-    def decline(self, name: str, rule: Rule | None, node: Node, reason: str) -> None:
-        self.log.declines[name, node] = Decline(name, rule, node.label, reason)
+        def drain() -> None:
+            while work:
+                while work:
+                    node, is_dirty = work.pop()
+                    if node.graph is not None:
+                        self._visit(node, phase, visitors if is_dirty else (), every_rule if is_dirty else unsettled)
+                work.propagate(every_rule.depths())
 
-    def revisit_all(self) -> None:
-        """After a change that may let any rule match anywhere."""
-        self._settled = set()
+        while True:
+            drain()
+            if finished_at != (count := len(firings)):
+                for each in passes:
+                    if not work:
+                        self._timed(each.name, each.finish)
+                finished_at = None if work else count
+            if not work and not self._retry_nonlocal_misses(set(phase.rules), drain):
+                break
+        self._settled.update(dict.fromkeys(phase.rules, len(work.history)))
 
-    def restart_steps(self) -> None:
-        """After a change from outside, which steps may have kept notes on."""
-        self._settled, self._steps = set(), {}
+    def _start(self, phase: Phase) -> tuple[Index, bool]:
+        """Start the phase's new passes, and queue the nodes where its rules may match.
 
-    def _start_steps(self, names: Sequence[str]) -> tuple[list[Step], bool]:
-        earlier = {name: step for name, step in self._steps.items() if step.dialect is self._source}
-        self._steps = {name: earlier.get(name) or self._step_class(name)(self, self._source) for name in names}
-        fresh = [step for name, step in self._steps.items() if name not in earlier]
-        for step in fresh:
-            self.log.rules[step.name] = None
-            self._timed(step.name, step.start)
-        return list(self._steps.values()), any(type(step).visit is not Step.visit for step in fresh)
+        Return the index of the rules that are not known to match nowhere, and whether every node was queued.
+        """
+        work, rewriter = self._worklist, self._rewriter
+        new_passes = self._start_passes(phase.passes)
+        if any(each.changes_types for each in new_passes):
+            self._settled.clear()
+        rules = [rule for rule in phase.rules if self._settled.get(rule) != len(work.history)]
+        if not new_passes and all(rule in self._settled for rule in rules):
+            index = Index(rules, self._source, rewriter.operators_present)
+            touched = work.history[min(map(self._settled.__getitem__, rules)) :] if rules else []
+            work.sweep([*touched, *roots_below(touched, index.depths())], dirty=False)
+            return index, False
+
+        # With passes, the sweep infers types as it goes, and so sees what they have folded.
+        nodes = renumber(self.model.graph) if phase.passes else self.editor.infer_types()
+        rewriter.operators_present = {node.op for node in nodes}
+        self._loops = LoopDetector(self.log, nodes)
+        work.sweep(nodes, dirty=len(rules) == len(phase.rules) or any(each.visits for each in new_passes))
+        return Index(rules, self._source, rewriter.operators_present), True
+
+    def _start_passes(self, names: Sequence[str]) -> list[Pass]:
+        """Start and return those that the previous phase did not have. The others keep their state."""
+        source, target = self._source, self._target
+        kept = {name: each for name, each in self._passes.items() if (each.dialect, each.target) == (source, target)}
+        self._passes = {
+            name: kept.get(name) or self._pass_classes[name](self._rewriter, source, target) for name in names
+        }
+        started = [each for name, each in self._passes.items() if name not in kept]
+        for each in started:
+            self.log.rules[each.name] = None
+            self._timed(each.name, each.start)
+        return started
+
+    def _retry_nonlocal_misses(self, rules: set[Rule], drain: Callable[[], None]) -> bool:
+        """Try again where a miss depended on nodes beyond the match, if anything has fired since. Say if one fires.
+
+        Guards look downstream, so going from the outputs up lets each firing clear the way for the next.
+        """
+        firings, misses = self.log.firings, self._nonlocal_misses
+        count = len(firings)
+        due = [key for key, missed_at in misses.items() if missed_at < count and key[0] in rules]
+        for rule, node in sorted(due, key=lambda key: -key[1].order):
+            del misses[rule, node]
+            start = perf_counter()
+            fired = node.graph is not None and self._try(rule, node)
+            self.log.seconds[rule.name] += perf_counter() - start
+            if fired:
+                drain()
+        return len(firings) > count
 
     def _timed(self, name: str, action: Callable[[], None]) -> None:
         start = perf_counter()
         action()
         self.log.seconds[name] += perf_counter() - start
 
-    def _visit(self, node: Node, phase: Phase, steps: Collection[Step], index: Index) -> None:
-        if node.stale and self.dialects[node.dialect].refresh(node):
-            for value in node.outputs:
-                for reader in value.readers:
-                    reader.stale = True
-                self.worklist.wake(value.readers)
+    def _visit(self, node: Node, phase: Phase, passes: Sequence[Pass], index: Index) -> None:
+        """Refresh the node's types, then try the passes and the rules until one replaces it."""
+        if node.stale:
+            self._worklist.mark_dirty(self.editor.refresh(node))
         if node.dialect != self._source.name:
             return
         if self.hooks.on_visit:
             self.hooks.on_visit(node, phase)
         seconds, start = self.log.seconds, perf_counter()
-        for step in steps:
-            done = step.visit(node)
-            seconds[step.name] -= start - (start := perf_counter())
-            if done:
+        for each in passes:
+            is_replaced, end = each.visit(node), perf_counter()
+            seconds[each.name] += end - start
+            if is_replaced:
                 return
+            start = end
         for rule in index.candidates(node):
-            done = rule not in self._hopeless and self._try(rule, node)
-            seconds[rule.name] -= start - (start := perf_counter())
-            if done:
+            is_replaced, end = rule not in self._unavailable and self._try(rule, node), perf_counter()
+            seconds[rule.name] += end - start
+            if is_replaced:
                 return
+            start = end
 
     def _try(self, rule: Rule, node: Node) -> bool:
-        if self._tried_as_sibling.pop((rule, node), False):
+        """Fire the rule at the node if it matches. Otherwise note whether the miss needs a retry later."""
+        count = len(self.log.firings)
+        if self._sibling_misses and (missed_at := self._sibling_misses.pop((rule, node), None)) is not None:
+            self._nonlocal_misses[rule, node] = missed_at
             return False
         attempt = Attempt(node.graph, self.model.spill)
         try:
@@ -192,63 +181,37 @@ class Engine:
         except RuleError as error:
             if not rule.builtin:
                 raise
-            self.decline(rule.name, rule, node, error.reason)  # a graph too wide for a pack's rule is no fault
-        if attempt.siblings:  # or each of n siblings would look at all n
-            self._tried_as_sibling.update(dict.fromkeys(((rule, other) for other in attempt.siblings), True))
+            # Users cannot mend a shipped rule, so one that goes past a limit just leaves this node alone.
+            self._rewriter.decline(rule.name, rule, node, Declined(error.reason))
+        if attempt.is_nonlocal:
+            self._nonlocal_misses[rule, node] = count
+            # The siblings would miss in the same way, and trying each of them would be quadratic.
+            self._sibling_misses.update({(rule, sibling): count for sibling in attempt.siblings})
         return False
 
     def _fire(self, rule: Rule, node: Node, attempt: Attempt) -> bool:
+        """Commit the first match whose replacement is not declined."""
         for scope in rule.matches(node, attempt):
             try:
-                edit = self.editor.plan(node, rule.build(scope), list(dict.fromkeys(attempt.nodes)), self._target)
+                matched = list(dict.fromkeys(attempt.nodes))
+                edit = plan_replacement(self.model, self._target, node, rule.build(scope), matched)
                 if edit is None:
                     continue
                 if not rule.is_lowering:
-                    self.editor.check_growth(edit)
-            except Declined as reason:
-                self.decline(rule.name, rule, node, str(reason))
-                if rule.builtin and isinstance(reason, Unavailable) and rule.always_builds(reason.op):
-                    self._hopeless.add(rule)
+                    self.editor.budget.check(edit)
+            except Declined as cause:
+                self._rewriter.decline(rule.name, rule, node, cause)
+                attempt.is_nonlocal |= isinstance(cause, TooMuchGrowth)
+                if rule.builtin and isinstance(cause, OpsetTooOld) and rule.always_builds(cause.op):
+                    self._unavailable.add(rule)
                     return False
                 continue
             verdict = self.hooks.check(rule, edit) if self.hooks.check and not rule.builtin else BUILT_IN
             for built in edit.built:
                 built.origin, built.built_by = node.origin, rule.text
-            self._commit(rule.name, rule, edit, verdict)
-            self._guard_termination(edit)
+            self._rewriter.commit(rule.name, edit, rule, verdict)
+            self._loops.count(edit)
             return True
-        if attempt.mishap and not rule.builtin:
-            self.decline(rule.name, rule, node, attempt.mishap)
+        if attempt.clause_error and not rule.builtin:
+            self._rewriter.decline(rule.name, rule, node, Declined(attempt.clause_error))
         return False
-
-    def _commit(self, name: str, rule: Rule | None, edit: Edit, verdict: Verdict) -> None:
-        if len(self.log.firings) >= self.hooks.most_firings:
-            raise Stopped
-        place = edit.root.label
-        removed = self.editor.commit(edit)
-        inputs = [tuple(node.inputs) for node in edit.built]
-        self._present.update(node.op for node in edit.built)
-        self.log.declines.pop((name, edit.root), None)
-        self._append(Firing(name, rule, place, removed, edit.built, inputs, edit.replaced, verdict))
-
-    def _append(self, firing: Firing) -> None:
-        firings = self.log.firings
-        firings.append(firing)
-        self.worklist.wake(self.editor.touched)
-        self.editor.touched = []
-        if self.hooks.on_progress and not len(firings) & 63:
-            self.hooks.on_progress(len(firings))
-
-    def _guard_termination(self, edit: Edit) -> None:
-        """Every new node stands in the place of an original one, so an endless run rewrites some place endlessly."""
-        origin = edit.root.origin
-        self._firings_at[origin] += 1 + len(edit.built) // 20
-        if self._firings_at[origin] > self._patience + len(edit.built):
-            here = [f for f in self.log.firings if f.rule and any(node.origin == origin for node in f.added)]
-            names = list(dict.fromkeys(firing.name for firing in here[len(here) // 2 :]))
-            culprits = (
-                f"the rules {', '.join(names)} undo or feed each other"
-                if names[1:]
-                else (f"the rule {names[0]} matches its own result; tag it [once] if that is meant")
-            )
-            raise CheckFailed(f"rewriting never ends at {here[0].place}: {culprits}")

@@ -1,6 +1,4 @@
-"""What can go wrong, and how text from a stranger's file is made fit for a terminal."""
-
-from collections.abc import Iterable
+"""The errors that reach users, and the exceptions with which a rewrite backs out."""
 
 
 class RewriteError(Exception):
@@ -23,27 +21,29 @@ class Declined(Exception):
     """A replacement cannot be made. The graph stays as it is and the reason is logged."""
 
 
-class Unavailable(Declined):
-    """The model cannot have this operator at all."""
+class OpsetTooOld(Declined):
+    """The replacement has an operator that the model's opset does not."""
 
-    def __init__(self, op: str, reason: str) -> None:
-        super().__init__(reason)
-        self.op = op
+    def __init__(self, op: str, needed: int, opset: int) -> None:
+        super().__init__(f"{op} needs opset {needed}, and the model has opset {opset}")
+        self.op, self.needed = op, needed
+
+
+class TooMuchGrowth(Declined):
+    """The replacement's constants do not fit the growth budget."""
+
+    def __init__(self, added_bytes: int) -> None:
+        super().__init__(f"it would add {added_bytes:,} bytes of constants, which is more than --max-growth leaves")
+        self.added_bytes = added_bytes
 
 
 class Unknown(Exception):
     """An answer depends on something that is not known before the model runs."""
 
 
-def printable(text: str) -> str:
-    """The text with control characters, other than the newline, spelt out."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+class UnknownSize(Unknown):
+    """An answer depends on a size or a rank, which fixing the inputs' shapes may settle."""
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """A closing question that names the nearest known word, or nothing."""
-    from difflib import get_close_matches
-
-    by_lower_case = {name.lower(): name for name in known}
-    nearest = get_close_matches(word.lower(), by_lower_case, n=1)
-    return f"; did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+class SizeNeeded(Declined):
+    """The replacement needs a size as a number, and the model leaves it open."""

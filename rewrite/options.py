@@ -7,10 +7,10 @@ from os import PathLike
 from typing import Any
 
 from rewrite.errors import InputError
-from rewrite.graph.interface import Interface
+from rewrite.rewriting.interface import Interface
 
 Words = str | Iterable[str] | None
-Shapes = str | Iterable[str] | Mapping[str, Sequence[int | str | None]] | None
+ShapesOption = str | Iterable[str] | Mapping[str, Sequence[int | str | None]] | None
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Options:
     forbid: Sequence[str] = ()
     max_growth: int | str | None = None
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    lowerings_only: bool = False  # whether to ignore all other rules, as when a model is only to be run
 
     @classmethod
     def parse(
@@ -30,7 +31,7 @@ class Options:
         *,
         to: str | None = None,
         opset: int | None = None,
-        input_shape: Shapes = None,
+        input_shape: ShapesOption = None,
         inputs: Words = None,
         outputs: Words = None,
         skip: Words = None,
@@ -46,7 +47,7 @@ class Options:
             interface, to, opset, _words(skip), _words(keep), _words(forbid), max_growth, load_functions(functions)
         )
 
-    def allowance(self, stored_bytes: int) -> float:
+    def growth_budget(self, stored_bytes: int) -> float:
         """By how many bytes constants may grow."""
         if self.max_growth is None:
             return max(stored_bytes // 100, 4096)
@@ -61,7 +62,7 @@ def _words(given: Words) -> list[str]:
     return [word.strip() for text in texts for word in text.split(",") if word.strip()]
 
 
-def _shapes(given: Shapes) -> dict[str, list[int | str]]:
+def _shapes(given: ShapesOption) -> dict[str, list[int | str]]:
     if isinstance(given, Mapping):
         return {name: ["?" if size is None else size for size in sizes] for name, sizes in given.items()}
     shapes: dict[str, list[int | str]] = {}
@@ -77,7 +78,7 @@ def load_functions(given: Any) -> dict[str, Callable[..., Any]]:
     """From a Python file's path, a module, a function, or a list of those."""
     if not given:
         return {}
-    from rewrite.language.user_functions import functions_in
+    from rewrite.language.evaluate.user_functions import functions_in
 
     sources = [given] if isinstance(given, str | PathLike) or not isinstance(given, Iterable) else given
     return {name: function for source in sources for name, function in functions_in(source).items()}

@@ -1,29 +1,38 @@
 """One run over one model: its interface, its own dialect's rules, lowering, and ONNX's rules."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 
-from rewrite.dialects import LOWERED_OPSET, Rulebook, RuleSource
-from rewrite.engine import Engine, Hooks, Stopped
-from rewrite.errors import CheckFailed, InputError, suggestion
+from rewrite.conversion.finalize import finalize_lowering
+from rewrite.conversion.raise_opset import raise_opset
+from rewrite.dialects.base import Dialect
+from rewrite.dialects.onnx.dialect import OLDEST
+from rewrite.dialects.onnx.schemas import NEWEST, split_name
+from rewrite.engine import Engine
+from rewrite.errors import CheckFailed, InputError
+from rewrite.frontends.base import FileFormat
 from rewrite.frontends.onnx.format import OnnxFormat
-from rewrite.graph.interface import Interface
+from rewrite.frontends.registry import PASSES
 from rewrite.graph.model import Model
 from rewrite.language.load import Phase
-from rewrite.log import Log
-from rewrite.ops.dialect import Dialect, forget_types
-from rewrite.ops.onnx.dialect import OLDEST
-from rewrite.ops.onnx.schemas import NEWEST, split_name
 from rewrite.options import Options
-from rewrite.steps import STEPS, step_class
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.interface import Interface
+from rewrite.rewriting.log import Log
+from rewrite.rewriting.rewriter import Hooks, Stopped
+from rewrite.rulebook import LOWERED_OPSET, Rulebook, RuleSource, require_rule_names
+from rewrite.support.gc import paused_gc
+from rewrite.support.text import suggestion
+
+_NODES_SHOWN = 50
 
 
 class Pipeline:
-    """Making one loads and checks every rule, and leaves the model alone."""
+    """Call `prepare`, then `rewrite`."""
 
     def __init__(self, model: Model, rules: Sequence[RuleSource], options: Options, hooks: Hooks | None = None) -> None:
+        """Load and validate every rule. The model is not changed yet."""
         self.model, self.options = model, options
         format = model.format
         if options.to not in (None, "onnx", format.dialect):
@@ -33,43 +42,40 @@ class Pipeline:
             raise InputError("--opset is for ONNX results")
         if options.opset and self.lowers and not 13 <= options.opset <= NEWEST:
             raise InputError(f"a model is lowered to an opset from 13 to {NEWEST}")
-        opset = format.opset if isinstance(format, OnnxFormat) else options.opset or LOWERED_OPSET
+        opset = format.opset or options.opset or LOWERED_OPSET
         self.book = book = Rulebook(rules, format.dialect, opset, options.functions)
-        self.own_phases = book.requested(book.own, book.own)
-        self.onnx_phases = book.requested(book.onnx, book.onnx) if self.lowers else []
+        self.own_phases = [] if options.lowerings_only else book.requested(book.own, book.own)
+        self.onnx_phases = book.requested(book.onnx, book.onnx) if self.lowers and not options.lowerings_only else []
         if book.own is not book.onnx:
             book.lowering  # noqa: B018 (a mistake in it should show now)
-        for name in options.skip:
-            self.require_rule(name)
-        self.engine = Engine(model, book.dialects, step_class, options.allowance(format.stored_bytes), hooks or Hooks())
+        self.require_rules(options.skip)
+        self.editor = Editor(model, book.dialects, options.growth_budget(format.stored_bytes))
+        self.engine = Engine(self.editor, PASSES, hooks or Hooks())
 
     @property
     def log(self) -> Log:
         return self.engine.log
 
-    def require_rule(self, name: str) -> None:
-        known = [*self.book.loader.names, *STEPS]
-        if name not in known:
-            raise InputError(f"none of these rules is named {name}{suggestion(name, known)}")
+    def require_rules(self, names: Iterable[str]) -> None:
+        require_rule_names(names, [*self.book.loader.names, *PASSES])
 
     def prepare(self) -> None:
         """Give the model the inputs and outputs that the user asked for."""
-        model, interface = self.model, self.options.interface
-        with without_collector():
-            model.format.set_interface(model, interface, self.engine.infer)
+        editor, interface, keep = self.editor, self.options.interface, list(self.options.keep)
+        with paused_gc():
+            self._format.set_interface(editor, interface)
             if interface != Interface():
-                forget_types(model.graph.walk())
-            if self.options.keep:
-                model.flow.rewire(model.kept.sink, [*model.kept.outputs, *model.format.find(model, self.options.keep)])
+                editor.invalidate_shapes()
+            if keep:
+                self._format.prepare_names(editor, keep)
+                editor.keep(self._format.find(self.model, keep))
 
     def rewrite(self) -> None:
-        """After `prepare`. It ends early, leaving a whole model, at the hooks' `most_firings`."""
+        """Run every phase. At the hooks' `most_firings` it stops early, and leaves a sound graph."""
         book = self.book
-        with without_collector(), suppress(Stopped):
+        with paused_gc(), suppress(Stopped):
             if self.options.opset and not self.lowers:
-                from rewrite.upgrade import raise_opset
-
-                raise_opset(self.engine, book, self.options.opset)
+                raise_opset(self.engine, book.onnx, book.loader, self.options.opset)
             if book.own is book.onnx and book.onnx.opset < OLDEST:
                 self.model.note(f"Rules do not fire below opset {OLDEST}. Raise the opset with --opset.")
             else:
@@ -77,7 +83,7 @@ class Pipeline:
             if self.lowers:
                 self._lower()
                 self._run(self.onnx_phases, book.onnx, book.onnx)
-            self.engine.infer()
+            self.editor.infer_types()
         self._import_domains()
 
     def enforce_forbidden(self) -> None:
@@ -91,28 +97,29 @@ class Pipeline:
             if hint := suggestion(op, known):
                 raise InputError(f"--forbid names the unknown operator {op}{hint}")
         if left:
-            lines = [f"  {node}" for node in left[:50]] + [f"  and {len(left) - 50} more"] * (len(left) > 50)
+            lines = [f"  {node}" for node in left[:_NODES_SHOWN]]
+            if len(left) > _NODES_SHOWN:
+                lines.append(f"  and {len(left) - _NODES_SHOWN} more")
             raise CheckFailed("\n".join(["forbidden operators are left:", *lines]))
 
+    @property
+    def _format(self) -> FileFormat:
+        assert isinstance(self.model.format, FileFormat)
+        return self.model.format
+
     def _run(self, phases: list[Phase], source: Dialect, target: Dialect) -> None:
-        skip = set(self.options.skip)
         for phase in phases:
-            if skip:
-                steps = [step for step in phase.steps if step not in skip]
-                phase = Phase(steps, [rule for rule in phase.rules if rule.name not in skip])
-            self.engine.run(phase, source, target)
+            self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
 
     def _lower(self) -> None:
-        from rewrite.lowering.handover import hand_over
-
-        book, editor = self.book, self.engine.editor
-        self.model.format.prepare_lowering(self.model)
-        self.engine.restart_steps()
+        book, budget = self.book, self.editor.budget
+        self._format.prepare_lowering(self.editor)
+        self.engine.reset()
         self._run(book.load("lower", book.own, book.own), book.own, book.own)
-        allowance = editor.allowance
+        remaining = budget.remaining
         self._run(book.lowering, book.own, book.onnx)
-        editor.allowance = allowance  # lowerings are exempt
-        hand_over(self.model, book.onnx.opset, book.lowering_rules, self.log)
+        budget.remaining = remaining  # what lowerings add does not count
+        finalize_lowering(self.editor, book.onnx.opset, book.lowering_rules, self.log)
         self._run(book.load("lower", book.onnx, book.onnx), book.onnx, book.onnx)
 
     def _import_domains(self) -> None:
@@ -120,15 +127,3 @@ class Pipeline:
         if isinstance(format, OnnxFormat) and (declared := self.book.onnx.declared):
             for op in declared.keys() & self.model.operator_counts():
                 format.imports.setdefault(split_name(op)[0], declared[op].version)
-
-
-@contextmanager
-def without_collector() -> Iterator[None]:
-    """Little here becomes garbage, and each collection would walk the whole graph again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

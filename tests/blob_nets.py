@@ -56,7 +56,7 @@ def lowered(files, *rules, **options):
 @cache
 def cases(framework):
     """Those of nets.txt, and those in folders, whose point is how their files are made."""
-    home, parts = Path(__file__).with_name(framework), defaultdict(lambda: defaultdict(dict))
+    home, parts = Path(__file__).parent / "frontends" / framework, defaultdict(lambda: defaultdict(dict))
     for key, array in np.load(home / "recorded.npz").items():
         name, kind, blob = key.split("/")
         parts[name][kind][blob] = array

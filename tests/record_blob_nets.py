@@ -1,4 +1,4 @@
-"""Run the nets of tests/caffe/nets.txt or tests/caffe2/nets.txt in the real framework, and record the results.
+"""Run the nets of tests/frontends/caffe or caffe2 in the real framework, and record the results.
 
     PYTHON_WITH_CAFFE -I tests/record_blob_nets.py caffe
     PYTHON_WITH_CAFFE2 -I tests/record_blob_nets.py caffe2
@@ -89,7 +89,7 @@ def run_caffe2(lines, feeds, weights, _):
 
 
 def main(framework):
-    folder, recorded = Path(__file__).with_name(framework), {}
+    folder, recorded = Path(__file__).parent / "frontends" / framework, {}
     for paragraph in (folder / "nets.txt").read_text().strip().split("\n\n"):
         heading, *lines = map(str.strip, paragraph.splitlines())
         name = heading.split()[0]

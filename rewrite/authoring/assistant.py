@@ -12,21 +12,20 @@ from typing import Any, Literal, NamedTuple
 
 from rewrite.authoring.glossary import attribute_meaning, function_entries, operator_signature
 from rewrite.authoring.lints import Finding, lint
-from rewrite.authoring.survey import Survey
-from rewrite.dialects import DIALECTS
+from rewrite.authoring.standalone import StandaloneRules
+from rewrite.dialects.base import Dialect, Operator
 from rewrite.errors import InputError
-from rewrite.language import syntax as s
+from rewrite.frontends.registry import FORMATS, PASSES
 from rewrite.language.load import PACKS, used_path
-from rewrite.language.parse import KEYWORDS
 from rewrite.language.rule import TAGS
-from rewrite.ops.dialect import Dialect, Operator
+from rewrite.language.syntax import tree as s
+from rewrite.language.syntax.parse import KEYWORDS
 from rewrite.report.notation import operator_name
-from rewrite.steps import STEPS
 
 _PROSE = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?""")
 _WORD = re.compile(r"`[^`\n]+`|[\w.]+")
 _BRACKET = re.compile(rf"({_WORD.pattern})(\()?|([(\[])|([)\]])")
-_STATEMENT = re.compile(r"^(?=\w|`)(?!(?:where|let|if|for|fires|skips)\b)", re.MULTILINE)
+_STATEMENT = re.compile(r"^(?=\w|`)(?!(?:where|let|if|else|for|fires|skips)\b)", re.MULTILINE)
 _DIALECT = re.compile(r"^\s*dialect +(\w+)(?: +to +(\w+))?", re.MULTILINE)
 _SIDE = re.compile(r"=>|\b(?:define|let|where|fires|skips)\b")
 
@@ -46,7 +45,7 @@ class Assistant:
 
     def __init__(self, path: Path, buffers: Mapping[Path, str], functions: Mapping[str, Callable[..., Any]]) -> None:
         self.path, self.buffers, self.functions = path, buffers, functions
-        self._survey = Survey(path, buffers={path: ""})
+        self._standalone = StandaloneRules(path, buffers={path: ""})
 
     @property
     def source(self) -> s.Source:
@@ -57,8 +56,10 @@ class Assistant:
 
     def findings(self) -> list[Finding]:
         try:
-            self._survey = Survey(self.path, functions=self.functions, goes_on=True, buffers=dict(self.buffers))
-            found = lint(self._survey)
+            self._standalone = StandaloneRules(
+                self.path, functions=self.functions, goes_on=True, buffers=dict(self.buffers)
+            )
+            found = lint(self._standalone)
         except s.RuleError as error:
             found = [Finding(error.at, error.reason, True)]
         except InputError as error:
@@ -72,7 +73,7 @@ class Assistant:
             return []
         code = _PROSE.sub(lambda prose: " " * len(prose[0]), before)
         line = code[code.rfind("\n") + 1 :]
-        for opening, words in (("dialect .*", DIALECTS), ("use .*", [*PACKS, *STEPS]), (r"rule \w+ *\[[^]]*", TAGS)):
+        for opening, words in (("dialect .*", FORMATS), ("use .*", [*PACKS, *PASSES]), (r"rule \w+ *\[[^]]*", TAGS)):
             if re.fullmatch(rf"\s*{opening}", line):
                 return [Term(word, "keyword") for word in words]
         statement = code[max((start.end() for start in _STATEMENT.finditer(code)), default=0) :]
@@ -80,12 +81,12 @@ class Assistant:
         terms = [*_attribute_terms(dialect.operator(_callee(statement))), *self._definitions()]
         terms += (_operator_term(operator) for name in dialect.operator_names() if (operator := dialect.operator(name)))
         terms += (Term(name, "function", *entry) for name, entry in function_entries(self.functions).items())
-        terms += (Term(word, "keyword") for word in (*KEYWORDS, "const", *self._survey.constants()))
+        terms += (Term(word, "keyword") for word in (*KEYWORDS, "const", *self._standalone.constants()))
         return list({(term.word, term.kind): term for term in terms}.values())
 
     def term_at(self, offset: int) -> Term | None:
         text = self.buffers[self.path]
-        for statement in self._survey.statements:
+        for statement in self._standalone.statements:
             if isinstance(statement, s.Use) and statement.start <= offset <= statement.end:
                 used = isinstance(statement.target, s.Literal) and used_path(str(statement.target.value), self.path)
                 return Term(statement.text, "name", origin=self._start(used)) if used else None
@@ -101,15 +102,15 @@ class Assistant:
         return local or next(iter(named), None)
 
     def _dialect(self, code: str, statement: str) -> Dialect:
-        lines = [names for names in _DIALECT.findall(code) if names[0] in DIALECTS]
-        source, target = lines[-1] if lines else (self._survey.default, "")
-        book = self._survey.book(source)
+        lines = [names for names in _DIALECT.findall(code) if names[0] in FORMATS]
+        source, target = lines[-1] if lines else (self._standalone.default, "")
+        book = self._standalone.book(source)
         builds = _SIDE.findall(statement)[-1:] in (["=>"], ["let"], ["define"])
         return book.dialects.get(target, book.own) if builds else book.own
 
     def _definitions(self) -> Iterator[Term]:
         """Those of the file itself last, as they take precedence."""
-        for statement in (statement for file in reversed(self._survey.own_files()) for statement in file):
+        for statement in (statement for file in reversed(self._standalone.own_files()) for statement in file):
             if isinstance(statement, s.Definition | s.Declaration):
                 name = statement.name if isinstance(statement, s.Definition) else statement.signature.callee
                 source = statement.source.text[statement.start : statement.end]
@@ -117,7 +118,7 @@ class Assistant:
 
     def _binding(self, name: str, offset: int) -> Term | None:
         """Where the statement at this place first gives the name a value."""
-        for statement in self._survey.statements:
+        for statement in self._standalone.statements:
             if statement.start <= offset <= statement.end:
                 parts = list(statement.walk())
                 loops = [tree for tree in parts if isinstance(tree, s.Each) and tree.start <= offset <= tree.end]

@@ -1,15 +1,14 @@
 """The rules of packs and files, as `rewrite rules` and the manual list them."""
 
-import inspect
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 from textwrap import fill
 from typing import NamedTuple
 
-from rewrite.authoring.survey import Section, Survey
-from rewrite.language import syntax as s
-from rewrite.steps import step_class
+from rewrite.authoring.standalone import Section, StandaloneRules
+from rewrite.frontends.registry import PASSES
+from rewrite.language.syntax import tree as s
 
 _NAME_WIDTH, _WIDTH = 36, 120
 
@@ -17,7 +16,7 @@ _NAME_WIDTH, _WIDTH = 36, 120
 class Entry(NamedTuple):
     name: str
     comment: str
-    text: s.RuleText | None  # None for a step
+    text: s.RuleText | None  # None for a pass
 
 
 class Chapter(NamedTuple):
@@ -28,25 +27,23 @@ class Chapter(NamedTuple):
     entries: list[Entry]
 
 
-def chapters(survey: Survey) -> Iterator[Chapter]:
-    for section in survey.sections:
-        steps = dict.fromkeys(step for phase in section.phases for step in phase.steps)
+def chapters(standalone: StandaloneRules) -> Iterator[Chapter]:
+    for section in standalone.sections:
+        passes = dict.fromkeys(name for phase in section.phases for name in phase.passes)
         texts = dict.fromkeys(rule.text for phase in section.phases for rule in phase.rules)
-        entries = [step_entry(step) for step in steps] + [Entry(text.title, text.comment, text) for text in texts]
+        entries = [*map(pass_entry, passes)] + [Entry(text.title, text.comment, text) for text in texts]
         if entries:
-            yield Chapter(f"{survey.source} ({section.title})", _introduction(survey, section), entries)
+            yield Chapter(f"{standalone.source} ({section.title})", _introduction(standalone, section), entries)
 
 
-def step_entry(name: str) -> Entry:
-    step = step_class(name)
-    described = step.__doc__ or inspect.getdoc(inspect.getmodule(step)) or ""
-    return Entry(name, " ".join(described.split("\n\n")[0].split()), None)
+def pass_entry(name: str) -> Entry:
+    return Entry(name, " ".join((PASSES[name].__doc__ or "").split("\n\n")[0].split()), None)
 
 
-def _introduction(survey: Survey, section: Section) -> str:
+def _introduction(standalone: StandaloneRules, section: Section) -> str:
     """The comment that opens the file, unless it belongs to a rule."""
     statements = next(iter(section.book.loader.parsed.values()), [])
-    if not statements or (section.stage[0] != section.stage[1] and survey.path):
+    if not statements or (section.stage[0] != section.stage[1] and standalone.path):
         return ""
     first = statements[0]
     opening = [line.lstrip("#").strip() for line in takewhile(lambda line: line.startswith("#"), first.source.lines)]
@@ -68,7 +65,7 @@ def as_source(entry: Entry) -> str:
     """With its place, its comment and its examples."""
     text = entry.text
     if text is None:
-        return f"# {entry.name} is a step, written in Python.\n# {entry.comment}\nuse {entry.name}"
+        return f"# {entry.name} is a pass, written in Python.\n# {entry.comment}\nuse {entry.name}"
     comment = fill(entry.comment, _WIDTH, initial_indent="# ", subsequent_indent="# ")
     heading = f"# {Path(text.source.path)}:{text.line}"
     return "\n".join(filter(None, [heading, comment, text.source.text[text.start : text.end]]))

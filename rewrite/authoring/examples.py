@@ -5,23 +5,24 @@ from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
+from rewrite.authoring.example_graph import ExampleChecker, ExampleGraph
 from rewrite.authoring.misses import Match, diagnose
-from rewrite.authoring.specimen import ExampleChecker, Specimen
-from rewrite.authoring.survey import Section, Survey
-from rewrite.dialects import LOWERED_OPSET
-from rewrite.engine import Engine, Hooks
+from rewrite.authoring.standalone import Section, StandaloneRules
+from rewrite.dialects.onnx.dialect import OLDEST
+from rewrite.dialects.onnx.schemas import NEWEST
+from rewrite.engine import Engine
 from rewrite.errors import Declined, RewriteError
-from rewrite.graph.order import uninserted
-from rewrite.language import syntax as s
+from rewrite.graph.order import detached_nodes
+from rewrite.language.evaluate.scope import Miss
+from rewrite.language.evaluate.values import describe
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
-from rewrite.language.scope import Miss
-from rewrite.language.values import describe
-from rewrite.ops.onnx.dialect import OLDEST
-from rewrite.ops.onnx.schemas import NEWEST
+from rewrite.language.syntax import tree as s
 from rewrite.options import Options
-from rewrite.steps import step_class
-from rewrite.verify.sides import Judge, NotChecked, Sides, Unrunnable
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.rewriter import Hooks
+from rewrite.rulebook import LOWERED_OPSET
+from rewrite.verify.equivalence import EquivalenceChecker, FragmentPair, NotChecked, Unrunnable
 
 _OLDEST_LOWERED = 13
 
@@ -56,18 +57,18 @@ class Outcome(NamedTuple):
         return f"{self.example.place}: rule {self.rule.name}: {self.detail}\n{self.example.quote()}"
 
 
-def run_examples(survey: Survey, names: Collection[str] = ()) -> Iterator[Outcome]:
+def run_examples(standalone: StandaloneRules, names: Collection[str] = ()) -> Iterator[Outcome]:
     """The outcome of each example of these rules, or of all."""
-    judge = cache(Judge)
-    for section, rows in survey.rules():
+    checker = cache(EquivalenceChecker)
+    for section, rows in standalone.rules():
         if not names or rows[0].name in names:
             for example in rows[0].text.examples:
-                yield _Trial(example, rows, section, judge(section.book)).outcome()
+                yield _Trial(example, rows, section, checker(section.book)).outcome()
 
 
 class _Trial:
-    def __init__(self, example: s.Example, rows: list[Rule], section: Section, judge: Judge) -> None:
-        self.example, self.rows, self.book, self.judge = example, rows, section.book, judge
+    def __init__(self, example: s.Example, rows: list[Rule], section: Section, checker: EquivalenceChecker) -> None:
+        self.example, self.rows, self.book, self.checker = example, rows, section.book, checker
         source, target = section.stage
         self.opsets = range(OLDEST if source == "onnx" else _OLDEST_LOWERED, NEWEST + 1)
         if target != "onnx":
@@ -116,10 +117,10 @@ class _Trial:
     def _try(self, row: Rule, opset: int, float_type: str) -> Result:
         self.book.onnx.opset = opset
         try:
-            specimen = Specimen(self.example, row.context, float_type, opset)
+            example_graph = ExampleGraph(self.example, row.context, float_type, opset)
         except Declined as reason:
             return Result(Grade.INVALID, f"the example is not a valid graph: {reason}")
-        engine = Engine(specimen.model, self.book.dialects, step_class, Options().allowance(0), Hooks())
+        engine = Engine(Editor(example_graph.model, self.book.dialects, Options().growth_budget(0)), {}, Hooks())
         try:
             engine.run(Phase([], self.rows), row.context.source, row.context.target)
         except RewriteError as error:
@@ -130,15 +131,15 @@ class _Trial:
             return Result(Grade.UNFIRED, f"it does not fire: {self._why_not(engine)}")
         if "unchecked" in row.tags:
             return Result(Grade.PASSED)
-        grade, detail = self._compare(specimen, row)
+        grade, detail = self._compare(example_graph, row)
         return Result(grade, f"at opset {opset} in {float_type}, {detail}" if grade is Grade.WRONG else detail)
 
-    def _compare(self, specimen: Specimen, row: Rule) -> Result:
+    def _compare(self, example_graph: ExampleGraph, row: Rule) -> Result:
         # Nothing says what a lowering's left side means, so its result only has to run.
-        old = specimen.outputs if row.is_lowering else specimen.original
-        sides = Sides.cut(old, specimen.outputs, {*uninserted(old), *specimen.model.graph.nodes})
+        old = example_graph.outputs if row.is_lowering else example_graph.original
+        pair = FragmentPair.cut(old, example_graph.outputs, {*detached_nodes(old), *example_graph.model.graph.nodes})
         try:
-            fault = self.judge.fault(sides, row.tags.get("tolerance"), specimen.leaves.ranges)
+            fault = self.checker.fault(pair, row.tags.get("tolerance"), example_graph.leaves.ranges)
         except Unrunnable as reason:
             return Result(Grade.WRONG if row.is_lowering else Grade.UNRUNNABLE, str(reason))
         except NotChecked as reason:

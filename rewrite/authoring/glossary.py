@@ -4,11 +4,11 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rewrite.authoring.specimen import Leaves
-from rewrite.language.expressions import SPECIAL_FORMS
-from rewrite.language.functions import FUNCTIONS
-from rewrite.language.values import describe
-from rewrite.ops.dialect import Dialect, Operator
+from rewrite.authoring.example_graph import Leaves
+from rewrite.dialects.base import Dialect, Operator
+from rewrite.language.evaluate.expressions import SPECIAL_FORMS
+from rewrite.language.evaluate.functions import FUNCTIONS
+from rewrite.language.evaluate.values import describe
 
 
 def function_entries(own: Mapping[str, Callable[..., Any]] = {}) -> dict[str, tuple[str, str]]:

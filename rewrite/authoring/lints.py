@@ -4,14 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from rewrite.authoring.covering import Covering
-from rewrite.authoring.specimen import ExampleChecker
-from rewrite.authoring.survey import Section, Survey
-from rewrite.language import syntax as s
-from rewrite.language.functions import CONSTANTS
+from rewrite.authoring.dead_rules import obstacles
+from rewrite.authoring.example_graph import ExampleChecker
+from rewrite.authoring.standalone import Section, StandaloneRules
+from rewrite.authoring.subsumption import Subsumption
+from rewrite.dialects.onnx.schemas import first_opset, schema
+from rewrite.language.evaluate.functions import CONSTANTS
 from rewrite.language.rule import Rule
-from rewrite.language.syntax import RuleError
-from rewrite.ops.onnx.schemas import first_opset, schema
+from rewrite.language.syntax import tree as s
+from rewrite.language.syntax.tree import RuleError
 
 _RIVALS = 200  # earlier rules for the same operator that a rule is held against
 _COMMON_OPSET = 11  # an operator that came later may be declined, which gives the next rule its turn
@@ -26,29 +27,30 @@ class Finding(NamedTuple):
         return f"{self.at.place}: {'error' if self.is_error else 'warning'}: {self.message}\n{self.at.quote()}"
 
 
-def lint(survey: Survey) -> list[Finding]:
+def lint(standalone: StandaloneRules) -> list[Finding]:
     """Of a survey that was made with `goes_on`. In the order of the files."""
-    findings = [Finding(error.at, error.reason, True) for error in survey.errors]
-    rules = list(survey.rules())
-    findings += _dead_sections(survey)
-    for statements in survey.own_files():
+    findings = [Finding(error.at, error.reason, True) for error in standalone.errors]
+    rules = list(standalone.rules())
+    findings += _dead_sections(standalone)
+    for statements in standalone.own_files():
         findings += _repeated_names(statements)
     sound = {rows[0].text: rows[0].context.constants for _, rows in rules}
-    for statement in (statement for statements in survey.own_files() for statement in statements):
+    for statement in (statement for statements in standalone.own_files() for statement in statements):
         if isinstance(statement, s.RuleText) and statement in sound:
             findings += _unused_names(statement, sound[statement])
-        elif isinstance(statement, s.Definition) and not survey.errors:
-            findings += _unused_names(statement, survey.constants())
+        elif isinstance(statement, s.Definition) and not standalone.errors:
+            findings += _unused_names(statement, standalone.constants())
     for _, rows in rules:
         findings += [*_faulty_examples(rows), *_endless(rows)]
-    for section in survey.sections:
+        findings += (Finding(at, f"rule {rows[0].name} can never fire: {why}") for at, why in obstacles(rows))
+    for section in standalone.sections:
         findings += (finding for rule, finding in _shadowed(section) if rule.text in sound)
     distinct = {(found.at.source.path, found.at.start, found.message): found for found in findings}
     return [distinct[key] for key in sorted(distinct)]
 
 
-def _dead_sections(survey: Survey) -> Iterator[Finding]:
-    for section in survey.sections:
+def _dead_sections(standalone: StandaloneRules) -> Iterator[Finding]:
+    for section in standalone.sections:
         for (source, target), line in section.book.loader.stages.items():
             if target not in (source, "onnx"):
                 yield Finding(line, "no run reaches these rules: a model is lowered to onnx alone")
@@ -112,10 +114,10 @@ def _endless(rows: list[Rule]) -> Iterator[Finding]:
     kept = {name: tree for name, tree in meanings.items() if tree.text == "const" or tree.start > root.end}
     kept |= {root.name.name: root.pattern} if isinstance(root, s.Bind) else {}
     for row in rows[:_RIVALS]:
-        covering = Covering(row.context, row.context, kept)
+        subsumption = Subsumption(row.context, row.context, kept)
         for built in _surely_built(text.right, kept):
             is_piece = row.context.piece(built.callee.name) or row.context.pattern(built.callee.name)
-            if not is_piece and next(covering.ways(root, built, {}), None) is not None:
+            if not is_piece and next(subsumption.ways(root, built, {}), None) is not None:
                 advice = "so it never ends; add a guard, or tag it [once]"
                 yield Finding(text.right[0], f"rule {row.name} matches its own result, {advice}")
                 return
@@ -152,7 +154,7 @@ def _shadows(first: Rule, later: Rule) -> bool:
     text, other = first.text, later.text
     if text is other or text.left[1:] or other.left[1:] or "once" in first.tags:
         return False
-    if "shared" in later.tags and "shared" not in first.tags and first.outline.depth > 1:
+    if "shared" in later.tags and "shared" not in first.tags and first.index_key.depth > 1:
         return False
     conditions = [clause for clause in text.clauses if _is_conditional(clause)]
     if conditions and not {clause.text for clause in text.clauses} <= {clause.text for clause in other.clauses}:
@@ -160,7 +162,7 @@ def _shadows(first: Rule, later: Rule) -> bool:
     tested = {name for clause in text.clauses for name in clause.names_in()} if conditions else set()
     if tested & {name.name for loop in text.loops for name in loop.names}:
         return False
-    ways = Covering(first.context, later.context).ways(text.left[0], other.left[0], {})
+    ways = Subsumption(first.context, later.context).ways(text.left[0], other.left[0], {})
     return any(all(way.get(name, name) == name for name in tested) for way in ways) and _risks(first) <= _risks(later)
 
 
@@ -168,7 +170,9 @@ def _risks(rule: Rule) -> set[str]:
     """What the rule needs that a model may not offer: results of functions and pieces, and late operators."""
     context, risks = rule.context, set()
     for tree in (tree for part in (*rule.text.clauses, *rule.text.right) for tree in part.walk()):
-        if isinstance(tree, s.Call | s.NodeCall):
+        if isinstance(tree, s.Conditional):
+            risks.add(tree.condition.text)
+        elif isinstance(tree, s.Call | s.NodeCall):
             name = context.operator_name(tree.callee)
             is_late = context.target.name == "onnx" and schema(name) and first_opset(name) > _COMMON_OPSET
             if isinstance(tree, s.Call) or context.piece(name) or is_late:

@@ -6,20 +6,20 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
 
-from rewrite.dialects import RuleSource
-from rewrite.engine import Hooks
 from rewrite.errors import InputError
+from rewrite.frontends.registry import PASSES
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node
+from rewrite.language.evaluate.scope import Attempt, Miss
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
-from rewrite.language.scope import Attempt, Miss
-from rewrite.log import Firing
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
-from rewrite.report.text import counted, one_line
-from rewrite.steps import STEPS
-from rewrite.verify import check_lazily
+from rewrite.rewriting.log import Firing
+from rewrite.rewriting.rewriter import Hooks
+from rewrite.rulebook import RuleSource
+from rewrite.support.text import counted, one_line
+from rewrite.verify.lazy import check_lazily
 
 _MATCHED = 10**9  # the progress of a match that came to nothing
 _PLACES, _REASONS, _NODES = 6, 4, 2  # how much a brief answer shows
@@ -40,7 +40,7 @@ def diagnose(rows: Sequence[Rule], node: Node) -> Match | Miss | None:
     return max(misses, key=attrgetter("progress"), default=None)
 
 
-class Inquiry:
+class MissExplainer:
     """Makes the run that `apply` would make, and watches one rule."""
 
     def __init__(self, name: str, model: Model, rules: Sequence[RuleSource], options: Options) -> None:
@@ -48,10 +48,10 @@ class Inquiry:
         hooks = Hooks(on_visit=self._visit)
         self.pipeline = pipeline = Pipeline(model, rules, options, hooks)
         self.rows = self._rows_in(pipeline.own_phases)
-        if not self.rows and name not in STEPS and pipeline.book.own is not pipeline.book.onnx:
+        if not self.rows and name not in PASSES and pipeline.book.own is not pipeline.book.onnx:
             self.pipeline = pipeline = Pipeline(model, rules, replace(options, to="onnx"), hooks)
             self.rows = self._rows_in(pipeline.book.lowering) or self._rows_in(pipeline.onnx_phases)
-        pipeline.require_rule(name)
+        pipeline.require_rules([name])
         hooks.check = check_lazily(pipeline.book)
         self._latest: dict[Node, Match | Miss] = {}
         self._matches: dict[Node, Match] = {}  # at any time, even before the rule's turn came
@@ -60,7 +60,7 @@ class Inquiry:
     def answer(self, in_full: bool = False) -> str:
         if self.name in self.pipeline.options.skip:
             return f"{self.name} is left out by --skip."
-        if not self.rows and self.name not in STEPS:
+        if not self.rows and self.name not in PASSES:
             return f"{self.name} is for a dialect that this {self.pipeline.book.own.name} model never reaches."
         self._run()
         firings = [firing for firing in self.pipeline.log.firings if firing.name == self.name]
@@ -81,7 +81,7 @@ class Inquiry:
     def _run(self) -> None:
         pipeline = self.pipeline
         pipeline.prepare()
-        pipeline.engine.infer()
+        pipeline.editor.infer_types()
         for node in pipeline.model.graph.walk():
             self._visit(node)
         try:

@@ -10,7 +10,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from rewrite.authoring.assistant import Assistant, Term
-from rewrite.language.syntax import Syntax
+from rewrite.language.syntax.tree import Syntax
 
 _KINDS = {
     "operator": lsp.CompletionItemKind.Class,

@@ -12,7 +12,8 @@ from io import TextIOWrapper
 
 import click
 
-from rewrite.errors import RewriteError, printable
+from rewrite.errors import RewriteError
+from rewrite.support.text import printable
 
 COMMANDS = {
     "apply": "Rewrite a model with rules.",

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 import click
 
 from rewrite.authoring.lints import Finding, lint
-from rewrite.authoring.survey import Survey
+from rewrite.authoring.standalone import StandaloneRules
 from rewrite.cli import echo, options
-from rewrite.dialects import DIALECTS
 from rewrite.errors import CheckFailed, InputError
-from rewrite.language.syntax import RuleError
+from rewrite.frontends.registry import FORMATS
+from rewrite.language.syntax.tree import RuleError
 from rewrite.options import load_functions
-from rewrite.report.text import counted
+from rewrite.support.text import counted
 
 sources_argument = click.argument("sources", metavar="RULES...", nargs=-1, required=True)
 dialect_option = click.option(
     "--dialect",
-    type=click.Choice(list(DIALECTS)),
+    type=click.Choice(list(FORMATS)),
     help="The dialect of a file that names none, if its operators do not tell; or which of a pack's dialects.",
 )
 
@@ -30,12 +30,12 @@ def command(sources: Sequence[str], dialect: str | None, functions: Sequence[str
     rules: Counter[str] = Counter()
     for source in sources:
         try:
-            survey = Survey(source, dialect, own_functions, goes_on=True)
+            standalone = StandaloneRules(source, dialect, own_functions, goes_on=True)
         except RuleError as error:
             findings.append(Finding(error.at, error.reason, True))
         else:
-            findings += lint(survey)
-            rules.update(section.title for section, _ in survey.rules())
+            findings += lint(standalone)
+            rules.update(section.title for section, _ in standalone.rules())
     for finding in findings:
         echo(finding, err=True)
     if findings:

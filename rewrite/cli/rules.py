@@ -3,11 +3,12 @@ from collections.abc import Sequence
 import click
 
 from rewrite.authoring.catalogue import as_source, as_text, chapters
-from rewrite.authoring.survey import Survey, require_names
+from rewrite.authoring.standalone import StandaloneRules
 from rewrite.cli import echo, options
 from rewrite.cli.check import dialect_option
 from rewrite.language.load import PACKS
 from rewrite.options import load_functions
+from rewrite.rulebook import require_rule_names
 
 
 @click.command("rules")
@@ -18,10 +19,12 @@ def command(words: Sequence[str], dialect: str | None, functions: Sequence[str])
     """List the rules of files or packs, by default of every pack. Given a rule's name, print its source."""
     names = [word for word in words if word not in PACKS and _is_rule_name(word)]
     sources = [word for word in words if word not in names] or PACKS
-    surveys = [Survey(source, dialect, load_functions(functions), trusts_library=True) for source in sources]
-    listed = [chapter for survey in surveys for chapter in chapters(survey)]
+    standalones = [
+        StandaloneRules(source, dialect, load_functions(functions), trusts_library=True) for source in sources
+    ]
+    listed = [chapter for standalone in standalones for chapter in chapters(standalone)]
     entries = [entry for chapter in listed for entry in chapter.entries]
-    require_names(names, [*PACKS, *(entry.name for entry in entries)])
+    require_rule_names(names, [*PACKS, *(entry.name for entry in entries)])
     chosen = dict.fromkeys(as_source(entry) for entry in entries if entry.name in names)
     echo("\n\n".join(chosen) if names else as_text(listed) or "No rules.")
 

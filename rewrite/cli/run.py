@@ -6,8 +6,8 @@ import numpy as np
 
 import rewrite
 from rewrite.cli import echo, options
-from rewrite.report.text import one_line
-from rewrite.targets import require_target
+from rewrite.support.files import require_writable
+from rewrite.support.text import one_line
 from rewrite.verify.feeds import describe, write_npz
 
 
@@ -22,7 +22,7 @@ def command(
 ) -> None:
     """Evaluate MODEL, whatever its format, in ONNX Runtime."""
     if output:
-        require_target(output, "the result", [".npz"])
+        require_writable(output, "the result", [".npz"])
     results = rewrite.run(rewrite.load(model, weights), feed, *rules, **keywords)
     if output:
         write_npz(output, results)

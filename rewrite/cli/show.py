@@ -6,8 +6,9 @@ import click
 import rewrite
 from rewrite.cli import echo, options
 from rewrite.options import Options
-from rewrite.pipeline import Pipeline, without_collector
+from rewrite.pipeline import Pipeline
 from rewrite.report.listing import Listing
+from rewrite.support.gc import paused_gc
 
 
 @click.command("show")
@@ -20,8 +21,8 @@ def command(
     model: Path, weights: Path | None, around: str | None, depth: int, rules: list[str], **keywords: Any
 ) -> None:
     """Print MODEL's graph, one node a line, as patterns that can be pasted into a rule."""
-    with without_collector():
+    with paused_gc():
         pipeline = Pipeline(rewrite.load(model, weights), rules, Options.parse(**keywords))
         pipeline.prepare()
-        pipeline.engine.infer()
+        pipeline.editor.infer_types()
         echo("\n".join(Listing(pipeline.model, pipeline.book.dialects).lines(around, depth)))

@@ -3,12 +3,13 @@ from collections.abc import Sequence
 import click
 
 from rewrite.authoring.examples import Grade, run_examples
-from rewrite.authoring.survey import Survey, require_names
+from rewrite.authoring.standalone import StandaloneRules
 from rewrite.cli import echo, options
 from rewrite.cli.check import dialect_option, sources_argument
 from rewrite.errors import CheckFailed
 from rewrite.options import load_functions
-from rewrite.report.text import counted
+from rewrite.rulebook import require_rule_names
+from rewrite.support.text import counted
 
 
 @click.command("test")
@@ -19,11 +20,11 @@ from rewrite.report.text import counted
 def command(sources: Sequence[str], names: Sequence[str], dialect: str | None, functions: Sequence[str]) -> None:
     """Run the `fires` and `skips` examples in rule files or packs, and compare results in ONNX Runtime."""
     own_functions = load_functions(functions)
-    surveys = [Survey(source, dialect, own_functions) for source in sources]
-    rules = [rows[0] for survey in surveys for _, rows in survey.rules()]
-    require_names(names, [rule.name for rule in rules])
+    standalones = [StandaloneRules(source, dialect, own_functions) for source in sources]
+    rules = [rows[0] for standalone in standalones for _, rows in standalone.rules()]
+    require_rule_names(names, [rule.name for rule in rules])
     total = failed = 0
-    for outcome in (outcome for survey in surveys for outcome in run_examples(survey, names)):
+    for outcome in (outcome for standalone in standalones for outcome in run_examples(standalone, names)):
         total += 1
         failed += outcome.failed
         if outcome.failed:

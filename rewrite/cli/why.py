@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import rewrite
-from rewrite.authoring.misses import Inquiry
+from rewrite.authoring.misses import MissExplainer
 from rewrite.cli import echo, options
 from rewrite.options import Options
 
@@ -17,5 +17,5 @@ from rewrite.options import Options
 @click.option("--all", "in_full", is_flag=True, help="List every node, not just a few of the nearest misses.")
 def command(rule: str, model: Path, weights: Path | None, rules: Sequence[str], in_full: bool, **keywords: Any) -> None:
     """Say why RULE did not fire on MODEL, nearest misses first. Give the options that `apply` had."""
-    inquiry = Inquiry(rule, rewrite.load(model, weights), rules or ["optimize"], Options.parse(**keywords))
-    echo(inquiry.answer(in_full))
+    explainer = MissExplainer(rule, rewrite.load(model, weights), rules or ["optimize"], Options.parse(**keywords))
+    echo(explainer.answer(in_full))

@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from rewrite import limits
-from rewrite.errors import InputError, suggestion
-from rewrite.graph.interface import Interface
-from rewrite.graph.model import Format, Model, Names
+from rewrite.errors import InputError
+from rewrite.frontends.base import FileFormat
+from rewrite.graph.model import Model
+from rewrite.graph.names import Names
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.tensor import Tensor, type_name
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.interface import Interface
+from rewrite.support import limits
+from rewrite.support.text import suggestion
 
 
 class Workspace:
@@ -55,37 +59,34 @@ class Workspace:
                 value.name = names.claim(value.producer.name or value.source)
 
 
-class BlobFormat(Format):
+class BlobFormat(FileFormat):
     _as_loaded: Hashable = None
 
     def remember(self, model: Model) -> None:
-        self._as_loaded = self.outline(model)
+        self._as_loaded = self.fingerprint(model)
 
     def is_untouched(self, model: Model) -> bool:
         """If so, it is written back as it was read, with all that its graph leaves out."""
-        return self._as_loaded == self.outline(model)
+        return self._as_loaded == self.fingerprint(model)
 
-    def outline(self, model: Model) -> Hashable:
+    def fingerprint(self, model: Model) -> Hashable:
         inputs, outputs = (tuple(map(str, values)) for values in (model.graph.inputs, model.graph.outputs))
         return frozenset(id(node.source) for node in model.graph.nodes), inputs, outputs
 
-    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
+    def set_interface(self, editor: Editor, interface: Interface) -> None:
         """Where a net overwrites its input, the name means the first value as an input, and otherwise the last."""
+        model, graph = editor.model, editor.model.graph
         if interface.outputs:
-            chosen = [
-                value for value in model.graph.inputs if value.name in (*interface.inputs, *interface.input_shapes)
-            ]
-            Interface(outputs=interface.outputs).impose(model, infer)
-            model.graph.inputs += [value for value in chosen if value not in model.graph.inputs]
-        inputs = {value.name for value in model.graph.inputs}
+            chosen = [value for value in graph.inputs if value.name in (*interface.inputs, *interface.input_shapes)]
+            Interface(outputs=interface.outputs).apply(editor)
+            editor.set_inputs(list(dict.fromkeys([*graph.inputs, *chosen])))
+        inputs = {value.name for value in graph.inputs}
         hidden = {value: value.name for value in model.values() if value.producer and value.name in inputs}
-        for value in hidden:
-            value.name = None
+        editor.rename(dict.fromkeys(hidden))
         try:
-            replace(interface, outputs=()).impose(model, infer)
+            replace(interface, outputs=()).apply(editor)
         finally:
-            for value, name in hidden.items():
-                value.name = name
+            editor.rename(hidden)
 
 
 def choose_names(
@@ -103,7 +104,7 @@ def choose_names(
     """
 
     def is_spare(value: Value) -> bool:
-        while len(value.readers) == 1 and len(next(iter(value.readers.values()))) == 1:
+        while len(value.readers) == 1 and len(list(value.uses())) == 1:
             if value.producer is None or not shares_memory(value.producer):
                 return True
             if len(value.producer.outputs) > 1 or (value := value.producer.reads()[0]).tensor:

@@ -2,17 +2,14 @@
 
 import re
 from pathlib import Path
-from pkgutil import resolve_name
 
-from rewrite import files
 from rewrite.errors import InputError
-from rewrite.frontends.wire import read_varint
+from rewrite.frontends.registry import FORMATS
+from rewrite.frontends.tensorflow import SAVED_MODEL_NAMES
+from rewrite.frontends.wire import TEXT_SUFFIXES, read_varint
 from rewrite.graph.model import Model
+from rewrite.support import files
 
-TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")
-SAVED_MODEL_NAMES = ("saved_model.pb", "saved_model.pbtxt")
-
-_READERS = {name: f"rewrite.frontends.{name}.format:load" for name in ("onnx", "tensorflow", "caffe", "caffe2")}
 _ORDER = "give the definition first and the weights second"
 _PARTS = {
     ".caffemodel": f"holds weights, not the definition; {_ORDER}",
@@ -29,11 +26,6 @@ _FOREIGN = {
     rb"\x1f\x8b": "compressed with gzip; unpack it first",
     rb"(?i)\s*+<(!doctype|html)": "a web page, as a failed download leaves",
 }
-_TEXT_MARKS = {
-    "tensorflow": r"\bnode\s*+:?\s*+[{<\[]",
-    "caffe": r"\b(layers?\s*+:?\s*+[{<\[]|input_dim\s*:)",
-    "caffe2": r"\bop\s*+:?\s*+[{<\[]",
-}
 _OTHER_TEXT = {
     r"\bir_version\s*:": "an ONNX model as protobuf text; rewrite reads .onnx and .onnxtxt",
     r"\b(base_lr|max_iter|lr_policy)\s*:": "a Caffe solver; give the definition that it names as its net",
@@ -43,12 +35,10 @@ _COMMENT_OR_STRING = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*+"?|'(?:[^'\\\n]|\\.)*
 
 def load(path: Path, weights: Path | None = None) -> Model:
     try:
-        format = _format_of(path, weights)
-        if format in ("caffe", "caffe2"):
-            return resolve_name(_READERS[format])(path, weights)
-        if weights:
+        record = FORMATS[_format_of(path, weights)]
+        if weights and not record.has_separate_weights:
             raise InputError(f"{path} holds its own weights, so {weights} is not needed; the output follows -o")
-        return resolve_name(_READERS[format])(path)
+        return record.load(path, weights)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
 
@@ -56,14 +46,14 @@ def load(path: Path, weights: Path | None = None) -> Model:
 def _format_of(path: Path, weights: Path | None) -> str:
     weights_are_text = weights is not None and _is_text(_first_bytes(weights))
     if path.is_dir():
-        return "tensorflow"
+        return "tf"
     start, suffix = _first_bytes(path), path.suffix.lower()
     if suffix in _PARTS:
         raise InputError(f"{path} {_PARTS[suffix]}")
     if suffix in (".onnx", ".onnxtxt"):
         return "onnx"
     if path.name in SAVED_MODEL_NAMES:
-        return "tensorflow"
+        return "tf"
     if suffix in TEXT_SUFFIXES or _is_text(start):
         format = _format_of_text(path)
         if format == "caffe" and weights_are_text:
@@ -76,7 +66,7 @@ def _format_of(path: Path, weights: Path | None) -> str:
     if start[0] == 0x08:  # a number first: ONNX's ir_version
         return "onnx"
     if start[0] in (0x0A, 0x12, 0x22):
-        return "tensorflow" if _is_graph_def(start) else "caffe2"
+        return "tf" if _is_graph_def(start) else "caffe2"
     raise InputError(f"{path} is not an ONNX, TensorFlow, Caffe or Caffe2 model")
 
 
@@ -90,7 +80,11 @@ def _format_of_text(path: Path) -> str:
     for mark, what in _OTHER_TEXT.items():
         if re.search(mark, text.partition("{")[0]):
             raise InputError(f"{path} is {what}")
-    marks = [(found.start(), name) for name, mark in _TEXT_MARKS.items() if (found := re.search(mark, text))]
+    marks = [
+        (found.start(), name)
+        for name, record in FORMATS.items()
+        if record.text_mark and (found := re.search(record.text_mark, text))
+    ]
     if not marks:
         raise InputError(f"{path} has no TensorFlow nodes, Caffe layers or Caffe2 operators")
     return min(marks)[1]

@@ -21,6 +21,7 @@ from rewrite.graph.tensor import Tensor
 # number of the bytes field that carries its ticket. That may be its own, or one that the schema adds.
 Layout: TypeAlias = "dict[int, Layout | int]"
 
+TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")  # of files in protobuf's text format
 LARGE = 1024
 _DEEPEST = 100  # protobuf's own limit
 _WINDOW = 1 << 16

@@ -1,78 +1,87 @@
-"""The edges of a model, across all of its nested graphs."""
+"""The def-use edges of a model, across all of its nested graphs, as a networkx graph."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
+from types import MappingProxyType
 from typing import Any
 
 import networkx as nx
 
-from rewrite.graph.nodes import Graph, Node, Value
-
-_NO_DATA: dict[Any, Any] = {}
+from rewrite.graph.nodes import NOTHING, Graph, Node, Value
 
 
 class Dataflow(nx.DiGraph):
-    """A bipartite networkx graph: a node points to its outputs, and a value to the nodes that read it.
+    """A node points to its outputs, a value to its readers, and a body's sink to the node that owns the body.
 
-    A value's row of the adjacency is `value.readers` itself, which spares the matcher a look-up.
-    Change it through the methods here alone. They fill in networkx's tables directly, as `add_edge` is
-    several times slower.
+    Any networkx algorithm may read it. Attribute dicts are shared and so are read-only; the edge from a value to a
+    reader holds the `slots` at which it is read. A value's row of the adjacency is `value.readers` itself, which
+    saves the matcher a look-up. The methods here fill networkx's tables directly, as `add_edge` is several times
+    slower. Frontends call them to build a model, and after that only the editor does.
     """
 
-    _succ: dict[Any, dict]
-    _pred: dict[Any, dict]
-    _node: dict[Any, dict]
+    _succ: dict[Any, Any]
+    _pred: dict[Any, Any]
+    _node: dict[Any, Any]
+
+    def insert_graph(self, graph: Graph) -> None:
+        """Add the nodes and the sink of a filled graph."""
+        for node in (*graph.nodes, graph.sink):
+            self.insert(node, graph)
 
     def insert(self, node: Node, graph: Graph) -> None:
-        """Add a node whose bodies are complete. Inserting `graph.sink` completes a graph."""
+        """Add a node, with its bodies, to a graph."""
         node.graph = graph
         if node is not graph.sink:
             graph.nodes[node] = None
-        self._node[node] = _NO_DATA
-        self._pred[node] = {}
-        self._succ[node] = dict.fromkeys(node.outputs, _NO_DATA)
+        self._node[node], self._pred[node], self._succ[node] = NOTHING, {}, dict.fromkeys(node.outputs, NOTHING)
         for value in node.outputs:
-            self._node[value], self._succ[value], self._pred[value] = _NO_DATA, value.readers, {node: _NO_DATA}
-        for slot, read in enumerate(node.inputs):
-            if read is not None:
-                self._connect(read, node, slot)
-        for slot, read in enumerate(node.after):
-            self._connect(read, node, ~slot)
+            self._node[value], self._succ[value], self._pred[value] = NOTHING, value.readers, {node: NOTHING}
+        self._connect_inputs(node)
         for body in node.bodies.values():
             body.owner = node
+            self.insert_graph(body)
+            self._succ[body.sink][node] = self._pred[node][body.sink] = NOTHING
 
-    def rewire(self, node: Node, inputs: Iterable[Value | None], after: Iterable[Value] = ()) -> None:
-        """Give an inserted node, or a sink, other inputs and control edges."""
-        assert node.graph
-        self._disconnect(node)
-        node.inputs, node.after, node.stale = list(inputs), list(after), True
-        self.insert(node, node.graph)
+    def add_output(self, node: Node, value: Value) -> None:
+        node.outputs.append(value)
+        value.producer, node.stale, self._succ[node][value] = node, True, NOTHING
+        self._node[value], self._succ[value], self._pred[value] = NOTHING, value.readers, {node: NOTHING}
 
-    def redirect(self, old: Value, new: Value, sparing: Collection[Node] = ()) -> list[Node]:
-        """Make the readers of old read new, and return them."""
-        moved = [reader for reader in old.readers if reader not in sparing]
+    def rewire(self, node: Node, inputs: Iterable[Value | None], control_inputs: Iterable[Value] = ()) -> None:
+        """Give a node, or a sink, other inputs and control inputs."""
+        self._disconnect_inputs(node)
+        node.inputs, node.control_inputs, node.stale = list(inputs), list(control_inputs), True
+        self._connect_inputs(node)
+        for value in node.reads():
+            if value.producer:
+                _raise_order([node], value.producer.order)
+
+    def redirect(self, old: Value, new: Value, except_for: Collection[Node] = ()) -> list[Node]:
+        """Replace the uses of `old` with `new`, and return the readers that changed."""
+        moved = [reader for reader in old.readers if reader not in except_for]
         for reader in moved:
             del self._pred[reader][old]
-            for slot in old.readers.pop(reader):
+            for slot in old.readers.pop(reader)["slots"]:
                 if slot >= 0:
                     reader.inputs[slot] = new
                 else:
-                    reader.after[~slot] = new  # type: ignore[index]
+                    reader.control_inputs[~slot] = new  # type: ignore[index]
                 self._connect(new, reader, slot)
             reader.stale = True
-        self._drop_if_idle(old)
+        self._drop_if_isolated(old)
         if new.producer:
-            _keep_order(moved, new.producer.order)
+            _raise_order(moved, new.producer.order)
         return moved
 
     def delete(self, node: Node) -> None:
-        """Remove a node whose outputs nothing reads. It keeps its inputs, for the log."""
+        """Remove a node, with its bodies. Its readers must go too. It keeps its inputs, for the log."""
         assert node.graph
         for body in node.bodies.values():
             for inner in [body.sink, *reversed(body.nodes)]:
                 self.delete(inner)
-        self._disconnect(node)
+        self._disconnect_inputs(node)
         node.graph.nodes.pop(node, None)
         node.graph = None
         vertex: object
@@ -83,27 +92,44 @@ class Dataflow(nx.DiGraph):
         """The constants that something reads."""
         return [vertex for vertex in self._node if type(vertex) is Value and vertex.tensor and vertex.readers]
 
+    def _connect_inputs(self, node: Node) -> None:
+        for slot, value in enumerate(node.inputs):
+            if value is not None:
+                self._connect(value, node, slot)
+        for slot, value in enumerate(node.control_inputs):
+            self._connect(value, node, ~slot)
+
     def _connect(self, value: Value, reader: Node, slot: int) -> None:
         if value not in self._node:
-            self._node[value], self._succ[value], self._pred[value] = _NO_DATA, value.readers, _NO_DATA
-        slots = value.readers.get(reader)
-        if slots is None:
-            value.readers[reader] = self._pred[reader][value] = {slot: None}
+            self._node[value], self._succ[value], self._pred[value] = NOTHING, value.readers, NOTHING
+        edge = value.readers.get(reader)
+        if edge is None:
+            edge = _single_use(slot)
+        elif len(edge["slots"]) == 1:
+            edge = MappingProxyType({"slots": [*edge["slots"], slot]})
         else:
-            slots[slot] = None
+            edge["slots"].append(slot)
+        value.readers[reader] = self._pred[reader][value] = edge
 
-    def _disconnect(self, node: Node) -> None:
-        for value in self._pred[node]:
-            del value.readers[node]
-            self._drop_if_idle(value)
+    def _disconnect_inputs(self, node: Node) -> None:
+        predecessors = self._pred[node]
+        for value in node.reads():
+            if predecessors.pop(value, None):
+                del value.readers[node]
+                self._drop_if_isolated(value)
 
-    def _drop_if_idle(self, value: Value) -> None:
+    def _drop_if_isolated(self, value: Value) -> None:
         if value.producer is None and not value.readers and value in self._node:
             del self._node[value], self._succ[value], self._pred[value]
 
 
-def followers(node: Node) -> Iterator[Node]:
-    """The nodes that directly depend on this one. A body's owner follows its sink."""
+@lru_cache(256)
+def _single_use(slot: int) -> Mapping[str, Any]:
+    return MappingProxyType({"slots": (slot,)})
+
+
+def successors(node: Node) -> Iterator[Node]:
+    """The nodes that directly depend on this one. That of a body's sink is the body's owner."""
     for value in node.outputs:
         yield from value.readers
     if node.graph and node is node.graph.sink and node.graph.owner:
@@ -111,7 +137,10 @@ def followers(node: Node) -> Iterator[Node]:
 
 
 def depends_on(values: Iterable[Value], targets: Collection[Node]) -> bool:
-    """Whether computing the values needs one of the target nodes."""
+    """Whether computing the values needs one of the target nodes.
+
+    It runs for most firings, so it stops at nodes whose order puts them before every target.
+    """
     earliest = min(node.order for node in targets)
     pending = [value.producer for value in values]
     seen = set()
@@ -127,10 +156,13 @@ def depends_on(values: Iterable[Value], targets: Collection[Node]) -> bool:
     return False
 
 
-def _keep_order(nodes: list[Node], least: int) -> None:
+def _raise_order(nodes: list[Node], least: int) -> None:
+    """Give the nodes, and all that depends on them, an order of at least this."""
     pending = [node for node in nodes if node.order < least]
     while pending:
         node = pending.pop()
         if node.order < least:
             node.order = least
-            pending += followers(node)
+            pending += successors(node)
+            if node.graph and node.graph.owner:
+                pending.append(node.graph.owner)

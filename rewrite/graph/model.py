@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rewrite.errors import InputError, suggestion
+import networkx as nx
+
+from rewrite.errors import InputError
 from rewrite.graph.dataflow import Dataflow
+from rewrite.graph.export import to_networkx
 from rewrite.graph.nodes import Graph, Node, Value
+from rewrite.graph.order import LAST
 from rewrite.graph.storage import Spill
-
-if TYPE_CHECKING:
-    from rewrite.graph.interface import Interface
+from rewrite.support.text import suggestion
 
 
 class Format(ABC):
@@ -24,25 +26,23 @@ class Format(ABC):
     dialect: str
     stored_bytes = 0  # the size of the files that the model came from
 
+    @property
+    def opset(self) -> int | None:
+        """The version of the operator set, in a format that has one."""
+        return None
+
     @abstractmethod
     def save(self, model: Model, path: Path) -> None: ...
 
     @abstractmethod
     def to_proto(self, model: Model) -> Any: ...
 
-    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
-        """Apply the user's choice of inputs and outputs. A format with its own conventions extends this."""
-        interface.impose(model, infer)
-
     def expand_call(self, model: Model, node: Node) -> list[Value] | None:
-        """If the node calls a function of the model: its results, computed by new, uninserted nodes.
+        """Expand a call of one of the model's functions into detached nodes, and return its results.
 
-        A format refuses, on loading, functions that call themselves or expand past the limit.
+        Return None if the node is no such call. Recursive and oversized functions were refused on loading.
         """
         return None
-
-    def prepare_lowering(self, model: Model) -> None:  # noqa: B027
-        """Called before the model's nodes become ONNX's. Raises InputError if they cannot."""
 
     def find(self, model: Model, names: Iterable[str]) -> list[Value]:
         """The top-level values that a user means by these names."""
@@ -54,18 +54,23 @@ class Format(ABC):
 
 
 class Model:
-    """The names of the graph's inputs and outputs are those of its values, which the engine never changes."""
+    """A graph with its dataflow and its format. Rules never change the names of its inputs and outputs."""
 
-    def __init__(self, format: Format, graph: Graph | None = None) -> None:
+    def __init__(self, format: Format, graph: Graph | None = None, kept: Iterable[Value] = ()) -> None:
+        """Without a filled graph, the model is empty until a frontend fills `graph` and inserts it into `flow`."""
         self.format = format
         self.graph = graph or Graph()
-        self.flow = Dataflow()
+        self.flow: Dataflow = nx.freeze(Dataflow())
         self.defaults: dict[Value, Value] = {}  # inputs that a caller may leave out, with their constants
         self.kept = Graph()  # its outputs are the values that must survive though the model does not return them
         self.spill = Spill()
-        self.folded = False  # so that the way the file held its constants no longer matters
+        self.folded = False  # whether constant folding ran, after which constants are written in one form
         self.notes: list[str] = []  # for the summary: what the user should know
-        self.flow.insert(self.kept.sink, self.kept)
+        if graph:
+            self.flow.insert_graph(graph)
+        self.kept.fill((), kept)
+        self.kept.sink.order = LAST
+        self.flow.insert_graph(self.kept)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model in its own format. On failure nothing is written and nothing is lost."""
@@ -75,6 +80,10 @@ class Model:
         """The model as its format's protobuf message, weights and all."""
         return self.format.to_proto(self)
 
+    def to_networkx(self) -> nx.DiGraph[str]:
+        """A copy of the graph, without its weights, for networkx's algorithms."""
+        return to_networkx(self.flow, self.graph)
+
     def operator_counts(self) -> Counter[str]:
         return Counter(node.op for node in self.graph.walk())
 
@@ -83,22 +92,10 @@ class Model:
         results = [value for node in self.graph.nodes for value in node.outputs]
         return [*self.flow.constants(), *self.graph.inputs, *results]
 
+    def is_named(self, value: Value) -> bool:
+        """Whether users know the value by its name, as an output or as one that they asked to keep."""
+        return self.graph.sink in value.readers or self.kept.sink in value.readers
+
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
-
-
-class Names:
-    """Hands out names that are not yet taken."""
-
-    def __init__(self, taken: Iterable[str | None] = ()) -> None:
-        self.taken = set(taken)
-        self._last: dict[str, int] = {}
-
-    def claim(self, wish: str) -> str:
-        name = wish
-        while name in self.taken:
-            self._last[wish] = number = self._last.get(wish, 0) + 1
-            name = f"{wish}_{number}"
-        self.taken.add(name)
-        return name

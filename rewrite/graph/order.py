@@ -6,24 +6,27 @@ from operator import attrgetter
 from rewrite.errors import InputError
 from rewrite.graph.nodes import Graph, Node, Value
 
-_LAST = 1 << 62
+LAST = 1 << 62  # the order of a top-level sink
 
 
-def needs(node: Node) -> list[Value]:
+def reads_with_bodies(node: Node) -> list[Value]:
     """What a node reads, with what its bodies read."""
     values = node.reads()
     for body in node.bodies.values():
         for inner in (*body.nodes, body.sink):
-            values += needs(inner)
+            values += reads_with_bodies(inner)
     return values
 
 
-def upstream_first(nodes: Iterable[Node], included: Callable[[Node], object]) -> list[Node]:
-    """The nodes and their included ancestors, each after what it needs and otherwise in the order given."""
+def topological_sort(nodes: Iterable[Node], included: Callable[[Node], object]) -> list[Node]:
+    """The nodes and their included ancestors, each after those it reads and otherwise in the order given.
+
+    It runs for every firing, on nodes that are not yet in the networkx graph, so it is written by hand.
+    """
     done: dict[Node, None] = {}
 
     def waiting_for(node: Node) -> list[Node]:
-        return [p for value in needs(node) if (p := value.producer) and p not in done and included(p)]
+        return [p for value in reads_with_bodies(node) if (p := value.producer) and p not in done and included(p)]
 
     for start in nodes:
         if start in done:
@@ -47,24 +50,24 @@ def upstream_first(nodes: Iterable[Node], included: Callable[[Node], object]) ->
     return list(done)
 
 
-def in_order(graph: Graph) -> list[Node]:
+def running_order(graph: Graph) -> list[Node]:
     """The graph's own nodes, ready to be written or run."""
-    return upstream_first(sorted(graph.nodes, key=attrgetter("order", "serial")), graph.nodes.__contains__)
+    return topological_sort(sorted(graph.nodes, key=attrgetter("order", "serial")), graph.nodes.__contains__)
 
 
-def uninserted(values: Iterable[Value]) -> list[Node]:
-    """The nodes behind these values that are in no graph yet."""
+def detached_nodes(values: Iterable[Value]) -> list[Node]:
+    """The nodes that compute these values and are in no graph yet, in topological order."""
     fresh = [p for value in values if (p := value.producer) and p.graph is None]
-    return upstream_first(fresh, lambda node: node.graph is None) if fresh else []
+    return topological_sort(fresh, lambda node: node.graph is None) if fresh else []
 
 
 def renumber(graph: Graph, sequence: list[Node] | None = None) -> list[Node]:
     """Give every node its place in a running order, a body before its owner, and return them in that order."""
     sequence = [] if sequence is None else sequence
-    for node in in_order(graph):
+    for node in running_order(graph):
         for body in node.bodies.values():
             renumber(body, sequence)
         node.order = len(sequence)
         sequence.append(node)
-    graph.sink.order = len(sequence) if graph.owner else _LAST
+    graph.sink.order = len(sequence) if graph.owner else LAST
     return sequence

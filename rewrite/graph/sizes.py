@@ -6,14 +6,14 @@ ask `equal` or `at_most`, which answer None when it depends on the input.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import count
 from math import gcd, prod
 from typing import TypeAlias
 from weakref import WeakValueDictionary
 
-from rewrite import limits
+from rewrite.support import limits
 
 LARGEST = 2**31 - 1  # no axis is taken to be longer
 
@@ -136,6 +136,11 @@ def equal(a: Dim, b: Dim) -> bool | None:
     return False if low > 0 or high < 0 else None
 
 
+def shapes_differ(shape: Shape, other: Sequence[Dim | None]) -> bool:
+    """Whether two shapes differ for every input. In the second, None stands for any size."""
+    return len(shape) != len(other) or any(n is not None and equal(m, n) is False for m, n in zip(shape, other))
+
+
 def minimum(a: Dim, b: Dim) -> Dim:
     if at_most(a, b):
         return a
@@ -189,7 +194,7 @@ def zero_implies_zero(a: Dim, b: Dim) -> bool:
     return all(atom.low > 0 or all(atom in monomial for monomial in _terms(b)) for atom in factors)
 
 
-def plainer(a: Dim, b: Dim) -> Dim:
+def simpler_of(a: Dim, b: Dim) -> Dim:
     """Of two sizes that are known to be equal, the one whose parts are older, and so shared with more values."""
     return min(a, b, key=lambda size: max((atom.serial for part in _terms(size) for atom in part), default=-1))
 

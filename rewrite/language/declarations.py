@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rewrite.dialects.base import MANY, Dialect, Operator, Type
 from rewrite.errors import Declined, Unknown
 from rewrite.graph.nodes import Node
-from rewrite.language import syntax as s
-from rewrite.language.build import as_stored
-from rewrite.language.expressions import compile_expression, compile_list
+from rewrite.language.evaluate.build import as_stored
+from rewrite.language.evaluate.expressions import compile_expression, compile_list
+from rewrite.language.evaluate.scope import Attempt, Context, Scope
+from rewrite.language.evaluate.values import MISTAKES, LimitExceeded
 from rewrite.language.rule import read_tags
-from rewrite.language.scope import Attempt, Context, Scope
-from rewrite.language.syntax import RuleError
+from rewrite.language.syntax import tree as s
+from rewrite.language.syntax.tree import RuleError
 from rewrite.language.validate import Checker
-from rewrite.language.values import MISTAKES, LimitExceeded
-from rewrite.ops.dialect import MANY, Dialect, Operator, Type
 
 _TAGS = ("version", "pure", "commutative")
 
@@ -37,9 +37,11 @@ def declare(declaration: s.Declaration, dialect: Dialect, context: Context, atte
     results = compile_list(declaration.results, context)
 
     def infer(node: Node) -> Sequence[Type]:
-        names = dict(node.settings)
-        for slot, operand in enumerate(operands[: len(node.operands)]):
-            names[operand.strip("*?")] = tuple(node.operands[slot:]) if "*" in operand else node.operands[slot]
+        names = dict(node.canonical_attributes)
+        for slot, operand in enumerate(operands[: len(node.canonical_inputs)]):
+            names[operand.strip("*?")] = (
+                tuple(node.canonical_inputs[slot:]) if "*" in operand else node.canonical_inputs[slot]
+            )
         try:
             return [found if isinstance(found, Type) else Type() for found in results(Scope(Attempt(), names))]
         except (Unknown, Declined, RecursionError, *MISTAKES):

@@ -4,15 +4,15 @@ from collections.abc import Hashable, Sequence, Set
 from math import isclose
 from typing import NamedTuple
 
+from rewrite.dialects.base import Dialect
 from rewrite.graph.nodes import Node
-from rewrite.language.outline import CONSTANT, Head, Labels
+from rewrite.language.match.index_key import CONSTANT, Head, Labels
 from rewrite.language.rule import Rule
-from rewrite.ops.dialect import Dialect
 
 _FEW = 24
 
 
-class _Shelf(NamedTuple):
+class _Bucket(NamedTuple):
     """The rules for one root operator, and what they look at."""
 
     entries: list[tuple[Rule, Head]]
@@ -29,12 +29,16 @@ class Index:
 
     def __init__(self, rules: Sequence[Rule], dialect: Dialect, present: Set[str] | None = None) -> None:
         self._dialect, self._present, self._seen = dialect, present, 0
+        self._count = len(rules)
         self._rules: dict[str, list[Rule]] = {}
-        self._shelves: dict[str, _Shelf] = {}
+        self._buckets: dict[str, _Bucket] = {}
         self._answers: dict[tuple, list[Rule]] = {}
         for rule in rules:
             for op in rule.root_operators:
                 self._rules.setdefault(op, []).append(rule)
+
+    def __len__(self) -> int:
+        return self._count
 
     def candidates(self, node: Node) -> Sequence[Rule]:
         """In order of priority."""
@@ -43,39 +47,43 @@ class Index:
         if self._present is not None and len(self._present) != self._seen:
             self._seen = len(self._present)
             self._answers.clear()
-        shelf = self._shelf(node.op)
+        bucket = self._bucket(node.op)
         labels: list[Hashable] = [node.op]
-        for value in node.operands:
+        for value in node.canonical_inputs:
             if value is None or value.tensor is None:
                 labels.append(value.producer.op if value and value.producer else None)
-            elif value.shape == () and (number := value.tensor.array().item()) in shelf.numbers:
+            elif value.shape == () and (number := value.tensor.array().item()) in bucket.numbers:
                 labels.append(number)
             else:
                 labels.append(CONSTANT)
-        settings = [_comparable(node.settings.get(name)) for name in shelf.attributes] if shelf.attributes else ()
+        settings = (
+            [_comparable(node.canonical_attributes.get(name)) for name in bucket.attributes]
+            if bucket.attributes
+            else ()
+        )
         key = (*labels, *settings)
         answer = self._answers.get(key)
         if answer is None:
-            answer = self._answers[key] = self._search(node.op, labels[1:], dict(zip(shelf.attributes, settings)))
+            answer = self._answers[key] = self._search(node.op, labels[1:], dict(zip(bucket.attributes, settings)))
         return _sifted(answer, node) if len(answer) > _FEW else answer
 
     def depths(self) -> dict[str, int]:
         """Of the deepest rule for each operator that is present."""
-        return {op: self._shelf(op).depth for op in self._rules if self._present is None or op in self._present}
+        return {op: self._bucket(op).depth for op in self._rules if self._present is None or op in self._present}
 
-    def _shelf(self, op: str) -> _Shelf:
+    def _bucket(self, op: str) -> _Bucket:
         """Made when the operator is first met, as most of a pack is for operators that a model lacks."""
-        if op not in self._shelves:
+        if op not in self._buckets:
             rules = self._rules[op]
-            entries = [(rule, head) for rule in rules for head in rule.outline.heads or () if head.label == op]
+            entries = [(rule, head) for rule in rules for head in rule.index_key.heads or () if head.label == op]
             labels = {label for _, head in entries for wanted in head.operands for label in wanted or ()}
-            self._shelves[op] = _Shelf(
+            self._buckets[op] = _Bucket(
                 entries,
                 {label for label in labels if not isinstance(label, str)},
                 sorted({name for _, head in entries for name, _ in head.settings}),
-                max(rule.outline.depth for rule in rules),
+                max(rule.index_key.depth for rule in rules),
             )
-        return self._shelves[op]
+        return self._buckets[op]
 
     def _search(self, op: str, labels: list[Hashable], settings: dict[str, Hashable]) -> list[Rule]:
         operator = self._dialect.operator(op)
@@ -97,18 +105,18 @@ class Index:
             return True
 
         possible = (
-            pair for pair in self._shelf(op).entries if self._present is None or pair[0].outline.ops <= self._present
+            pair for pair in self._bucket(op).entries if self._present is None or pair[0].index_key.ops <= self._present
         )
         return list(dict.fromkeys(rule for rule, head in possible if fits(head)))
 
 
 def _sifted(rules: list[Rule], node: Node) -> list[Rule]:
     """Many rules with the same top are told apart by one more level."""
-    producers = [value.producer for value in node.operands if value and value.producer]
+    producers = [value.producer for value in node.canonical_inputs if value and value.producer]
     if any(producer.stale for producer in producers):
         return rules
     offered: set[Hashable] = {CONSTANT}
-    for value in filter(None, (value for producer in producers for value in producer.operands)):
+    for value in filter(None, (value for producer in producers for value in producer.canonical_inputs)):
         if value.tensor and value.shape == ():
             offered.add(value.tensor.array().item())
         elif value.producer:

@@ -8,19 +8,20 @@ from os.path import isfile
 from pathlib import Path
 from typing import Any
 
-from rewrite import files, limits
-from rewrite.errors import InputError, Unknown, suggestion
-from rewrite.language import syntax as s
-from rewrite.language.cache import parse_cached
+from rewrite.dialects.base import Dialect
+from rewrite.errors import InputError, Unknown
 from rewrite.language.declarations import declare, evaluate_now
-from rewrite.language.expressions import assign
-from rewrite.language.functions import CONSTANTS, FUNCTIONS
+from rewrite.language.evaluate.expressions import assign
+from rewrite.language.evaluate.functions import CONSTANTS, FUNCTIONS
+from rewrite.language.evaluate.scope import Attempt, Context, Defined
+from rewrite.language.evaluate.values import MISTAKES, OperatorName, items
 from rewrite.language.rule import Rule
-from rewrite.language.scope import Attempt, Context, Defined
-from rewrite.language.syntax import RuleError
+from rewrite.language.syntax import tree as s
+from rewrite.language.syntax.cache import parse_cached
+from rewrite.language.syntax.tree import RuleError
 from rewrite.language.validate import Checker, validate_rule
-from rewrite.language.values import MISTAKES, OperatorName, items
-from rewrite.ops.dialect import Dialect
+from rewrite.support import files, limits
+from rewrite.support.text import suggestion
 
 LIBRARY = Path(__file__).resolve().parents[1] / "rules"
 PACKS = ("optimize", "canonicalize", "decompose", "lower")
@@ -32,14 +33,14 @@ Stage = tuple[str, str]  # the dialect of left sides, and of right sides
 Definitions = dict[tuple[str, str], Defined]
 
 
-def find_file(source: str | PathLike[str], steps: Collection[str], buffers: Collection[Path] = ()) -> Path | None:
-    """None for the name of a pack or a step."""
-    if isinstance(source, str) and (source in PACKS or source in steps):
+def find_file(source: str | PathLike[str], passes: Collection[str], buffers: Collection[Path] = ()) -> Path | None:
+    """None for the name of a pack or a pass."""
+    if isinstance(source, str) and (source in PACKS or source in passes):
         return None
     for path in (Path(source), LIBRARY / source):
         if path in buffers or isfile(path):
             return path
-    raise InputError(f"{source} is neither a rule file nor a built-in pack{suggestion(str(source), [*PACKS, *steps])}")
+    raise InputError(f"{source} is neither a rule file nor a built-in pack{suggestion(str(source), [*PACKS, *passes])}")
 
 
 def used_path(name: str, user: Path) -> Path | None:
@@ -53,10 +54,19 @@ def parse_file(path: Path, buffers: Mapping[Path, str]) -> list[s.Syntax]:
 
 @dataclass
 class Phase:
-    """What runs together until nothing changes. Steps come first; among rules, the earlier has priority."""
+    """What runs together until nothing changes. Passes come first; among rules, the earlier has priority."""
 
-    steps: list[str] = field(default_factory=list)
+    passes: list[str] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
+    then_repeat: list["Phase"] = field(default_factory=list)  # run after it, in rounds, until a round changes nothing
+
+    def without(self, names: Collection[str]) -> "Phase":
+        """A copy that leaves out the passes and rules with these names."""
+        return Phase(
+            [name for name in self.passes if name not in names],
+            [rule for rule in self.rules if rule.name not in names],
+            [phase.without(names) for phase in self.then_repeat],
+        )
 
 
 @dataclass
@@ -64,7 +74,7 @@ class Loader:
     dialects: Mapping[str, Dialect]  # those that the run reaches
     default: str  # the dialect of a file that names none
     known_dialects: Collection[str]
-    known_steps: Collection[str]
+    known_passes: Collection[str]
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # the user's
     buffers: Mapping[Path, str] = field(default_factory=dict)  # an editor's text, which stands for the file's
     on_error: Callable[[RuleError], None] | None = None  # to go on after a faulty statement
@@ -74,15 +84,15 @@ class Loader:
     parsed: dict[Path, list[s.Syntax]] = field(default_factory=dict)  # every file met
 
     def load(self, source: str | PathLike[str], stage: Stage) -> list[Phase]:
-        """The rules of one stage, from a file, a pack or a step."""
+        """The rules of one stage, from a file, a pack or a pass."""
         reading = _Reading(self, stage)
-        if path := find_file(source, self.known_steps, self.buffers):
+        if path := find_file(source, self.known_passes, self.buffers):
             reading.use_file(path, None)
         else:
             reading.use_name(str(source), None)
         for phase in reading.phases if reading.faulty else ():
             phase.rules = [rule for rule in phase.rules if rule not in reading.faulty]
-        return [phase for phase in reading.phases if phase.rules or phase.steps]
+        return [phase for phase in reading.phases if phase.rules or phase.passes]
 
 
 class _Reading:
@@ -100,9 +110,9 @@ class _Reading:
         self.budget = limits.EXPANDED_RULES
 
     def use_name(self, name: str, section: Stage | None) -> None:
-        if name in self.loader.known_steps:
-            if name not in self.phases[-1].steps:
-                self.phases[-1].steps.append(name)
+        if name in self.loader.known_passes:
+            if name not in self.phases[-1].passes:
+                self.phases[-1].passes.append(name)
         elif (path := LIBRARY / self.stage[0] / f"{name}.rules").exists():
             self.use_file(path, section)
 
@@ -118,11 +128,14 @@ class _Reading:
         statements = self.loader.parsed[real]
         self.open_files.append(real)
         later: list[Callable[[], None]] = []  # once every definition is known
+        start = len(self.phases) - 1, len(self.phases[-1].rules)
         for statement in statements:
             try:
                 if isinstance(statement, s.DialectLine):
                     section = self._section(statement)
                     self.loader.stages.setdefault(section, statement)
+                elif isinstance(statement, s.Then) and statement.repeats:
+                    self._repeat_from(*start, statement)
                 else:
                     later += self._statement(statement, section, definitions, path, builtin)
             except RuleError as error:
@@ -135,6 +148,13 @@ class _Reading:
         self.open_files.pop()
         self.seen[key] = definitions
         return definitions
+
+    def _repeat_from(self, first_phase: int, first_rule: int, statement: s.Then) -> None:
+        """Have the last phase repeat all the rules from a file's start, each in its own phase."""
+        first, *others = self.phases[first_phase:]
+        last, rules = self.phases[-1], [first.rules[first_rule:], *(phase.rules for phase in others)]
+        self._spend(sum(map(len, rules)) + len(rules), statement)
+        last.then_repeat = [Phase(last.passes, list(own)) for own in rules]
 
     def _report(self, error: RuleError) -> None:
         if self.loader.on_error is None or isinstance(error, _TooManyRules):
@@ -159,7 +179,7 @@ class _Reading:
         self._spend(1, statement)
         match statement:
             case s.Then():
-                self.phases.append(Phase(list(self.phases[-1].steps)))
+                self.phases.append(Phase(list(self.phases[-1].passes)))
                 self.seen.clear()
             case s.Use(target=s.Name() as pack):
                 self._use_pack(pack, section)
@@ -187,6 +207,7 @@ class _Reading:
                     rules = self.expanded[statement]
                     self._spend(len(rules) * (1 + (statement.end - statement.start) // _USUAL_LENGTH) - 1, statement)
                     phase.rules += rules
+                    phase.then_repeat = []  # another round could undo what this rule does
                     if context and validating:
                         yield partial(self._validate, rules)
 
@@ -206,7 +227,7 @@ class _Reading:
         return Context(source, target, definitions, self.functions | target.functions(), constants_of(source))
 
     def _use_pack(self, pack: s.Name, section: Stage | None) -> None:
-        known = [*PACKS, *self.loader.known_steps]
+        known = [*PACKS, *self.loader.known_passes]
         if pack.name not in known:
             hint = suggestion(pack.name, known) or '; a file is used as `use "name.rules"`'
             raise RuleError(pack, f"unknown pack {pack.name}{hint}")

@@ -6,24 +6,21 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 from typing import Any
 
-from rewrite.errors import Declined, Unknown
-from rewrite.graph.dataflow import followers
+from rewrite.errors import Declined, SizeNeeded, Unknown, UnknownSize
 from rewrite.graph.nodes import Node, Value
-from rewrite.language import syntax as s
-from rewrite.language.build import constant
-from rewrite.language.clauses import Step
-from rewrite.language.expressions import compile_list
-from rewrite.language.matchers import Matches
-from rewrite.language.nodes import NodePattern
-from rewrite.language.outline import Labels, Outline, outline, root_operators
-from rewrite.language.patterns import compile_all_outputs, compile_clauses, compile_pattern, compile_template
-from rewrite.language.runs import Template
-from rewrite.language.scope import Attempt, Context, Scope
-from rewrite.language.syntax import RuleError
-from rewrite.language.values import MISTAKES, LimitExceeded
+from rewrite.language.evaluate.build import constant
+from rewrite.language.evaluate.expressions import compile_list
+from rewrite.language.evaluate.scope import Attempt, Context, Scope
+from rewrite.language.evaluate.values import MISTAKES, LimitExceeded
+from rewrite.language.match.clauses import ClauseMatcher
+from rewrite.language.match.index_key import IndexKey, Labels, index_key, root_operators
+from rewrite.language.match.nodes import NodePattern
+from rewrite.language.match.patterns import compile_clauses
+from rewrite.language.match.roots import compile_roots
+from rewrite.language.syntax import tree as s
+from rewrite.language.syntax.tree import RuleError
 
 TAGS = ("shared", "once", "unchecked", "tolerance")
 
@@ -34,7 +31,7 @@ class Rule:
 
     text: s.RuleText
     context: Context
-    builtin: bool
+    builtin: bool  # it is shipped, so it is not checked as it fires
 
     @cached_property
     def name(self) -> str:
@@ -45,13 +42,13 @@ class Rule:
         return read_tags(self.text.tags)
 
     @cached_property
-    def outline(self) -> Outline:
-        return outline(self.text, self.context)
+    def index_key(self) -> IndexKey:
+        return index_key(self.text, self.context)
 
     @cached_property
     def root_operators(self) -> frozenset[str]:
         plainly = root_operators(self.text.left[0], self.context)
-        return plainly or frozenset(str(head.label) for head in self.outline.heads or ())
+        return plainly or frozenset(str(head.label) for head in self.index_key.heads or ())
 
     @property
     def is_lowering(self) -> bool:
@@ -59,7 +56,7 @@ class Rule:
 
     @cached_property
     def needs_beyond(self) -> tuple[Labels, ...]:
-        heads = self.outline.heads or []
+        heads = self.index_key.heads or []
         return heads[0].beyond if len(heads) == 1 else ()
 
     def always_builds(self, op: str) -> bool:
@@ -98,10 +95,6 @@ class Rule:
     def _replacements(self, scope: Scope, integer_type: str | None) -> dict[Value, Value]:
         attempt = scope.attempt
         attempt.integer_type = integer_type
-        if not self.builtin:  # a pack adds no node by accident, so it spells out how it computes a size
-            attempt.measurable = [
-                value for node in attempt.nodes for value in node.reads() if value.producer not in attempt.nodes
-            ]
         try:
             results = self._results(scope, len(attempt.roots))
             results += (None,) * (len(attempt.roots) - len(results))
@@ -112,6 +105,8 @@ class Rule:
                 elif root.readers:
                     raise Declined(f"the rule gives no value for {root}, which is read")
             return replacements
+        except UnknownSize as error:
+            raise SizeNeeded(str(error)) from None
         except (Unknown, *MISTAKES) as error:
             raise Declined(str(error)) from None
         except (LimitExceeded, RecursionError) as error:
@@ -124,7 +119,7 @@ class Rule:
         return RuleError(self.text, f"rule {self.name} goes past a limit: {reason}")
 
     @cached_property
-    def _clauses(self) -> Step:
+    def _clauses(self) -> ClauseMatcher:
         return compile_clauses(self.text.clauses, self.context)
 
     @cached_property
@@ -133,20 +128,7 @@ class Rule:
 
     @cached_property
     def _roots(self) -> NodePattern:
-        first, *others = (_root(tree, self) for tree in self.text.left)
-
-        def match_others(index: int, scope: Scope) -> Iterator[None]:
-            if index == len(others):
-                yield
-                return
-            for node in _nearby(scope, self.outline.depth):
-                for _ in others[index](node, scope):
-                    if len(set(scope.attempt.roots)) == len(scope.attempt.roots):
-                        yield from match_others(index + 1, scope)
-
-        if not others:
-            return first
-        return lambda node, scope: (None for _ in first(node, scope) for _ in match_others(0, scope))
+        return compile_roots(self.text, self.context, self.index_key.depth, "shared" in self.tags)
 
     def _is_closed(self, scope: Scope) -> bool:
         """Nothing outside the match may read what the rule would take away."""
@@ -167,7 +149,8 @@ class Rule:
                         attempt.passed += 1
                         attempt.miss(self.text.left[0], _also_read(value, outsider, value in reached), scope)
                         attempt.passed -= 1
-                    attempt.siblings.clear()  # they may do without this root
+                    attempt.is_nonlocal = True  # the other reader may go later
+                    attempt.siblings.clear()  # the others may match without this root
                     return False
         return True
 
@@ -202,70 +185,3 @@ def read_tags(trees: list[s.Syntax]) -> dict[str, Any]:
             case _:
                 raise RuleError(tree, "a tag is a name, or a name with a number, as in [tolerance=1e-2]")
     return tags
-
-
-def _root(tree: s.Syntax, rule: Rule) -> NodePattern:
-    context = rule.context
-    match tree:
-        case s.Splat(inner=s.NodeCall() as call):
-            all_outputs = compile_all_outputs(call, context)
-            return lambda node, scope: _as_roots(node.outputs, all_outputs(node, scope), scope)
-        case s.Splat(inner=s.Each() as each):
-            return _siblings(compile_template(each, context), rule.outline.depth, "shared" in rule.tags)
-    pattern = compile_pattern(tree, context)
-
-    def match(node: Node, scope: Scope) -> Iterator[None]:
-        roots = scope.attempt.roots
-        for value in node.outputs:
-            roots.append(value)
-            yield from pattern(value, scope)
-            roots.pop()
-
-    return match
-
-
-def _as_roots(values: list[Value], matches: Matches, scope: Scope) -> Iterator[None]:
-    roots = scope.attempt.roots
-    roots += values
-    yield from matches
-    del roots[len(roots) - len(values) :]
-
-
-def _siblings(template: Template, depth: int, shared: bool) -> NodePattern:
-    """Every root that fits the template with the same shared values as this one, in running order."""
-
-    def match(node: Node, scope: Scope) -> Iterator[None]:
-        attempt = scope.attempt
-        for row in template.match_one(node.outputs[0], scope):
-            rows, mark, common = {node: row}, attempt.mark(), set(attempt.nodes)
-            for other in _nearby(scope, depth):
-                before = attempt.mark()
-                more = other is not node and other.outputs and template.match_more(other.outputs[0], scope)
-                if more and (shared or _is_private(attempt.nodes[before[0] :], common)):
-                    rows[other] = more
-                    attempt.siblings.append(other)
-                else:
-                    attempt.rewind(before)
-            members = sorted(rows, key=attrgetter("order", "serial"))
-            roots = [member.outputs[0] for member in members]
-            yield from _as_roots(roots, template.collect([rows[member] for member in members], scope), scope)
-            attempt.rewind(mark)
-
-    return match
-
-
-def _is_private(nodes: list[Node], common: set[Node]) -> bool:
-    """Whether nothing else reads a sibling's inner nodes. If something does, the others can still go without it."""
-    inner = (node for node in nodes[1:] if node not in common)
-    return all(reader in nodes for node in inner for value in node.outputs for reader in value.readers)
-
-
-def _nearby(scope: Scope, depth: int) -> list[Node]:
-    """Where another root could be: at most `depth` nodes below a value that is already bound."""
-    bound = [value for value in scope.names.values() if isinstance(value, Value)]
-    anchors = [value for value in bound if value.tensor is None] or bound
-    found = level = dict.fromkeys(reader for value in anchors for reader in value.readers)
-    for _ in range(depth - 1):
-        level = dict.fromkeys(later for node in level for later in followers(node) if later not in found)
-        found = found | level
-    return [node for node in found if node.graph is scope.attempt.graph]

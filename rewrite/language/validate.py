@@ -3,14 +3,15 @@
 import inspect
 from collections.abc import Sequence
 
-from rewrite.errors import suggestion
-from rewrite.language import syntax as s
-from rewrite.language.expressions import SPECIAL_FORMS
+from rewrite.dialects.base import MANY, Dialect, Operator
+from rewrite.language.evaluate.expressions import SPECIAL_FORMS
+from rewrite.language.evaluate.functions import CONSTANTS
+from rewrite.language.evaluate.scope import Context, Defined
+from rewrite.language.match.sequences import collected_lists
 from rewrite.language.rule import TAGS, Rule
-from rewrite.language.runs import collected_lists
-from rewrite.language.scope import Context, Defined
-from rewrite.language.syntax import RuleError
-from rewrite.ops.dialect import MANY, Dialect, Operator
+from rewrite.language.syntax import tree as s
+from rewrite.language.syntax.tree import RuleError
+from rewrite.support.text import suggestion
 
 _SUBJECT = s.Name(s.Source("", ""), 0, 0, "_")
 _NESTING = 20
@@ -33,7 +34,7 @@ def validate_rule(rule: Rule, sound: set[s.Definition]) -> None:
             raise _needs_operands(tree)
     if not any(isinstance(tree, s.Splat) for tree in (*text.left, *text.right)) and len(text.left) != len(text.right):
         raise RuleError(text.right[-1], f"the left side has {len(text.left)} values and the right {len(text.right)}")
-    if not all(rule.context.source.operator(str(head.label)) for head in rule.outline.heads or ()):
+    if not all(rule.context.source.operator(str(head.label)) for head in rule.index_key.heads or ()):
         raise RuleError(text.left[0], "a rule's left side must start with an operator")
 
 
@@ -105,6 +106,11 @@ class Checker:
                     others, self.bound = self.bound, dict(before)
                     self.pattern(option)
                     self.bound.update(others)
+            case s.Guarded():
+                self.pattern(tree.pattern)
+                self.clauses(tree.clauses)
+            case s.Conditional() if any(isinstance(part, s.NodeCall) for part in tree.walk()):
+                raise RuleError(tree, "a pattern chooses between nodes with |, as in (A(x) if c) | B(x)")
             case s.List():
                 self.run(tree.items)
             case s.Index(subject=s.NodeCall() as call):
@@ -114,8 +120,11 @@ class Checker:
                 if self.context.pattern(call.callee.name) or (operator and tree.index.value >= operator.max_outputs):
                     raise RuleError(tree.index, f"{call.callee.name} has no output {tree.index.value}")
                 self.pattern(call)
+            case s.NodeCall() if defined := self.context.pattern(self.context.operator_name(tree.callee)):
+                self._definition(tree, defined)
+                self.run(list(defined.definition.arguments_in(tree).values()))
             case s.NodeCall():
-                self._node(tree, self.context.source, self.context.pattern(self.context.operator_name(tree.callee)))
+                self._node(tree, self.context.source)
                 self.run([*tree.operands, *(a.value for a in tree.attributes), *(rest.name for rest in tree.rest)])
             case s.Call(callee=s.Name(name="near")):  # it has the subject as its first argument
                 self.expression(s.Call(tree.source, tree.start, tree.end, tree.callee, [_SUBJECT, *tree.arguments]))
@@ -150,14 +159,21 @@ class Checker:
                 self.expressions([*tree.positional, *(keyword.value for keyword in tree.keywords)])
             case s.NodeCall():
                 if tree.callee.name not in self.bound:
-                    self._node(tree, context.target, context.piece(context.operator_name(tree.callee)), building=True)
+                    if defined := context.piece(context.operator_name(tree.callee)):
+                        self._definition(tree, defined)
+                    else:
+                        self._node(tree, context.target, building=True)
                 self.used.add(tree.callee.name)
                 self.expressions([*tree.operands, *(a.value for a in tree.attributes), *(r.name for r in tree.rest)])
             case s.List():
                 self.expressions(tree.items)
-            case s.Literal() | s.Unary() | s.Binary() | s.Index() | s.Slice():
+            case s.Literal() | s.Unary() | s.Binary() | s.Conditional() | s.Index() | s.Slice():
                 for child in tree.children():
                     self.expression(child)
+            case s.Guarded():
+                raise RuleError(
+                    tree, "only a pattern takes clauses in parentheses; an `if` in a value needs its `else`"
+                )
             case s.Attribute() | s.Rest():
                 raise RuleError(tree, "only an operator takes attributes")
             case _:
@@ -166,10 +182,10 @@ class Checker:
     def _call(self, call: s.Call) -> None:
         name, count = call.callee.name, len(call.arguments)
         spread = any(isinstance(argument, s.Splat) for argument in call.arguments)
-        if call.keywords and (self.context.piece(name) or name in SPECIAL_FORMS):
+        if call.keywords and name in SPECIAL_FORMS and not self.context.piece(name):
             raise RuleError(call.keywords[0], f"{name} takes its arguments by position")
         if defined := self.context.piece(name):
-            self._definition(call, call.arguments, defined)
+            self._definition(call, defined)
         elif name in SPECIAL_FORMS:
             if count != len(parameters := SPECIAL_FORMS[name].parameters) or spread:
                 raise RuleError(call, f"the function is {name}({', '.join(parameters)})")
@@ -184,12 +200,7 @@ class Checker:
             except TypeError:
                 raise RuleError(call, f"the function is {name}({', '.join(signature.parameters)})") from None
 
-    def _node(self, call: s.NodeCall, dialect: Dialect, defined: Defined | None, building: bool = False) -> None:
-        if defined:
-            if call.attributes or call.rest:
-                raise RuleError(call, f"{call.callee.name} is not an operator, so it takes no attributes")
-            self._definition(call, call.operands, defined)
-            return
+    def _node(self, call: s.NodeCall, dialect: Dialect, building: bool = False) -> None:
         operator = self._operator(call.callee, dialect)
         least = sum(not isinstance(tree, s.Splat) for tree in call.operands)
         most = least if least == len(call.operands) else MANY
@@ -216,12 +227,15 @@ class Checker:
         hint = hint or f"; if your runtime has it, declare it: op {name}(x)"
         raise RuleError(callee, f"unknown {dialect.name} operator {name}{hint}")
 
-    def _definition(self, call: s.Syntax, arguments: Sequence[s.Syntax], defined: Defined) -> None:
+    def _definition(self, call: s.Call | s.NodeCall, defined: Defined) -> None:
         definition, home = defined
-        parameters = [parameter.name for parameter in definition.parameters]
-        spread = any(isinstance(argument, s.Splat) for argument in arguments)
-        if (len(arguments) != len(parameters) and not spread) or (spread and definition.is_pattern):
-            raise RuleError(call, f"the definition is {definition.name.name}({', '.join(parameters)})")
+        spread = any(isinstance(argument, s.Splat) for argument in call.positional)
+        keywords = {keyword.name for keyword in call.keywords}
+        has_rest = any(isinstance(part, s.Rest) for part in call.children())
+        if has_rest or len(keywords) < len(call.keywords) or (spread and (definition.is_pattern or keywords)):
+            raise RuleError(call, f"the definition is {definition.signature}")
+        if not spread:
+            definition.arguments_in(call)
         if definition in self.within or len(self.within) > _NESTING:
             raise RuleError(call, f"{definition.name.name} uses itself, or definitions nest more than {_NESTING} deep")
         if definition not in self.sound:
@@ -229,6 +243,10 @@ class Checker:
             self.sound.add(definition)
 
     def check_definition(self, definition: s.Definition) -> None:
+        for part in (part for default in definition.defaults for part in default.value.walk()):
+            is_constant = isinstance(part, s.Name) and (part.name in CONSTANTS or part.name == "_")
+            if not (is_constant or isinstance(part, s.Literal | s.List | s.Unary)):
+                raise RuleError(part, "a default is a number, a string, a list, or a constant such as none")
         self.bound = {parameter.name: parameter for parameter in definition.parameters}
         if definition.is_pattern:
             self.pattern(definition.body)

@@ -1,27 +1,23 @@
 """The report as JSON data. This is a stored format, which docs/reports.md describes."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rewrite.graph.nodes import Node, Value
 from rewrite.language.load import LIBRARY
 from rewrite.language.rule import Rule
-from rewrite.log import Firing
 from rewrite.report.notation import literal
-
-if TYPE_CHECKING:
-    from rewrite.report.record import Census, Report
+from rewrite.report.record import ModelStats, RunRecord
+from rewrite.rewriting.log import Firing
 
 VERSION = 1  # adding a field keeps it; removing one, or changing what one means, does not
 
 Record = dict[str, Any]
 
 
-def document(report: Report) -> Record:
+def document(report: RunRecord) -> Record:
     tables, log = _Tables(), report.log
     places = {rule: _place(rule) for rule in {*log.rules.values(), *(firing.rule for firing in log.firings), None}}
     return {
@@ -29,8 +25,8 @@ def document(report: Report) -> Record:
         "version": VERSION,
         "sources": list(report.sources),
         "seconds": round(report.seconds, 6),
-        "before": _census(report.before),
-        "after": _census(report.after),
+        "before": _stats(report.before),
+        "after": _stats(report.after),
         "notes": list(report.notes),
         "verification": report.verification,
         "rules": _rules(report, places),
@@ -43,8 +39,8 @@ def document(report: Report) -> Record:
     }
 
 
-def _census(census: Census) -> Record:
-    return {**census._asdict(), "operators": dict(census.operators.most_common()), "nodes": census.operators.total()}
+def _stats(stats: ModelStats) -> Record:
+    return {**stats._asdict(), "operators": dict(stats.operators.most_common()), "nodes": stats.operators.total()}
 
 
 def _place(rule: Rule | None) -> Record:
@@ -55,7 +51,7 @@ def _place(rule: Rule | None) -> Record:
     return {"file": file, "line": rule.text.line}
 
 
-def _rules(report: Report, places: dict[Rule | None, Record]) -> list[Record]:
+def _rules(report: RunRecord, places: dict[Rule | None, Record]) -> list[Record]:
     log = report.log
     by_name = defaultdict(list)
     for firing in log.firings:
@@ -108,7 +104,7 @@ class _Tables:
         """A node's inputs change as other rules fire, so they are given with each mention of it."""
         if node not in self._indices:
             self._indices[node] = len(self.nodes)
-            attributes = {name: literal(content) for name, content in node.stated.items()}
+            attributes = {name: literal(content) for name, content in node.nondefault_attributes.items()}
             outputs = self._values(node.outputs)
             self.nodes.append({"op": node.op, "name": node.label, "attributes": attributes, "outputs": outputs})
         return {"node": self._indices[node], "inputs": self._values(inputs)}

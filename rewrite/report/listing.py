@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 
-from rewrite.errors import InputError, suggestion
-from rewrite.graph.dataflow import followers
-from rewrite.graph.model import Model, Names
+import networkx as nx
+
+from rewrite.dialects.base import Dialect
+from rewrite.errors import InputError
+from rewrite.graph.dataflow import Dataflow
+from rewrite.graph.model import Model
+from rewrite.graph.names import Names
 from rewrite.graph.nodes import Graph, Node, Value
-from rewrite.graph.order import in_order
-from rewrite.language.functions import CONSTANTS
-from rewrite.ops.dialect import Dialect
+from rewrite.graph.order import running_order
+from rewrite.language.evaluate.functions import CONSTANTS
 from rewrite.report.notation import literal, operator_name, type_of
-from rewrite.report.record import Census
-from rewrite.report.text import counted, one_line, size_in_words
+from rewrite.report.record import ModelStats
+from rewrite.support.text import counted, one_line, size_in_words, suggestion
 
-_KEYWORDS = "_ and const define dialect fires for if in let not op or pattern rest rule skips then to use where"
+_KEYWORDS = "_ and const define dialect else fires for if in let not op or pattern rest rule skips then to use where"
 _LONGEST_NAME = 24
 _COMMENT_COLUMN = 64
 
@@ -34,32 +38,32 @@ class Listing:
         if around is None:
             lines = [*self._heading(), "", *self._graph(self.model.graph, self._statements)]
         else:
-            lines = [*self._graph(self.model.graph, _neighbourhood(self._find(around), depth))]
+            lines = [*self._graph(self.model.graph, _neighbourhood(self.model.flow, self._find(around), depth))]
         return [*map(one_line, lines)]
 
     def _all_nodes(self, graph: Graph) -> Iterator[Node]:
         for value in graph.inputs:
             self._name(value)
-        for node in in_order(graph):
+        for node in running_order(graph):
             yield node
             for body in node.bodies.values():
                 yield from self._all_nodes(body)
 
     def _heading(self) -> Iterator[str]:
-        census, graph = Census.of(self.model), self.model.graph
-        opset = f" at opset {census.opset}" if census.opset else ""
-        nodes, size = counted(census.operators.total(), "node"), size_in_words(census.constant_bytes)
-        yield f"# {census.dialect}{opset}: {nodes}, {size} of constants"
+        stats, graph = ModelStats.of(self.model), self.model.graph
+        opset = f" at opset {stats.opset}" if stats.opset else ""
+        nodes, size = counted(stats.operators.total(), "node"), size_in_words(stats.constant_bytes)
+        yield f"# {stats.dialect}{opset}: {nodes}, {size} of constants"
         for value in graph.inputs:
             yield f"# input  {self._declared(value)}{', which has a default' * (value in self.model.defaults)}"
         for value in graph.outputs:
             yield f"# output {self._declared(value)}"
         yield "#"
-        for op, count in census.operators.most_common():
+        for op, count in stats.operators.most_common():
             yield f"# {count:6,} {op}"
 
     def _graph(self, graph: Graph, shown: Collection[Node], indent: str = "") -> Iterator[str]:
-        for node in in_order(graph):
+        for node in running_order(graph):
             if node in shown:
                 yield f"{indent + self._statements[node]:{_COMMENT_COLUMN}}  # {self._remarks(node)}"
             for name, body in node.bodies.items():
@@ -71,18 +75,20 @@ class Listing:
 
     def _statement(self, node: Node) -> str:
         operator = self.dialects[node.dialect].operator(node.op)
-        count = max(node.needed, operator.min_operands if operator else 0)
+        count = max(node.significant_inputs, operator.min_operands if operator else 0)
         arguments = [
             self._operand(value, operator.operand_name(slot) if operator else "x")
-            for slot, value in enumerate(node.operands[:count])
+            for slot, value in enumerate(node.canonical_inputs[:count])
         ]
-        nameable = [name for name in node.stated if operator is None or name in operator.attributes]
+        nameable = [name for name in node.nondefault_attributes if operator is None or name in operator.attributes]
         for name in nameable:
-            arguments.append(f"{name if name.isidentifier() else f'`{name}`'}={literal(node.stated[name]) or '_'}")
+            arguments.append(
+                f"{name if name.isidentifier() else f'`{name}`'}={literal(node.nondefault_attributes[name]) or '_'}"
+            )
         names = [*map(self._name, node.outputs)]
         is_single = bool(names) and not any(value.readers for value in node.outputs[1:])
         arguments += [] if is_single else [f"outputs={len(names)}"]
-        arguments += ["**rest"] * (len(nameable) < len(node.stated))
+        arguments += ["**rest"] * (len(nameable) < len(node.nondefault_attributes))
         call = f"{operator_name(node.op)}({', '.join(arguments)})"
         return f"{names[0]}: {call}" if is_single else f"*{call}"
 
@@ -91,10 +97,10 @@ class Listing:
             remarks = [self._typed(node.outputs[0])]
         else:
             remarks = [", ".join(map(self._declared, node.outputs))] if node.outputs else []
-        weights = [value for value in node.operands if value and value.tensor and value in self._names]
+        weights = [value for value in node.canonical_inputs if value and value.tensor and value in self._names]
         remarks += [f"{self._name(value)}: {type_of(value)}" for value in dict.fromkeys(weights)]
-        if node.after:
-            remarks.append(f"after {', '.join(map(self._name, node.after))}")
+        if node.control_inputs:
+            remarks.append(f"after {', '.join(map(self._name, node.control_inputs))}")
         if node.name and not any(str(value.name).startswith(node.name) for value in node.outputs):
             remarks.append(f"node {literal(node.name)}")
         return "; ".join(remarks)
@@ -133,10 +139,11 @@ class Listing:
         return places[name]
 
 
-def _neighbourhood(centre: list[Node], depth: int) -> set[Node]:
-    """What leads to the centre and what follows it, up to `depth` nodes away."""
-    above, below = set(centre), set(centre)
-    for _ in range(min(depth, 1000)):
-        above |= {value.producer for node in above for value in node.reads() if value.producer}
-        below |= {later for node in below for later in followers(node)}
-    return above | below
+def _neighbourhood(flow: Dataflow, centre: list[Node], depth: int) -> set[Node]:
+    """The nodes that lead to the centre or follow it, up to `depth` nodes away."""
+    layers = [
+        layer
+        for direction in (flow, flow.reverse(copy=False))
+        for layer in islice(nx.bfs_layers(direction, centre), min(2 * depth, len(flow)) + 1)  # every other is of values
+    ]
+    return {vertex for layer in layers for vertex in layer if isinstance(vertex, Node)}

@@ -1,25 +1,18 @@
-"""What a run did. Making a report costs little; each of its views is built when it is asked for."""
+"""What a run did: the data that every view of a report is built from."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
-from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from rewrite import files
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node
-from rewrite.log import Log
-from rewrite.report.summary import summarize
-from rewrite.targets import require_target
-
-SUFFIXES = (".json", ".html")
+from rewrite.rewriting.log import Log
 
 
-class Census(NamedTuple):
+class ModelStats(NamedTuple):
     """A model at one moment."""
 
     dialect: str
@@ -28,18 +21,18 @@ class Census(NamedTuple):
     constant_bytes: int
 
     @classmethod
-    def of(cls, model: Model) -> "Census":
+    def of(cls, model: Model) -> "ModelStats":
         constants = [*model.flow.constants(), *model.defaults.values()]
         size = sum(value.tensor.nbytes for value in constants if value.tensor)
-        return cls(model.format.dialect, getattr(model.format, "opset", None), model.operator_counts(), size)
+        return cls(model.format.dialect, model.format.opset, model.operator_counts(), size)
 
 
 @dataclass(repr=False)
-class Report:
+class RunRecord:
     log: Log
     sources: Sequence[str]  # the rule files and packs, as they were named
-    before: Census
-    after: Census
+    before: ModelStats
+    after: ModelStats
     nodes: Sequence[Node]  # of the result
     seconds: float
     notes: list[str] = field(default_factory=list)
@@ -51,26 +44,5 @@ class Report:
 
     @property
     def never_fired(self) -> list[str]:
-        """Of the user's own rules."""
+        """The names of the user's own rules that did not fire."""
         return [name for name, rule in self.log.rules.items() if rule and not rule.builtin and name not in self.fired]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Everything, as the JSON file holds it."""
-        from rewrite.report.document import document
-
-        return document(self)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write a .json or an .html file."""
-        import json
-
-        from rewrite.report.page import page
-
-        path = Path(path)
-        require_target(path, "a report", SUFFIXES)
-        text = (page if path.suffix.lower() == ".html" else json.dumps)(self.to_dict())
-        with files.replacing(path) as (stream,):
-            stream.write(f"{text}\n".encode())
-
-    def __str__(self) -> str:
-        return summarize(self)

@@ -1,22 +1,18 @@
 """The report as the text that `rewrite apply` prints."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rewrite.report.text import counted, one_line, size_in_words
-
-if TYPE_CHECKING:
-    from rewrite.log import Decline, Verdict
-    from rewrite.report.record import Report
+from rewrite.report.record import RunRecord
+from rewrite.rewriting.log import Decline, Verdict
+from rewrite.support.text import counted, one_line, size_in_words
 
 _REASONS = 3  # for each rule; the other reports hold them all
 _AMPLIFIED = "This model amplifies rounding: errors in its own last digits cause differences of that order."
 
 
-def summarize(report: Report) -> str:
+def summarize(report: RunRecord) -> str:
     paragraphs = [
         _fired(report),
         _operators(report),
@@ -28,7 +24,7 @@ def summarize(report: Report) -> str:
     return "\n\n".join("\n".join(map(one_line, lines)) for lines in paragraphs if lines)
 
 
-def _fired(report: Report) -> list[str]:
+def _fired(report: RunRecord) -> list[str]:
     if not report.fired:
         return ["No rule fired."]
     verdicts: defaultdict[str, Counter[Verdict]] = defaultdict(Counter)
@@ -48,7 +44,7 @@ def _checks(verdicts: Counter[Verdict]) -> str:
     return f"  {'; '.join(words)}{'; ...' * (len(verdicts) > _REASONS)}" if words else ""
 
 
-def _operators(report: Report) -> list[str]:
+def _operators(report: RunRecord) -> list[str]:
     before, after = report.before.operators, report.after.operators
     changed = sorted((op for op in before | after if before[op] != after[op]), key=lambda op: after[op] - before[op])
     unchanged = sorted((op for op in before if before[op] == after[op]), key=lambda op: -after[op])
@@ -62,7 +58,7 @@ def _operators(report: Report) -> list[str]:
     )
 
 
-def _declined(report: Report) -> list[str]:
+def _declined(report: RunRecord) -> list[str]:
     by_rule: defaultdict[str, defaultdict[str, list[Decline]]] = defaultdict(lambda: defaultdict(list))
     for decline in report.log.declines.values():
         if decline.rule and not decline.rule.builtin:
@@ -78,7 +74,7 @@ def _declined(report: Report) -> list[str]:
     return lines
 
 
-def _never_fired(report: Report) -> list[str]:
+def _never_fired(report: RunRecord) -> list[str]:
     if not (names := report.never_fired):
         return []
     from shlex import join

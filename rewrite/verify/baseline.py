@@ -4,18 +4,19 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from rewrite.graph.copy import copy_model
+from rewrite.backends.base import Arrays, CannotRun
+from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
+from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import Tensor
 from rewrite.pipeline import Pipeline
-from rewrite.runtime import CannotRun
-from rewrite.verify.compare import difference, jiggle, precision
-from rewrite.verify.executable import Arrays, Executable
+from rewrite.verify.compare import difference, perturb, precision
+from rewrite.verify.executable import Executable
 
 _ARITHMETIC_TYPES = ("float16", "bfloat16", "float32", "float64")
 _USUAL_ROUNDING = 512  # rounding errors that a whole model may gather without further proof
-_JIGGLE = 1e-6  # at least; more than one rounding error, so that a close call is sure to show
-_JIGGLED_BYTES = range(64, 16 << 20)  # a smaller constant may be a scale or an exponent, and a larger one is slow
+_PERTURBATION = 1e-6  # at least; more than one rounding error, so that a close call is sure to show
+_PERTURBED_BYTES = range(64, 16 << 20)  # a smaller constant may be a scale or an exponent, and a larger one is slow
 
 
 class Baseline:
@@ -40,10 +41,10 @@ class Baseline:
             return f"there were {len(self.expected)} results and there are {len(actual)}"
         for (name, expected), result in zip(self.expected.items(), actual.values()):
             tolerance = self._usual_error(expected) + self.tolerance
-            found = difference(expected, result, self.epsilon, tolerance, partial(self._jiggled, name))
+            found = difference(expected, result, self.epsilon, tolerance, partial(self._perturbed, name))
             if found is None or name in self.left_out:
                 continue
-            if any(other.shape != expected.shape for other in self._jiggled(name)):
+            if any(other.shape != expected.shape for other in self._perturbed(name)):
                 self.left_out[name] = "a rounding error is enough to change its shape"
             else:
                 return f"{name} differs: {found}"
@@ -65,24 +66,28 @@ class Baseline:
         magnitudes = np.abs(expected[np.isfinite(expected)])
         return min(_USUAL_ROUNDING * self.epsilon, 1e-2) * min(float(magnitudes.max(initial=0)), 1)
 
-    def _jiggled(self, name: str) -> list[np.ndarray]:
+    def _perturbed(self, name: str) -> list[np.ndarray]:
         self.amplifies_rounding = True
-        return [results[name] for results in self._jiggled_runs if name in results]
+        return [results[name] for results in self._perturbed_runs if name in results]
 
     @cached_property
-    def _jiggled_runs(self) -> list[Arrays]:
+    def _perturbed_runs(self) -> list[Arrays]:
         """The original with its inputs and weights a little off, one way and then the other.
 
         This shows how much the net amplifies rounding, which quantized and very deep ones do a great deal.
         """
-        step = max(self.epsilon, _JIGGLE, self.tolerance / 16)
+        step = max(self.epsilon, _PERTURBATION, self.tolerance / 16)
         runs = []
         for signed in (step, -step):
-            twin = copy_model(self.model)
-            for value in twin.flow.constants():
-                if (tensor := value.tensor) and tensor.dtype in _ARITHMETIC_TYPES and tensor.nbytes in _JIGGLED_BYTES:
-                    value.tensor = Tensor(tensor.dtype, tensor.shape, recipe=partial(_moved, tensor, signed))
-            runs.append(self._run(twin, {name: _moved(Tensor.of(array), signed) for name, array in self.feed.items()}))
+            moved = {
+                value: Value.constant(
+                    Tensor(tensor.dtype, tensor.shape, recipe=partial(_moved, tensor, signed)), value.name
+                )
+                for value in self.model.flow.constants()
+                if (tensor := value.tensor) and tensor.dtype in _ARITHMETIC_TYPES and tensor.nbytes in _PERTURBED_BYTES
+            }
+            clone = clone_model(self.model, replacing=moved)
+            runs.append(self._run(clone, {name: _moved(Tensor.of(array), signed) for name, array in self.feed.items()}))
         return runs
 
     def _run(self, model: Model, feed: Arrays) -> Arrays:
@@ -98,4 +103,4 @@ def _moved(tensor: Tensor, step: float) -> np.ndarray:
     array = tensor.array()
     if tensor.dtype not in _ARITHMETIC_TYPES:
         return array
-    return np.where(array == np.rint(array), array, jiggle(array, step, np.random.default_rng(0)))
+    return np.where(array == np.rint(array), array, perturb(array, step, np.random.default_rng(0)))

@@ -17,7 +17,7 @@ def precision(dtypes: Sequence[str | None]) -> float:
     return max([_FINEST, *(float(float_info(dtype).eps) for dtype in dtypes if dtype and is_float(dtype))])
 
 
-def jiggle(array: np.ndarray, epsilon: float, random: np.random.Generator) -> np.ndarray:
+def perturb(array: np.ndarray, epsilon: float, random: np.random.Generator) -> np.ndarray:
     """Each number moved by a rounding error or two. A few small whole numbers, such as exponents, stay."""
     if not is_float(type_name(array.dtype)):
         return array
@@ -40,7 +40,7 @@ def difference(
     actual: np.ndarray,
     epsilon: float,
     tolerance: float | None,
-    jiggled: Callable[[], Iterable[np.ndarray]],
+    perturbed: Callable[[], Iterable[np.ndarray]],
 ) -> str | None:
     """How they differ, or None.
 
@@ -66,7 +66,7 @@ def difference(
         allowed = ((tolerance or 0) + floats * epsilon * (4 if epsilon > 1e-5 else 16)) * (1 + np.abs(wanted))
         wrong &= np.isfinite(wanted) & ~(error <= allowed) if floats or tolerance else True
         if wrong.any():
-            for tries, slack in enumerate(_sensitivity(wanted, floats, jiggled())):
+            for tries, slack in enumerate(_sensitivity(wanted, floats, perturbed())):
                 wrong &= ~((error <= allowed + (2 if epsilon > 1e-5 else 8) * slack) & (slack > 0))
                 if not wrong.any() or (tries >= 3 and wrong.sum() > _BEYOND_DOUBT):
                     break
@@ -79,10 +79,10 @@ def difference(
     )
 
 
-def _sensitivity(expected: np.ndarray, floats: bool, jiggled: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+def _sensitivity(expected: np.ndarray, floats: bool, perturbed: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """Ever better estimates of how far rounding can move each element."""
     moved = np.zeros(expected.shape)
-    for other in jiggled:
+    for other in perturbed:
         if other.shape == expected.shape:
             moved = np.maximum(moved, np.nan_to_num(np.abs(other - expected), nan=np.inf, posinf=np.inf))
             finite = moved[np.isfinite(moved)]

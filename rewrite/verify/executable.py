@@ -10,26 +10,22 @@ from typing import Any
 import numpy as np
 import onnx
 
+from rewrite.backends.base import Arrays, Session
+from rewrite.dialects.onnx.schemas import RANDOM
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.frontends.onnx.functions import all_nodes
-from rewrite.graph.copy import copy_model
+from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
-from rewrite.ops.dialect import forget_types
-from rewrite.ops.onnx.schemas import RANDOM
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
-from rewrite.runtime import CannotRun, Runner
+from rewrite.rewriting.edit import Edit, Update
+from rewrite.rewriting.editor import Editor
 
-Arrays = dict[str, np.ndarray]
-Shapes = Mapping[str, tuple[int, ...]]
-
-
-class CannotLoad(Exception):
-    """ONNX Runtime refuses the model, whatever its inputs."""
+InputShapes = Mapping[str, tuple[int, ...]]
 
 
 class Executable(ExitStack):
-    """It reaches the runtime as a temporary file, so its size does not matter. The model is left as it is.
+    """Runs a copy of a model. The copy reaches the backend as a temporary file, so its size does not matter.
 
     `pipeline` supplies the user's lowerings. If `seeded`, random operators draw the same numbers in every run.
     """
@@ -40,55 +36,55 @@ class Executable(ExitStack):
         self._path = Path(self.enter_context(TemporaryDirectory(prefix="rewrite-")), "model.onnx")
         self.callback(self._unload)
         self._onnx: Model | None = None
-        self._shapes: Shapes = {}
-        self._runner: Runner | None = None
+        self._shapes: InputShapes = {}
+        self._session: Session | None = None
         self._is_saved = self._is_random = False
 
-    def as_onnx(self, shapes: Shapes) -> Model:
+    def as_onnx(self, shapes: InputShapes) -> Model:
         """A copy with its types inferred. Another format is lowered for these very shapes, as some operators need."""
         lowers = self.model.format.dialect != "onnx"
         if self._onnx is None or (lowers and shapes != self._shapes):
-            twin, given = copy_model(self.model), self.pipeline.options
+            clone, given = clone_model(self.model), self.pipeline.options
+            options = Options(
+                to="onnx", opset=given.opset if lowers else None, functions=given.functions, lowerings_only=True
+            )
+            lowering = Pipeline(clone, self.pipeline.book.sources if lowers else [], options)
             if lowers:
-                for value in twin.graph.inputs:
-                    value.shape = shapes.get(str(value.name), value.shape)
-                forget_types(twin.graph.walk())
-            options = Options(to="onnx", opset=given.opset if lowers else None, functions=given.functions)
-            lowering = Pipeline(twin, self.pipeline.book.sources if lowers else [], options)
-            lowering.own_phases = lowering.onnx_phases = []
+                lowering.editor.set_input_shapes({v: shapes.get(str(v.name), v.shape) for v in clone.graph.inputs})
             lowering.rewrite()
-            self._is_random = self.seeded and _seed_random_operators(twin)
-            self._onnx, self._shapes, self._is_saved, self._runner = twin, shapes, False, None
+            self._is_random = self.seeded and _seed_random_operators(lowering.editor)
+            self._onnx, self._shapes, self._is_saved, self._session = clone, shapes, False, None
         return self._onnx
 
     def run(self, feed: Arrays) -> Arrays:
-        """The outputs by the model's own names. Raises CannotLoad, or CannotRun."""
+        """The outputs by the model's own names. Raises CannotRun."""
         lowered = self.as_onnx({name: array.shape for name, array in feed.items()})
         if not self._is_saved:
             lowered.save(self._path)
             self._is_saved = True
-        if self._runner is None or self._is_random:  # a generator starts afresh only with its session
+        if self._session is None or self._is_random:  # a generator starts afresh only with its session
             self._unload()
-            try:
-                self._runner = Runner(str(self._path), threads=0)
-            except CannotRun as error:
-                raise CannotLoad(str(error).rpartition(f"{self._path} failed:")[2]) from None
+            self._session = self.pipeline.book.backend.load(self._path)
         names = {str(new.name): str(old.name) for old, new in zip(self.model.graph.outputs, lowered.graph.outputs)}
         wanted = {value.name for value in lowered.graph.inputs}
-        results = self._runner.run({name: array for name, array in feed.items() if name in wanted}, list(names))
+        results = self._session.run({name: array for name, array in feed.items() if name in wanted}, list(names))
         return dict(entry for name, result in zip(names.values(), results) for entry in _flattened(name, result))
 
     def _unload(self) -> None:
-        self._runner = None
+        self._session = None
 
 
-def _seed_random_operators(model: Model) -> bool:
-    """Says whether there are any. Left alone, the runtime seeds each by its position, which rewriting changes."""
-    format, found = model.format, False
+def _seed_random_operators(editor: Editor) -> bool:
+    """Seed each random operator, and return whether there is one.
+
+    Otherwise the runtime seeds each by its position, which rewriting changes.
+    """
+    format, found = editor.model.format, False
     assert isinstance(format, OnnxFormat)
-    for node in model.graph.walk():
+    for node in list(editor.model.graph.walk()):
         if seed := _seed_for(node.op, len(node.inputs)):
-            node.attributes, node.source, found = {**node.attributes, "seed": seed}, None, True
+            editor.commit(Edit(node, updated={node: Update(node.inputs, attributes={**node.attributes, "seed": seed})}))
+            found = True
     format.functions = deepcopy(format.functions)
     for message in all_nodes(node for function in format.functions.values() for node in function.node):
         if seed := _seed_for(message.op_type, len(message.input)):

@@ -10,12 +10,13 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from rewrite import files
+from rewrite.backends.base import Arrays
 from rewrite.errors import Declined, InputError
+from rewrite.frontends.registry import FORMATS
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import convert, type_name
-from rewrite.verify.executable import Arrays
+from rewrite.support import files
 
 Feed = str | PathLike[str] | Mapping[str, Any]
 
@@ -30,8 +31,7 @@ def read_feed(feed: Feed, model: Model) -> Arrays:
     if missing := [str(value) for value in model.graph.inputs if value not in by_input and value not in model.defaults]:
         held = f"; it holds {', '.join(given)}" if given else ""
         raise InputError(f"--feed must give an array for {', '.join(missing)}{held}")
-    # Caffe's and Caffe2's declared shapes are only examples: those runtimes reshape the net to fit.
-    strict = model.format.dialect in ("onnx", "tf")
+    strict = FORMATS[model.format.dialect].has_binding_shapes
     return {str(v.name): _fitted(np.asarray(by_input[v]), v, strict) for v in model.graph.inputs if v in by_input}
 
 

@@ -4,7 +4,7 @@ import pytest
 from support import command_line, write_rules
 
 from rewrite.authoring.examples import Grade, run_examples
-from rewrite.authoring.survey import Survey
+from rewrite.authoring.standalone import StandaloneRules
 
 FAILURES = {
     "Relu(x) => x fires Relu(input([9]))": "values differ",
@@ -23,7 +23,7 @@ FAILURES = {
 
 
 def outcomes(folder, text):
-    return list(run_examples(Survey(write_rules(folder, text))))
+    return list(run_examples(StandaloneRules(write_rules(folder, text))))
 
 
 @pytest.mark.parametrize("text", FAILURES)
@@ -50,10 +50,10 @@ def test_a_sound_example_passes(tmp_path, text):
 
 
 def test_the_oldest_opset_is_tried(tmp_path, monkeypatch):
-    from rewrite.verify.sides import Judge
+    from rewrite.verify.equivalence import EquivalenceChecker
 
     opsets = set()
-    monkeypatch.setattr(Judge, "fault", lambda judge, *_: opsets.add(judge.book.onnx.opset))
+    monkeypatch.setattr(EquivalenceChecker, "fault", lambda judge, *_: opsets.add(judge.book.onnx.opset))
     outcomes(
         tmp_path,
         "Mul(x, HardSigmoid(x, alpha=1 / 6)) => HardSwish(x) fires Mul(x: input([9]), HardSigmoid(x, alpha=1 / 6))",

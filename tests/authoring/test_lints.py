@@ -2,15 +2,17 @@ import pytest
 from support import command_line, write_rules
 
 from rewrite.authoring.lints import lint
-from rewrite.authoring.survey import Survey
-from rewrite.language.syntax import RuleError
+from rewrite.authoring.standalone import StandaloneRules
+from rewrite.language.syntax.tree import RuleError
 
 
 @pytest.fixture
 def check(tmp_path):
     def messages(text, dialect=None):
         try:
-            return [finding.message for finding in lint(Survey(write_rules(tmp_path, text), dialect, goes_on=True))]
+            return [
+                finding.message for finding in lint(StandaloneRules(write_rules(tmp_path, text), dialect, goes_on=True))
+            ]
         except RuleError as error:
             return [error.reason]
 
@@ -18,6 +20,28 @@ def check(tmp_path):
 
 
 MISTAKES = {
+    # Rules that can never fire
+    "If(c) => c": "can never fire: If has bodies",
+    "Relu(Loop(_, _, x)) => x": "can never fire: Loop has bodies",
+    "pattern Choice(c) = If(c)\nRelu(Choice(c)) => c": "can never fire: If has bodies",
+    "Add(x, Constant(value=_)) => x": "Constant is not a node here; write const",
+    "dialect tf\nStatelessWhile(x) => x": "StatelessWhile has bodies",
+    "Relu(x) if 1 > 2 => x": "`1 > 2` is always false",
+    "Relu(x: Neg(_)) where x = Abs(y) => y": "x cannot match both",
+    "Relu(x: const) where x = Abs(y) => y": "x cannot match both",
+    "Relu(x), Neg(y) => x, y": "its roots must be connected",
+    # Conditionals, repetition and keyword arguments
+    "Relu(x) if rank(x) == 1 else 2 => x": "needs a value before it",
+    "Relu(x) => (x if rank(x) == 1)": "needs its `else`",
+    "Relu((Neg(x) if true else Abs(x))) => x": "chooses between nodes with |",
+    "Relu(Neg{3,2}(x)) => x": "a repetition is {least,most}",
+    "Relu(Neg{0,17}(x)) => x": "whole numbers up to 16",
+    "Relu(Sum{0,2}(*xs)) => xs[0]": "through its first operand",
+    "Neg{0,2}(x) => x": "must start with an operator",
+    "Relu(Neg{0,16}(Abs{0,16}(Exp{0,16}(Log{0,16}(x))))) => x": "may expand to at most 10,000 parts",
+    "define f(a, b=1) = a + b\nRelu(x) => Max(x, f(1, c=2))": "the definition is f(a, b=1)",
+    "define f(a, b=1) = a + b\nRelu(x) => Max(x, f(1, a=2))": "the definition is f(a, b=1)",
+    "define f(a, b=a) = a + b": "a default is a number",
     # Names
     "Rleu(x) => x": "did you mean Relu?",
     "Relu(x) => Maxx(x, 0)": "did you mean Max?",
@@ -77,6 +101,11 @@ MISTAKES = {
 }
 
 SOUND = [
+    "Relu(If(_) | Neg(_)) => 0",
+    "rule a for n in [1, 2]: Relu(x) if n == 2 => x",
+    "Relu(x) if opset() > 100 => x",
+    "Relu(x), Neg(y) if x == y => x, y",
+    "Relu(x) => x\nthen\nrepeat: Neg(_) => Abs(repeat) if false else 0",
     "",
     "BiasAdd(x, b) => Add(x, b)",
     "InnerProduct(x, w, transpose=true) => InnerProduct(x, transpose(w))",

@@ -8,14 +8,14 @@ import shutil
 import pytest
 from support import ROOT, command_line, write_rules
 
-from rewrite import limits
 from rewrite.authoring.examples import run_examples
 from rewrite.authoring.lints import lint
 from rewrite.authoring.manual import pages
-from rewrite.authoring.survey import Survey
-from rewrite.language.functions import CONSTANTS
-from rewrite.language.parse import KEYWORDS
+from rewrite.authoring.standalone import StandaloneRules
+from rewrite.language.evaluate.functions import CONSTANTS
 from rewrite.language.rule import TAGS
+from rewrite.language.syntax.parse import KEYWORDS
+from rewrite.support import limits
 
 
 def page(name):
@@ -45,15 +45,15 @@ def test_the_tutorial(tmp_path):
     "text", [text for kind, text in blocks("language.md") if kind == "rules"], ids=lambda text: text[:30]
 )
 def test_the_reference(tmp_path, text):
-    survey = Survey(write_rules(tmp_path, text), goes_on=True)
-    outcomes = list(run_examples(survey))
+    standalone = StandaloneRules(write_rules(tmp_path, text), goes_on=True)
+    outcomes = list(run_examples(standalone))
     assert outcomes
-    assert [*map(str, lint(survey)), *(str(outcome) for outcome in outcomes if outcome.failed)] == []
+    assert [*map(str, lint(standalone)), *(str(outcome) for outcome in outcomes if outcome.failed)] == []
 
 
 def test_the_reference_states_the_limits():
     table = page("language.md").partition("## Limits")[2]
-    names = ["EXPRESSION_NESTING", "EXPANDED_RULES", "STEPS", "LIST_LENGTH", "INTEGER_BITS", "COMPUTED_ELEMENTS"]
+    names = ["EXPRESSION_NESTING", "EXPANDED_RULES", "MATCH_STEPS", "LIST_LENGTH", "INTEGER_BITS", "COMPUTED_ELEMENTS"]
     assert all(f"| {getattr(limits, name):,}" in table for name in names)
     assert f"| {limits.RULE_FILE_BYTES // limits.MB} MB" in table
 

@@ -3,7 +3,7 @@ import pytest
 from support import command_line, parse, write_rules
 
 import rewrite
-from rewrite.authoring.misses import Inquiry
+from rewrite.authoring.misses import MissExplainer
 from rewrite.errors import InputError
 from rewrite.options import Options
 
@@ -26,7 +26,7 @@ MODEL = parse("""(float[N,4] x, float[4,4] u, int64[?] sizes) => (float[N,4] y, 
 def why(tmp_path):
     def ask(text, name="r", model=MODEL, in_full=False, **options):
         rules = [write_rules(tmp_path, text)]
-        return Inquiry(name, rewrite.load(model), rules, Options.parse(**options)).answer(in_full)
+        return MissExplainer(name, rewrite.load(model), rules, Options.parse(**options)).answer(in_full)
 
     return ask
 
@@ -113,7 +113,7 @@ def test_a_lowering_that_misses(tmp_path):
         "graph.pbtxt",
     )
     rules = write_rules(tmp_path, "dialect tf to onnx\nop Gate(x)\nrule r: Gate(x) if rank(x) == 4 => Relu(x)")
-    assert "rank(x) is 1\n      at y" in Inquiry("r", rewrite.load(model), [rules], Options()).answer()
+    assert "rank(x) is 1\n      at y" in MissExplainer("r", rewrite.load(model), [rules], Options()).answer()
 
 
 def test_the_command(tmp_path):

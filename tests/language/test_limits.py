@@ -8,9 +8,9 @@ import onnx
 import pytest
 from support import command_line, parse, rewritten, write_rules
 
-from rewrite import limits
 from rewrite.errors import InputError
-from rewrite.language.cache import parse_cached
+from rewrite.language.syntax.cache import parse_cached
+from rewrite.support import limits
 
 MODEL = parse("(float[N,4] x) => (float[N,4] y) { s = Sum(x, x, x, x, x, x, x, x, x, x, x, x, x, x) y = Relu(s) }")
 SECONDS, BYTES = 20, 3 << 30

@@ -12,9 +12,9 @@ from support import ROOT
 from rewrite.authoring.assistant import Assistant
 from rewrite.authoring.examples import run_examples
 from rewrite.authoring.lints import lint
-from rewrite.authoring.survey import Survey
+from rewrite.authoring.standalone import StandaloneRules
 from rewrite.errors import RewriteError
-from rewrite.language.functions import FUNCTIONS
+from rewrite.language.evaluate.functions import FUNCTIONS
 
 SEEDS = 4
 MUTATIONS = int(os.environ.get("REWRITE_MUTATIONS", 600))
@@ -86,8 +86,8 @@ def test_mutated_rules(seed, monkeypatch):
         text = mutated(chance.choice(texts), chance)
         try:
             with suppress(RewriteError):
-                survey = Survey(path, "onnx", goes_on=True, buffers={path: text})
-                list(map(str, [*lint(survey), *run_examples(survey)]))
+                standalone = StandaloneRules(path, "onnx", goes_on=True, buffers={path: text})
+                list(map(str, [*lint(standalone), *run_examples(standalone)]))
             if not turn % 10:
                 assistant = Assistant(path, {path: text}, {})
                 assistant.findings()

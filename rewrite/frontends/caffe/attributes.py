@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from rewrite.dialects.caffe.layers import LAYERS, param_name
 from rewrite.errors import InputError
 from rewrite.frontends.caffe.layers import is_training
 from rewrite.frontends.caffe.prototxt import COMMENT, Message, Word, render
 from rewrite.graph.nodes import Node
-from rewrite.ops.caffe.layers import LAYERS, param_name
 
 # Fields that leave a layer's results alone: its own, then those of its param message.
 _BOOKKEEPING = {
@@ -71,8 +71,8 @@ def param_of(node: Node) -> Message:
     if layer is None:
         return Message(field for name, value in node.attributes.items() for field in _fields(name, value))
     message = Message()
-    for name, value in node.settings.items():
-        if name not in node.stated and (name not in layer.derived or value == layer.attributes[name]):
+    for name, value in node.canonical_attributes.items():
+        if name not in node.nondefault_attributes and (name not in layer.derived or value == layer.attributes[name]):
             continue
         if layer.kinds[name].per_axis and len(set(value)) == 1:
             message += _fields(name, value[0])

@@ -1,18 +1,18 @@
 """The blobs of a layer that the caffemodel lacks, which Caffe takes from the layer's fillers."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from rewrite.dialects.caffe.dialect import Unfilled
+from rewrite.dialects.caffe.layers import LAYERS, param_name
 from rewrite.errors import InputError
 from rewrite.frontends.blobs import filled
 from rewrite.frontends.caffe.prototxt import Message
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import is_static
-from rewrite.ops.caffe.dialect import Unfilled
-from rewrite.ops.caffe.layers import LAYERS, param_name
+from rewrite.rewriting.editor import Editor
 
 _FIELDS = {
     **dict.fromkeys(["weights", "recurrent", "readout"], "weight_filler"),
@@ -38,20 +38,23 @@ def unfilled(model: Model) -> list[tuple[Node, Value]]:
     return [(node, value) for node, value in reads if isinstance(value.source, Unfilled) and not value.tensor]
 
 
-def fill(model: Model, infer: Callable[[], None], caffemodel: str) -> None:
+def fill(editor: Editor, caffemodel: str) -> None:
+    model = editor.model
     missing = unfilled(model)
     for node, value in missing:
         if value.source.filler not in ("constant", "bilinear"):
             why = f"its {value.source.filler} filler is random" if value.source.filler else "it has no filler"
             raise InputError(f"{caffemodel} has no weights for layer {node.name}, and {why}; is it for another net?")
     if missing:
-        infer()
+        editor.infer_types()
         names = list(dict.fromkeys(node.name for node, _ in missing))
         model.note(f"Layers that the caffemodel lacks take their fillers: {', '.join(names[:10])}.")
     for node, value in missing:
         if is_static(value.shape):
             shape: Any = value.shape
-            value.tensor = filled(_pattern(value.source, shape, node), shape, f"the filler of layer {node.name}")
+            editor.set_tensor(
+                value, filled(_pattern(value.source, shape, node), shape, f"the filler of layer {node.name}")
+            )
 
 
 def _pattern(source: Unfilled, shape: tuple[int, ...], node: Node) -> np.ndarray:

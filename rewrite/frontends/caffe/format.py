@@ -1,11 +1,10 @@
 """Loading and saving a Caffe model."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from rewrite import files
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.blobs import BlobFormat
@@ -14,8 +13,10 @@ from rewrite.frontends.caffe.prototxt import COMMENT, Message
 from rewrite.frontends.caffe.read import INPUT_FIELDS, Declaration, Reader
 from rewrite.frontends.caffe.weights import Weights, caffemodel
 from rewrite.frontends.caffe.write import Writer
-from rewrite.graph.interface import Interface
 from rewrite.graph.model import Model
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.interface import Interface
+from rewrite.support import files
 
 _NO_WEIGHTS = "the weights are missing; give the .caffemodel after the .prototxt"
 
@@ -28,15 +29,16 @@ class CaffeFormat(BlobFormat):
         self.declarations: list[Declaration] = []
         self.left_out = 0
 
-    def outline(self, model: Model) -> Hashable:
-        return super().outline(model), *(value.shape for value in model.graph.inputs)
+    def fingerprint(self, model: Model) -> Hashable:
+        return super().fingerprint(model), *(value.shape for value in model.graph.inputs)
 
-    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
-        super().set_interface(model, interface, infer)
+    def set_interface(self, editor: Editor, interface: Interface) -> None:
+        super().set_interface(editor, interface)
         if self.weights:
-            fillers.fill(model, infer, str(self.weights.path))
+            fillers.fill(editor, str(self.weights.path))
 
-    def prepare_lowering(self, model: Model) -> None:
+    def prepare_lowering(self, editor: Editor) -> None:
+        model = editor.model
         if missing := fillers.unfilled(model):
             unsized = f"the size of the filler of layer {missing[0][0].name} is unknown; --input-shape can fix it"
             raise InputError(unsized if self.weights else _NO_WEIGHTS)

@@ -6,8 +6,8 @@ from typing import Any
 
 from google.protobuf import text_encoding
 
-from rewrite import limits
 from rewrite.errors import InputError
+from rewrite.support import limits
 
 COMMENT = "#"  # the name of a field that holds a comment
 

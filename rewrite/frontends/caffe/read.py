@@ -3,7 +3,7 @@
 from itertools import dropwhile
 from typing import NamedTuple
 
-from rewrite import limits
+from rewrite.dialects.caffe.layers import FIRST_BLOB, IN_PLACE, LAYERS
 from rewrite.errors import InputError
 from rewrite.frontends.blobs import Workspace
 from rewrite.frontends.caffe.attributes import read_attributes
@@ -16,7 +16,7 @@ from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import renumber
 from rewrite.graph.tensor import Tensor
-from rewrite.ops.caffe.layers import FIRST_BLOB, IN_PLACE, LAYERS
+from rewrite.support import limits
 
 INPUT_FIELDS = ("input", "input_shape", "input_dim")
 _DATA_LAYERS = ("Data", "ImageData", "HDF5Data", "MemoryData", "WindowData", "AnnotatedData")
@@ -71,10 +71,9 @@ class Reader:
             else:
                 comments = Message()
         self._share_params(nodes)
-        graph.sink.inputs = [self._workspace.read(name, "the net's output") for name in self._unread]
+        graph.fill(nodes, [self._workspace.read(name, "the net's output") for name in self._unread])
         self._workspace.name_earlier_versions()
-        for node in [*nodes, graph.sink]:
-            self.model.flow.insert(node, graph)
+        self.model.flow.insert_graph(graph)
         renumber(graph)
 
     def _top_level_inputs(self, definition: Message) -> None:

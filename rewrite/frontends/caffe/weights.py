@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from rewrite import limits
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.schemas import message_classes
 from rewrite.graph.storage import File, Span
 from rewrite.graph.tensor import Tensor
+from rewrite.support import limits
 
 _NetParameter = message_classes(Path(__file__).with_name("caffemodel.proto"))("caffe.NetParameter")
 _DATA, _DIFF = 5, 6

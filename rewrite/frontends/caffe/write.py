@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 
+from rewrite.dialects.caffe.dialect import is_blob
+from rewrite.dialects.caffe.layers import FIRST_BLOB, IN_PLACE, LAYERS, param_name
 from rewrite.errors import InputError
 from rewrite.frontends.blobs import choose_names
 from rewrite.frontends.caffe.attributes import param_of, shape_field
 from rewrite.frontends.caffe.prototxt import Message
 from rewrite.frontends.caffe.read import Declaration, shares_memory
-from rewrite.graph.model import Model, Names
+from rewrite.graph.model import Model
+from rewrite.graph.names import Names
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.order import in_order
+from rewrite.graph.order import running_order
 from rewrite.graph.sizes import is_static
 from rewrite.graph.tensor import Tensor
-from rewrite.ops.caffe.dialect import is_blob
-from rewrite.ops.caffe.layers import FIRST_BLOB, IN_PLACE, LAYERS, param_name
 
 
 class Writer:
@@ -23,7 +24,7 @@ class Writer:
     def __init__(self, model: Model, declarations: Sequence[Declaration]) -> None:
         self.fields = Message()
         self.blobs: list[tuple[str, str, list[Tensor]]] = []  # by the layer's name and type
-        graph, nodes = model.graph, in_order(model.graph)
+        graph, nodes = model.graph, running_order(model.graph)
         read = dict.fromkeys(value for node in nodes for value in _bottoms(node))
         constants = [value for value in dict.fromkeys([*read, *graph.outputs]) if is_blob(value)]
         values = [*graph.inputs, *constants, *(value for node in nodes for value in node.outputs)]

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from rewrite.dialects.caffe.kinds import single
+from rewrite.dialects.caffe2.operators import OPERATORS, TYPE_NAMES
 from rewrite.errors import InputError
 from rewrite.graph.nodes import Node
-from rewrite.ops.caffe.kinds import single
-from rewrite.ops.caffe2.operators import OPERATORS, TYPE_NAMES
 
 # Hints to an engine, and what exporters put on every operator. They count only where an operator lists them.
 _IDLE = {
@@ -85,11 +85,13 @@ def write_arguments(node: Node, op: Any) -> None:
         for name, value in node.attributes.items():
             _add(op, name, value)
         return
-    for name, value in node.settings.items():
+    for name, value in node.canonical_attributes.items():
         kind = operator.kinds[name]
-        if value is None or (name not in node.stated and name not in (*operator.derived, "is_test", "to")):
+        if value is None or (
+            name not in node.nondefault_attributes and name not in (*operator.derived, "is_test", "to")
+        ):
             continue
-        if name == "value" and node.op == "ConstantFill" and not node.settings["dtype"].startswith("float"):
+        if name == "value" and node.op == "ConstantFill" and not node.canonical_attributes["dtype"].startswith("float"):
             value = int(value)
         if not kind.per_axis:
             _add(op, name, TYPE_CODES.get(value, value) if kind.choices else value)

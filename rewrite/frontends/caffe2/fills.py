@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from rewrite import limits
+from rewrite.dialects.caffe2.operators import GIVEN_FILLS
 from rewrite.errors import InputError
 from rewrite.frontends.blobs import filled
 from rewrite.frontends.caffe2.arguments import read_attributes
 from rewrite.frontends.caffe2.nets import Nets, OperatorDef
 from rewrite.frontends.wire import LARGE
 from rewrite.graph.tensor import Tensor, is_float
-from rewrite.ops.caffe2.operators import GIVEN_FILLS
+from rewrite.support import limits
 
 _GIVEN = {op: dtype for dtype, op in GIVEN_FILLS.items()}
 

@@ -1,11 +1,8 @@
 """Loading and saving a Caffe2 model."""
 
-from collections.abc import Callable
-from copy import copy
 from pathlib import Path
 from typing import Any
 
-from rewrite import files
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.blobs import BlobFormat
@@ -13,10 +10,12 @@ from rewrite.frontends.caffe2 import inputs
 from rewrite.frontends.caffe2.nets import NetDef, Nets, all_operators, emptied
 from rewrite.frontends.caffe2.read import Reader
 from rewrite.frontends.caffe2.write import Writer
-from rewrite.graph.interface import Interface
+from rewrite.graph.clone import clone_value
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
-from rewrite.graph.order import upstream_first
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.interface import Interface
+from rewrite.support import files
 
 
 class Caffe2Format(BlobFormat):
@@ -26,15 +25,15 @@ class Caffe2Format(BlobFormat):
         self.nets, self.predict, self.init = nets, predict, init
         self.placeholders: dict[str | None, Value] = {}  # what the init net puts in an input, by its name
 
-    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
-        graph = model.graph
-        self._settle_placeholders(model, interface)
+    def set_interface(self, editor: Editor, interface: Interface) -> None:
+        model, graph = editor.model, editor.model.graph
+        self._settle_placeholders(editor, interface)
         for value in graph.inputs:
             if value.name in interface.input_shapes:
-                value.shape = None  # its rank was a guess
-        super().set_interface(model, interface, infer)
+                editor.retype(value, value.dtype, None)  # its rank was a guess
+        super().set_interface(editor, interface)
         for value in graph.inputs:
-            inputs.guess_type(value)
+            editor.retype(value, *inputs.guess_type(value, model.flow))
         if taken := [str(value) for value in graph.inputs if value.name in self.placeholders and not interface.inputs]:
             model.note(
                 f"The init net's fill of {', '.join(taken)} is taken for a placeholder; --inputs can say otherwise."
@@ -48,30 +47,25 @@ class Caffe2Format(BlobFormat):
                 raise InputError(f"{_unfilled(missing)}, and fills blobs that are not in the net; is it for another?")
             model.note(f"These are inputs: {_unfilled(missing)}.")
 
-    def _settle_placeholders(self, model: Model, interface: Interface) -> None:
-        """The user knows best which of the init net's fills stand in for inputs."""
-        graph, named = model.graph, {*interface.inputs, *interface.input_shapes}
-        for value in [value for value in graph.inputs if interface.inputs and value.name not in named]:
-            if value.name in self.placeholders:
-                fill = copy(self.placeholders[value.name])  # copies of the model share the original
-                fill.readers = {}
-                model.flow.redirect(value, fill)
-                graph.inputs.remove(value)
+    def _settle_placeholders(self, editor: Editor, interface: Interface) -> None:
+        """Let the user's options decide which of the init net's fills stand in for inputs."""
+        model, named = editor.model, {*interface.inputs, *interface.input_shapes}
+        if interface.inputs:
+            unfed = [value for value in model.graph.inputs if value.name in self.placeholders.keys() - named]
+            editor.bind_inputs({value: clone_value(self.placeholders[value.name]) for value in unfed})
         for constant in model.flow.constants():
             if constant.name in named and not inputs.is_weight(constant):
-                graph.inputs.append(value := Value(constant.name))
-                model.flow.redirect(constant, value)
+                editor.cut_at(constant, Value(constant.name))
 
-    def prepare_lowering(self, model: Model) -> None:
+    def prepare_lowering(self, editor: Editor) -> None:
+        model = editor.model
         graph, missing = model.graph, _missing_weights(model)
         if missing and self.init is None:
             raise InputError("the weights are missing; give the init net after the predict net")
         if unsized := [value for value in missing if value.shape is None]:
             raise InputError(f"{_unfilled(unsized)}; if callers feed them, give each input's --input-shape")
-        roots = [graph.sink, *(node for node in graph.nodes if not (node.source and node.source.initializes))]
-        needed = set(upstream_first([*roots, model.kept.sink], graph.nodes.__contains__))
-        for node in [node for node in reversed(graph.nodes) if node not in needed]:  # such as a queue for training
-            model.flow.delete(node)
+        predicting = [node for node in graph.nodes if not (node.source and node.source.initializes)]
+        editor.delete_all_but_ancestors([graph.sink, model.kept.sink, *predicting])  # such as a queue for training
 
     def to_proto(self, model: Model) -> Any:
         """One net, whose first operators are those of the init net."""

@@ -1,12 +1,16 @@
 """What a net does not say about its inputs: which blobs they are, and their types and ranks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
+import networkx as nx
+
+from rewrite.dialects.caffe.typed_dialect import shape_of
+from rewrite.dialects.caffe2 import operators
+from rewrite.dialects.caffe2.operators import AVERAGE_POOLS, BINARY, FILTERS, MAX_POOLS, OPERATORS, WEIGHTED
 from rewrite.graph import sizes
+from rewrite.graph.dataflow import Dataflow
 from rewrite.graph.nodes import Node, Value
-from rewrite.ops.caffe.typed_dialect import shape_of
-from rewrite.ops.caffe2 import operators
-from rewrite.ops.caffe2.operators import AVERAGE_POOLS, BINARY, FILTERS, MAX_POOLS, OPERATORS, WEIGHTED
 
 _POOLS = (*MAX_POOLS, *AVERAGE_POOLS)
 _ON_IMAGES = ("LRN", "PadImage", "ResizeNearest", "UpsampleBilinear", "RoIAlign")
@@ -21,7 +25,7 @@ _TYPES = {"indices": "int32", "lengths": "int32", "target": "int64", "shape": "i
 
 
 def _uses(value: Value) -> Iterable[tuple[Node, int]]:
-    return ((node, slot) for node, slots in value.readers.items() for slot in slots if node.op != "output")
+    return ((node, slot) for node, slot in value.uses() if node.op != "output")
 
 
 def is_weight(value: Value) -> bool:
@@ -61,19 +65,19 @@ def _is_coefficient(node: Node, slot: int) -> bool:
     return slot % 2 == 1 and (node.op == "WeightedSum" or bool(node.attributes.get("broadcast")))
 
 
-def guess_type(value: Value) -> None:
+def guess_type(value: Value, flow: Dataflow) -> tuple[str, sizes.Shape | None]:
     """An input is float32 unless its reader needs another type, and has the rank that some reader needs."""
     operands = [OPERATORS[node.op].operand_name(slot) for node, slot in _uses(value) if node.op in OPERATORS]
-    value.dtype = value.dtype or next((_TYPES[name] for name in operands if name in _TYPES), "float32")
-    pending, seen = [value], {value}
-    while pending and value.shape is None:
-        for node, slot in _uses(pending.pop()):
-            if rank := _rank_needed(node, slot):
-                value.shape = tuple(sizes.unknown() for _ in range(rank))
-                return
-            if _keeps_rank(node, slot) and node.outputs and node.outputs[0] not in seen:
-                seen.add(node.outputs[0])
-                pending.append(node.outputs[0])
+    dtype = value.dtype or next((_TYPES[name] for name in operands if name in _TYPES), "float32")
+    if value.shape is not None:
+        return dtype, value.shape
+    of_same_rank = chain([value], (later for _, later in nx.generic_bfs_edges(flow, value, _same_rank)))
+    rank = next(filter(None, (_rank_needed(*use) for each in of_same_rank for use in _uses(each))), None)
+    return dtype, None if rank is None else tuple(sizes.unknown() for _ in range(rank))
+
+
+def _same_rank(value: Value) -> Iterator[Value]:
+    return (node.outputs[0] for node, slot in _uses(value) if _keeps_rank(node, slot) and node.outputs)
 
 
 def _rank_needed(node: Node, slot: int) -> int | None:

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from rewrite import files, limits
 from rewrite.errors import InputError
 from rewrite.frontends import wire
-from rewrite.frontends.detect import TEXT_SUFFIXES
 from rewrite.frontends.schemas import message_classes
+from rewrite.frontends.wire import TEXT_SUFFIXES
 from rewrite.graph.storage import CHUNK, File, Span
 from rewrite.graph.tensor import Tensor
+from rewrite.support import files, limits
 
 _classes = message_classes(Path(__file__).with_name("net.proto"))
 NetDef, OperatorDef, Argument = (_classes(f"caffe2.{name}") for name in ("NetDef", "OperatorDef", "Argument"))

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from rewrite.dialects.caffe2.operators import OPERATORS
 from rewrite.errors import InputError
 from rewrite.frontends.blobs import Workspace
 from rewrite.frontends.caffe2 import inputs
@@ -11,7 +12,6 @@ from rewrite.frontends.caffe2.nets import Nets, nested_nets
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import renumber
-from rewrite.ops.caffe2.operators import OPERATORS
 
 
 class Operation(NamedTuple):
@@ -41,10 +41,9 @@ class Reader:
         for op in predict.op:
             self._operator(op, initializes=False)
         outputs = dict.fromkeys(predict.external_output) or self._unread_results()
-        graph.sink.inputs = [self._read(name, "external_output") for name in outputs]
+        graph.fill(self._nodes, [self._read(name, "external_output") for name in outputs])
         workspace.name_earlier_versions()
-        for node in [*self._nodes, graph.sink]:
-            self.model.flow.insert(node, graph)
+        self.model.flow.insert_graph(graph)
         renumber(graph)
 
         for constant in inputs.placeholders(filled, any(not inputs.is_weight(value) for value in graph.inputs)):
@@ -54,7 +53,7 @@ class Reader:
         places = {name: place for place, name in enumerate(predict.external_input)}
         graph.inputs.sort(key=lambda value: places.get(value.name, len(places)))
         for value in graph.inputs:
-            inputs.guess_type(value)
+            value.dtype, value.shape = inputs.guess_type(value, self.model.flow)
 
     def _unread_results(self) -> list[str]:
         """Second results, such as Reshape's old shape, are by-products, except those of a Split."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rewrite.dialects.caffe2.operators import OPERATORS
 from rewrite.errors import InputError
 from rewrite.frontends.blobs import choose_names
 from rewrite.frontends.caffe2.arguments import write_arguments
@@ -10,8 +11,7 @@ from rewrite.frontends.caffe2.fills import fill_for
 from rewrite.frontends.caffe2.nets import Nets, emptied
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.order import in_order
-from rewrite.ops.caffe2.operators import OPERATORS
+from rewrite.graph.order import running_order
 
 
 class Writer:
@@ -24,7 +24,7 @@ class Writer:
         self.init.name = init.name or "init"  # or an init net without fills would be an empty file
         self._device = next((op.device_option for op in predict.op if op.HasField("device_option")), None)
         self._engines = {op.type: op.engine for op in predict.op}
-        graph, nodes = model.graph, in_order(model.graph)
+        graph, nodes = model.graph, running_order(model.graph)
         reads = dict.fromkeys(value for node in (*nodes, graph.sink) for value in node.reads())
         constants = [value for value in reads if value.tensor]
         values = [*graph.inputs, *constants, *(value for node in nodes for value in node.outputs)]

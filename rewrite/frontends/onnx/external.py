@@ -6,8 +6,8 @@ from pathlib import Path
 
 import onnx
 
-from rewrite import files
 from rewrite.frontends import wire
+from rewrite.support import files
 
 _PAGE = 4096  # a runtime can map a tensor that starts on one
 

@@ -7,27 +7,29 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
-from rewrite import files, limits
+from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx.schemas import NEWEST
 from rewrite.errors import InputError
 from rewrite.frontends import wire
+from rewrite.frontends.base import FileFormat
 from rewrite.frontends.onnx import functions
 from rewrite.frontends.onnx.external import ExternalData
 from rewrite.frontends.onnx.read import Reader, require_text
 from rewrite.frontends.onnx.tensors import LAYOUT, Weights
 from rewrite.frontends.onnx.text import parse_text
 from rewrite.frontends.onnx.write import Writer, copy_fields, redeclare
-from rewrite.graph.interface import Interface
-from rewrite.graph.model import Format, Model
+from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.storage import File
 from rewrite.graph.tensor import Tensor
-from rewrite.ops.onnx import messages
-from rewrite.ops.onnx.schemas import NEWEST
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.interface import Interface
+from rewrite.support import files, limits
 
 PROTOBUF_LIMIT = 2**31 - 1
 
 
-class OnnxFormat(Format):
+class OnnxFormat(FileFormat):
     dialect = "onnx"
 
     def __init__(self, header: onnx.ModelProto, weights: Weights | None = None) -> None:
@@ -62,11 +64,10 @@ class OnnxFormat(Format):
         vars(twin).update(vars(self), imports=dict(self.imports))
         return twin
 
-    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
-        super().set_interface(model, interface, infer)
+    def set_interface(self, editor: Editor, interface: Interface) -> None:
+        super().set_interface(editor, interface)
         if interface.input_shapes:  # what the file says of shapes was for the old ones
-            for value in (value for node in model.graph.walk() for value in node.outputs):
-                value.source = None
+            editor.forget_sources(value for node in editor.model.graph.walk() for value in node.outputs)
             self._reshaped = True
 
     def expand_call(self, model: Model, node: Node) -> list[Value] | None:
@@ -93,6 +94,7 @@ class OnnxFormat(Format):
                 raise InputError(f"the model's functions expand to more than {limits.INLINED_NODES:,} nodes")
         model = Model(self)
         Reader(model, self.weights, self.ir_version, self.functions).read_graph(self.header.graph, model.graph)
+        model.flow.insert_graph(model.graph)
         return model
 
     def to_proto(self, model: Model) -> onnx.ModelProto:

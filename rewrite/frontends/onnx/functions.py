@@ -1,14 +1,13 @@
 """Calls of a model's local functions."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from graphlib import CycleError, TopologicalSorter
 
 import onnx
 
-from rewrite.errors import InputError
+from rewrite.dialects.onnx.schemas import schema
+from rewrite.frontends import calls
 from rewrite.frontends.onnx.read import Reader, require_text
 from rewrite.graph.nodes import Node, Value
-from rewrite.ops.onnx.schemas import schema
 
 Key = tuple[str, str, str]
 
@@ -29,25 +28,20 @@ def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
                 yield from all_nodes(body.node)
 
 
-def reachable(calls: Iterable[Key], functions: Mapping[Key, onnx.FunctionProto]) -> set[Key]:
-    found, pending = set(), list(calls)
-    while pending:
-        if (key := pending.pop()) in functions and key not in found:
-            found.add(key)
-            pending += map(callee, all_nodes(functions[key].node))
-    return found
+def reachable(called: Iterable[Key], functions: Mapping[Key, onnx.FunctionProto]) -> set[Key]:
+    return calls.reachable(calls.call_graph(_callees(functions)), functions.keys() & called)
 
 
 def expanded_sizes(functions: Mapping[Key, onnx.FunctionProto]) -> dict[Key, int]:
-    """How many nodes each comes to with every call inlined."""
-    calls = {key: list(map(callee, all_nodes(function.node))) for key, function in functions.items()}
-    sizes: dict[Key, int] = {}
-    try:
-        for key in TopologicalSorter({key: functions.keys() & called for key, called in calls.items()}).static_order():
-            sizes[key] = sum(sizes.get(called, 1) for called in calls[key])
-    except CycleError as error:
-        raise InputError(f"the function {error.args[1][0][1]} calls itself") from None
+    """How many nodes each function has once every call is inlined."""
+    callees, sizes = _callees(functions), dict[Key, int]()
+    for key in calls.callees_first(calls.call_graph(callees), functions, lambda key: key[1]):
+        sizes[key] = sum(sizes.get(called, 1) for called in callees[key])
     return sizes
+
+
+def _callees(functions: Mapping[Key, onnx.FunctionProto]) -> dict[Key, list[Key]]:
+    return {key: list(map(callee, all_nodes(function.node))) for key, function in functions.items()}
 
 
 def means_the_same(function: onnx.FunctionProto, opset: int) -> bool:

@@ -8,14 +8,14 @@ import numpy as np
 import onnx
 from onnx import AttributeProto
 
-from rewrite import limits
+from rewrite.dialects.onnx.messages import TYPE_NAMES, decode_attribute
 from rewrite.errors import InputError
 from rewrite.frontends.onnx.tensors import Weights
 from rewrite.graph import sizes
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import NOTHING, Graph, Node, Value
 from rewrite.graph.tensor import Tensor
-from rewrite.ops.onnx.messages import TYPE_NAMES, decode_attribute
+from rewrite.support import limits
 
 Scope = MutableMapping[str, Value]
 
@@ -59,9 +59,7 @@ class Reader:
             if (result := local.get(declared.name)) and result.producer:
                 result.dtype, result.source = TYPE_NAMES.get(declared.type.tensor_type.elem_type), declared
         graph.source = message
-        graph.sink.inputs = [_look_up(scope, declared.name, "an output") for declared in message.output]
-        for node in (*nodes, graph.sink):
-            self.model.flow.insert(node, graph)
+        graph.fill(nodes, [_look_up(scope, declared.name, "an output") for declared in message.output])
         return graph
 
     def read_nodes(self, messages: Iterable[onnx.NodeProto], scope: Scope, local: Scope, depth: int) -> list[Node]:

@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from rewrite import limits
+from rewrite.dialects.onnx import messages
 from rewrite.errors import InputError
 from rewrite.frontends.wire import Layout, Tickets
 from rewrite.graph.storage import File, Span
 from rewrite.graph.tensor import Tensor
-from rewrite.ops.onnx import messages
+from rewrite.support import limits
 
 _RAW = TensorProto.RAW_DATA_FIELD_NUMBER
 _TENSOR: Layout = {_RAW: _RAW, TensorProto.FLOAT_DATA_FIELD_NUMBER: _RAW}  # packed floats are raw bytes too

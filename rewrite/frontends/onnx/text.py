@@ -7,8 +7,8 @@ from pathlib import Path
 import onnx
 import onnx.parser
 
-from rewrite import files, limits
 from rewrite.errors import InputError
+from rewrite.support import files, limits
 
 _BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|([({])|([)}])')
 

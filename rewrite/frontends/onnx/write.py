@@ -7,14 +7,14 @@ import onnx
 from google.protobuf.message import Message
 from onnx import AttributeProto
 
+from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx.schemas import schema, split_name
 from rewrite.frontends.wire import header
 from rewrite.graph import sizes
-from rewrite.graph.model import Names
+from rewrite.graph.names import Names
 from rewrite.graph.nodes import Graph, Node, Value
-from rewrite.graph.order import in_order, needs
+from rewrite.graph.order import reads_with_bodies, running_order
 from rewrite.graph.tensor import Tensor
-from rewrite.ops.onnx import messages
-from rewrite.ops.onnx.schemas import schema, split_name
 
 _GRAPH_CONTENTS = {"node", "initializer", "sparse_initializer", "input", "output", "value_info"}
 
@@ -41,7 +41,7 @@ class Writer:
     ) -> None:
         """Constants all go to the top level, where every body can see them."""
         nodes = list(graph.walk())
-        read = dict.fromkeys(value for node in (*graph.nodes, graph.sink) for value in needs(node))
+        read = dict.fromkeys(value for node in (*graph.nodes, graph.sink) for value in reads_with_bodies(node))
         read.update(dict.fromkeys(kept))
         constants = [value for value in read if value.tensor]
         self._spoken_for = {value.name for value in (*read, *(value for node in nodes for value in node.outputs))}
@@ -68,7 +68,7 @@ class Writer:
         name = self.names.get(value)
         if name is None:
             assert value
-            if value.name == "" and not value.readers:
+            if value.is_omitted and not value.readers:
                 return ""
             name = self._taken.claim(value.name or "constant")
             while name != value.name and name in self._spoken_for:
@@ -101,7 +101,7 @@ class Writer:
         for value in graph.inputs:
             self._declare(value, value.source, message.input.add(name=self.name(value)), as_known=graph.owner is None)
         node_names, outputs = Names(), set(graph.outputs)
-        for node in in_order(graph):
+        for node in running_order(graph):
             self.write_node(node, message.node.add())
             if node.name:
                 message.node[-1].name = node_names.claim(node.name)

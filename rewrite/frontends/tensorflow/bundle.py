@@ -9,13 +9,13 @@ import cramjam
 import google_crc32c
 from google.protobuf.message import DecodeError
 
-from rewrite import limits
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow.messages import BundleEntry, BundleHeader
 from rewrite.frontends.tensorflow.tensors import blank_tensor
 from rewrite.frontends.wire import read_varint
 from rewrite.graph.storage import File, Span
 from rewrite.graph.tensor import Tensor
+from rewrite.support import limits
 
 _FOOTER = 48
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")

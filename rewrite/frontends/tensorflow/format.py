@@ -1,25 +1,29 @@
 """Loading and saving a GraphDef."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 
-from rewrite import files
-from rewrite.errors import InputError, suggestion
+from rewrite.dialects.tensorflow.signatures import signature
+from rewrite.errors import InputError
 from rewrite.frontends import wire
-from rewrite.frontends.detect import SAVED_MODEL_NAMES
+from rewrite.frontends.base import FileFormat
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.library import Library, Reference
 from rewrite.frontends.tensorflow.messages import GRAPH_LAYOUT, GraphDef, Message
+from rewrite.frontends.tensorflow.node_order import by_name
 from rewrite.frontends.tensorflow.read import Reader, Use
-from rewrite.frontends.tensorflow.sequence import by_name
 from rewrite.frontends.tensorflow.tensors import Weights
 from rewrite.frontends.tensorflow.write import Writer
-from rewrite.graph.interface import Interface
-from rewrite.graph.model import Format, Model, Names
+from rewrite.graph.model import Model
+from rewrite.graph.names import Names
 from rewrite.graph.nodes import Node, Value
-from rewrite.ops.dialect import forget_types
-from rewrite.ops.tensorflow.signatures import signature
+from rewrite.graph.order import detached_nodes
+from rewrite.rewriting.edit import Edit
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.interface import Interface
+from rewrite.support import files
+from rewrite.support.text import suggestion
 
 _PROTOBUF_LIMIT = 2**31 - 1
 # Operators that take their first operand in one rank only.
@@ -31,7 +35,7 @@ _RANKS = {
 }
 
 
-class GraphDefFormat(Format):
+class GraphDefFormat(FileFormat):
     dialect = "tf"
 
     def __init__(self, header: Message, weights: Weights, operators: Iterable[Message] = ()) -> None:
@@ -57,48 +61,57 @@ class GraphDefFormat(Format):
                 else:
                     outputs += results[name][: 1 if node.op.startswith(("FusedBatchNorm", "Merge")) else None]
         reader.fill(model.graph, outputs, targets)
+        model.flow.insert_graph(model.graph)
         for node in reader.nodes:  # a loop that leads to no Exit
             if node.graph is None:
                 model.flow.insert(node, model.graph)
 
     def find(self, model: Model, names: Iterable[str]) -> list[Value]:
         """`x` and `x:0` are one tensor."""
-        values = [*model.defaults.values(), *model.values(), *model.graph.inputs, *model.graph.outputs]
-        known = {Reference.parse(value.name): value for value in values if value.name} if names else {}
-        found = []
+        known, found = _by_reference(model) if names else {}, []
         for name in names:
             reference = Reference.parse(name)
-            value = known.get(reference) or _later_output(model, known.get(reference._replace(slot=0)), reference.slot)
-            if value is None:
+            if reference not in known:
                 hint = suggestion(reference.node, (node for node, _ in known))
                 raise InputError(f"the model has no tensor named {name}{hint}")
-            found.append(value)
+            found.append(known[reference])
         return found
 
-    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
+    def prepare_names(self, editor: Editor, names: list[str]) -> None:
+        """An unknown operator has as many outputs as are asked for."""
+        known = _by_reference(editor.model) if names else {}
+        for reference in map(Reference.parse, names):
+            first = known.get(reference._replace(slot=0))
+            if first and (node := first.producer) and signature(node.op) is None:
+                for slot in range(len(node.outputs), reference.slot + 1):
+                    editor.add_output(node, Value(f"{node.name}:{slot}"))
+
+    def set_interface(self, editor: Editor, interface: Interface) -> None:
+        model = editor.model
+        self.prepare_names(editor, [*interface.inputs, *interface.outputs])
         if interface.inputs:
-            use_defaults(model, self.find(model, interface.inputs))
+            use_defaults(editor, self.find(model, interface.inputs))
         if interface.outputs:
-            model.flow.rewire(model.graph.sink, model.graph.outputs)
-        super().set_interface(model, interface, infer)
+            editor.set_outputs(model.graph.outputs)  # without the control inputs
+        super().set_interface(editor, interface)
         self._reshaped |= bool(interface.input_shapes)
 
     def expand_call(self, model: Model, node: Node) -> list[Value] | None:
         function = self.library.callee(node.source) if node.source and self.library.functions else None
         if function is None:
             return None
-        use = Use(node.source, node.name, node.inputs, list(node.after), len(node.outputs))
+        use = Use(node.source, node.name, node.inputs, list(node.control_inputs), len(node.outputs))
         results = self._reader(model).inline(function, use)
         if len(results) < len(node.outputs):
             raise InputError(f"{node.name} has more outputs than its function has results")
         return results
 
-    def prepare_lowering(self, model: Model) -> None:
+    def prepare_lowering(self, editor: Editor) -> None:
+        model = editor.model
         for value in model.graph.inputs:
             ranks = [_RANKS[node.op] for node in value.readers if node.op in _RANKS and node.inputs[0] is value]
             if value.shape is None and ranks:
-                value.shape = messages.symbolic([-1] * ranks[0])
-                forget_types(model.graph.walk())
+                editor.set_input_shapes({value: messages.symbolic([-1] * ranks[0])})
 
     def to_proto(self, model: Model) -> Message:
         stream = BytesIO()
@@ -148,36 +161,30 @@ class GraphDefFormat(Format):
         return pieces
 
 
-def use_defaults(model: Model, fed: list[Value]) -> None:
-    """A PlaceholderWithDefault that is not fed is its default."""
-    for value in [value for value in model.defaults if value not in fed]:
-        default = model.defaults.pop(value)
-        copy = Node("tf", "Identity", [default], [Value(value.name, default.dtype, default.shape)])
-        model.flow.insert(copy, model.graph)
-        model.flow.redirect(value, copy.outputs[0])
-        model.graph.inputs.remove(value)
-    for node in model.graph.nodes:
-        if node.op == "PlaceholderWithDefault" and node.outputs[0] not in fed:
-            node.op, node.attributes, node.source, node.stale = "Identity", {}, None, True
+def use_defaults(editor: Editor, fed: list[Value]) -> None:
+    """Replace each PlaceholderWithDefault that is not fed by an Identity of its default."""
+    model = editor.model
+    editor.bind_inputs({value: _copy(default, value) for value, default in model.defaults.items() if value not in fed})
+    for node in [node for node in model.graph.nodes if node.op == "PlaceholderWithDefault"]:
+        if (old := node.outputs[0]) not in fed:
+            new = _copy(node.reads()[0], old, node)
+            editor.commit(Edit(node, {old: new}, detached_nodes([new])))
 
 
-def _later_output(model: Model, first: Value | None, slot: int) -> Value | None:
-    """An unknown operator has as many outputs as are asked for."""
-    node = first.producer if first else None
-    if node is None or signature(node.op) or slot < len(node.outputs):
-        return None
-    for index in range(len(node.outputs), slot + 1):
-        node.outputs.append(Value(f"{node.name}:{index}"))
-        node.outputs[-1].producer = node
-    model.flow.rewire(node, node.inputs, node.after)
-    return node.outputs[slot]
+def _copy(value: Value, like: Value, replaced: Node | None = None) -> Value:
+    """The output of a new Identity of the value, which stands for `like` and waits for what `replaced` did."""
+    node = Node("tf", "Identity", [value], [Value(like.name, value.dtype or like.dtype, value.shape)])
+    if replaced:
+        node.name, node.control_inputs = replaced.name, list(replaced.control_inputs)
+    return node.outputs[0]
+
+
+def _by_reference(model: Model) -> dict[Reference, Value]:
+    values = [*model.defaults.values(), *model.values(), *model.graph.inputs, *model.graph.outputs]
+    return {Reference.parse(value.name): value for value in values if value.name}
 
 
 def load(path: Path) -> Model:
-    if path.is_dir() or path.name in SAVED_MODEL_NAMES:
-        from rewrite.frontends.tensorflow import saved_model
-
-        return saved_model.load(path)
     weights = Weights()
     format = GraphDefFormat(messages.parse(path, GraphDef, GRAPH_LAYOUT, weights.tickets), weights)
     format.stored_bytes = path.stat().st_size

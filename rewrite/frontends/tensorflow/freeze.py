@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from rewrite.dialects.tensorflow.signatures import IFS, VARIABLES, WHILES
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow.library import Reference
 from rewrite.frontends.tensorflow.messages import Message
 from rewrite.frontends.tensorflow.read import Reader, Use, attributes_of
 from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import Tensor
-from rewrite.ops.tensorflow.signatures import IFS, VARIABLES, WHILES
 
 _CHANGING = ("Assign", "Apply", "SparseApply", "Scatter", "CountUpTo")  # of variables that are not resources
 

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from graphlib import CycleError, TopologicalSorter
+from functools import cached_property
 from typing import NamedTuple
 
-from rewrite import limits
+import networkx as nx
+
+from rewrite.dialects.tensorflow.signatures import CALLS, signature
 from rewrite.errors import InputError
+from rewrite.frontends.calls import call_graph, callees_first, reachable
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.messages import Message
-from rewrite.ops.tensorflow.signatures import CALLS, signature
+from rewrite.support import limits
 
 MOST_OUTPUTS = 100_000
 CONTROL = -1
@@ -44,13 +47,8 @@ class Library:
         return self._if_readable(node.attr[attribute].func.name) if attribute in node.attr else None
 
     def reachable(self, nodes: Iterable[Message]) -> set[str]:
-        found, pending = set(), list(nodes)
-        while pending:
-            for name in self._mentioned(pending.pop()):
-                if name not in found:
-                    found.add(name)
-                    pending += self.functions[name].node_def
-        return found
+        """The names of the functions that these nodes use, directly or not."""
+        return reachable(self._call_graph, {name for node in nodes for name in self._mentioned(node)})
 
     def reference(self, text: str, nodes: dict[str, Message]) -> Reference | None:
         """As a function writes it: `argument`, `node:port:index` or `^node`. None if the port's place is unknown."""
@@ -64,26 +62,29 @@ class Library:
         return Reference(name, first + int(index or 0))
 
     def check_size(self, name: str) -> None:
-        """Before the function is read with all that it calls."""
+        """Refuse a function that calls itself, or whose calls nest too deep or expand to too many nodes."""
         if name in self._sizes:
             return
-        calls = {
-            caller: [callee for node in self.functions[caller].node_def for callee in self._mentioned(node)]
-            for caller in {name} | self.reachable(self.functions[name].node_def)
-        }
-        depths: dict[str, int] = {}
-        try:
-            for caller in TopologicalSorter(calls).static_order():
-                depths[caller] = 1 + max((depths[callee] for callee in calls[caller]), default=0)
-                size = len(self.functions[caller].node_def) + sum(self._sizes[callee] for callee in calls[caller])
-                if depths[caller] > limits.GRAPH_NESTING or size > limits.INLINED_NODES:
-                    raise InputError(
-                        f"function {name}: calls may nest {limits.GRAPH_NESTING} deep "
-                        f"and expand to {limits.INLINED_NODES:,} nodes at most"
-                    )
-                self._sizes[caller] = size
-        except CycleError as error:
-            raise InputError(f"function {min(error.args[1])} calls itself") from None
+        calls, depths = self._call_graph, dict[str, int]()
+        for caller in callees_first(calls, [name], lambda name: name):
+            callees = [callee for _, callee in calls.out_edges(caller)]
+            depths[caller] = 1 + max((depths[callee] for callee in callees), default=0)
+            size = len(self.functions[caller].node_def) + sum(self._sizes[callee] for callee in callees)
+            if depths[caller] > limits.GRAPH_NESTING or size > limits.INLINED_NODES:
+                raise InputError(
+                    f"function {name}: calls may nest {limits.GRAPH_NESTING} deep "
+                    f"and expand to {limits.INLINED_NODES:,} nodes at most"
+                )
+            self._sizes[caller] = size
+
+    @cached_property
+    def _call_graph(self) -> "nx.MultiDiGraph[str]":
+        return call_graph(
+            {
+                name: [callee for node in function.node_def for callee in self._mentioned(node)]
+                for name, function in self.functions.items()
+            }
+        )
 
     def _mentioned(self, node: Message) -> Iterator[str]:
         if self.functions:

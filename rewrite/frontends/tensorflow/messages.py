@@ -6,13 +6,12 @@ from typing import Any, TypeAlias
 
 from google.protobuf.message import DecodeError
 
-from rewrite import files, limits
 from rewrite.errors import InputError
-from rewrite.frontends.detect import TEXT_SUFFIXES
 from rewrite.frontends.schemas import message_classes
-from rewrite.frontends.wire import Layout, Tickets
+from rewrite.frontends.wire import TEXT_SUFFIXES, Layout, Tickets
 from rewrite.graph import sizes
 from rewrite.graph.storage import File
+from rewrite.support import files, limits
 
 Message: TypeAlias = Any  # the classes are made when the module loads
 

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow.library import Reference
-from rewrite.graph.model import Model, Names
+from rewrite.graph.model import Model
+from rewrite.graph.names import Names
 from rewrite.graph.nodes import Node, Value
 
 Owner = Node | Value  # what becomes a NodeDef: a node, an input or a constant

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from rewrite.dialects.tensorflow.signatures import IFS, QUANTIZED, WHILES, Signature, signature
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.library import CONTROL, MOST_OUTPUTS, Library, Reference, is_invariant
 from rewrite.frontends.tensorflow.messages import Message
-from rewrite.frontends.tensorflow.sequence import Edges, by_name, sorted_edges
+from rewrite.frontends.tensorflow.node_order import Edges, by_name, sorted_edges
 from rewrite.frontends.tensorflow.tensors import Weights, storage_type
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Graph, Node, Value
-from rewrite.graph.order import upstream_first
-from rewrite.ops.tensorflow.signatures import IFS, QUANTIZED, WHILES, Signature, signature
+from rewrite.graph.order import topological_sort
 
 _LAST_PRODUCER_WITHOUT_SCALARS = 21  # up to this version, a Placeholder's shape [] means any shape
 
@@ -40,17 +40,17 @@ class Reader:
         return self._read(nodes, sorted_edges(nodes, Reference.parse, wanted=wanted), {}, "", self._top_level)
 
     def fill(self, graph: Graph, outputs: Sequence[Value], after: Sequence[Value]) -> None:
-        graph.sink.inputs, graph.sink.after = list(outputs), list(after)
-        needed = set(upstream_first([graph.sink], lambda node: node.graph is None))
-        for node in [*(node for node in self.nodes if node in needed), graph.sink]:
-            self.model.flow.insert(node, graph)
+        """Fill a graph with those of the nodes that the outputs and the awaited values need."""
+        graph.fill((), outputs, after)
+        needed = set(topological_sort([graph.sink], lambda node: node.graph is None))
+        graph.fill((node for node in self.nodes if node in needed), outputs, after)
 
     def inline(self, function: Message, use: Use) -> list[Value]:
         """The results of a call. They wait for the function's effects, which wait for the call's control edges."""
         first = len(self.nodes)
         results, effects = self._call(function, use.inputs, f"{use.name}/")
         for node in self.nodes[first:] if use.after else ():
-            node.after = [*node.after, *use.after]
+            node.control_inputs = [*node.control_inputs, *use.after]
         use = use._replace(inputs=list(results), after=[*effects, *use.after])
         if not results:
             return self.make("NoOp", use, {}).outputs
@@ -61,7 +61,7 @@ class Reader:
         count = _count_outputs(found, use, attributes) if found else max(use.slots, 1)
         outputs = [Value(f"{use.name}:{slot}") for slot in range(count)]
         node = Node("tf", op, use.inputs, outputs, attributes, use.name, source)
-        node.after = use.after
+        node.control_inputs = use.after
         if found:
             for value, dtype in zip(outputs, found.result_types(attributes, count)):
                 value.dtype = dtype

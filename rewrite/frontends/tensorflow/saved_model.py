@@ -1,27 +1,29 @@
 """A SavedModel, read as the frozen graph of one signature."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from rewrite.errors import InputError, suggestion
+from rewrite.dialects.tensorflow.dialect import TensorFlowDialect
+from rewrite.errors import InputError
 from rewrite.frontends import wire
-from rewrite.frontends.detect import SAVED_MODEL_NAMES
-from rewrite.frontends.tensorflow import messages
+from rewrite.frontends.tensorflow import SAVED_MODEL_NAMES, messages
 from rewrite.frontends.tensorflow.bundle import Bundle
 from rewrite.frontends.tensorflow.format import GraphDefFormat, use_defaults
 from rewrite.frontends.tensorflow.freeze import Freezer, Inliner
 from rewrite.frontends.tensorflow.library import Reference
 from rewrite.frontends.tensorflow.messages import Message, NodeDef
+from rewrite.frontends.tensorflow.node_order import by_name
 from rewrite.frontends.tensorflow.read import Reader, Use, value_of
-from rewrite.frontends.tensorflow.sequence import by_name
 from rewrite.frontends.tensorflow.tensors import Weights
-from rewrite.graph.interface import Interface
-from rewrite.graph.model import Model, Names
+from rewrite.graph.model import Model
+from rewrite.graph.names import Names
 from rewrite.graph.nodes import Value
-from rewrite.graph.order import in_order
 from rewrite.graph.tensor import Tensor
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.interface import Interface
+from rewrite.support.text import suggestion
 
 _DEFAULT = "serving_default"
 
@@ -36,14 +38,15 @@ class SavedModelFormat(GraphDefFormat):
         self._keys: dict[Reference, str] = {}  # what the signature calls its tensors
         self._chosen = False
 
-    def set_interface(self, model: Model, interface: Interface, infer: Callable[[], None]) -> None:
+    def set_interface(self, editor: Editor, interface: Interface) -> None:
         if interface.signature or interface.inputs or interface.outputs or not self.default:
             if not self._chosen:
-                self.read_signature(model, interface)
+                editor.clear()
+                self.read_signature(editor, interface)
             elif interface.signature:
                 raise InputError("the model has been rewritten for one signature; load it again for another")
         self._chosen = True
-        super().set_interface(model, replace(interface, signature=None), infer)
+        super().set_interface(editor, replace(interface, signature=None))
 
     def find(self, model: Model, names: Iterable[str]) -> list[Value]:
         """A tensor of the signature answers to its key and to its own name."""
@@ -62,14 +65,9 @@ class SavedModelFormat(GraphDefFormat):
                 )
         return super()._pieces(model)
 
-    def read_signature(self, model: Model, interface: Interface) -> None:
-        """Fill the model's graph afresh with what the signature, or the user's choice of outputs, needs."""
-        graph = model.graph
-        for node in [graph.sink, *reversed(in_order(graph))]:
-            if node.graph:
-                model.flow.delete(node)
-        graph.inputs, model.defaults = [], {}
-
+    def read_signature(self, editor: Editor, interface: Interface) -> None:
+        """Fill the model's empty graph with what the signature, or the user's choice of outputs, needs."""
+        model, graph = editor.model, editor.model.graph
         inputs, outputs = self._signature(interface.signature, required=not interface.outputs)
         nodes = dict(self._nodes)
         if not interface.inputs:
@@ -90,9 +88,10 @@ class SavedModelFormat(GraphDefFormat):
         self._keys |= {reference: key for key, reference in fed.items()}
         others = [value_of(end, results) for end in ends if end not in fetched.values()]
         reader.fill(graph, returned + others, [value_of(end, results) for end in cut if end.node in results])
-        model.flow.rewire(graph.sink, graph.outputs)
+        model.flow.insert_graph(graph)
+        editor.set_outputs(graph.outputs)
         if not interface.inputs:
-            use_defaults(model, list(named.values()))
+            use_defaults(editor, list(named.values()))
 
     def _name_by_keys(self, reader: Reader, inputs: dict[str, Value], outputs: dict[str, Value]) -> list[Value]:
         """Returns the outputs, copied where two keys name one tensor."""
@@ -173,7 +172,7 @@ def load(path: Path) -> Model:
     format.stored_bytes = sum(file.stat().st_size for file in (path, *path.parent.glob("variables/variables.data-*")))
     model = Model(format)
     if format.default:
-        format.read_signature(model, Interface())
+        format.read_signature(Editor(model, {"tf": TensorFlowDialect()}), Interface())
     else:
-        model.flow.insert(model.graph.sink, model.graph)
+        model.flow.insert_graph(model.graph)
     return model

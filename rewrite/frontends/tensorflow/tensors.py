@@ -4,14 +4,14 @@ from math import prod
 
 import numpy as np
 
-from rewrite import limits
+from rewrite.dialects.tensorflow.signatures import QUANTIZED
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.messages import Message
 from rewrite.graph.storage import Span
 from rewrite.graph.tensor import SMALL, Tensor, bytes_of, numpy_type
-from rewrite.ops.tensorflow.signatures import QUANTIZED
+from rewrite.support import limits
 
 # For each element type, the field that lists its values and the type of that field's bit patterns.
 _LISTS = {

@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from rewrite.dialects.tensorflow.nesting import Nesting
+from rewrite.dialects.tensorflow.signatures import IFS, signature
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.library import Reference
 from rewrite.frontends.tensorflow.messages import FunctionDef, Message, NodeDef, encode_attribute
 from rewrite.frontends.tensorflow.names import NodeNames, slot_of
 from rewrite.frontends.tensorflow.tensors import Weights
-from rewrite.graph.model import Model, Names
+from rewrite.graph.model import Model
+from rewrite.graph.names import Names
 from rewrite.graph.nodes import Graph, Node, Value
-from rewrite.graph.order import in_order, needs
-from rewrite.ops.tensorflow.nesting import Nesting
-from rewrite.ops.tensorflow.signatures import IFS, signature
+from rewrite.graph.order import reads_with_bodies, running_order
 
 # Notes on a node's arguments and results, which go out of date when its functions are written anew.
 _POSITIONAL = ("_output_shapes", "_read_only_resource_inputs", "_num_original_outputs")
@@ -67,7 +68,7 @@ class Writer:
         for slot, value in enumerate(results):
             declared.output_arg.add(name=f"result_{slot}", type=messages.type_code(self._dtype(value)))
             function.ret[f"result_{slot}"] = self._reference(value)
-        for name in self._control_inputs(body.sink.after):
+        for name in self._control_inputs(body.sink.control_inputs):
             declared.control_output.append(name)
             function.control_ret[name] = name
         self._clean_colocations()
@@ -83,7 +84,7 @@ class Writer:
 
     def _write_nodes(self, graph: Graph) -> None:
         self._back_edges = {n.source.name: n for n in graph.nodes if n.source and n.op.endswith("NextIteration")}
-        for node in in_order(graph):
+        for node in running_order(graph):
             try:
                 self._node(node)
             except ValueError as error:
@@ -124,7 +125,7 @@ class Writer:
     def _node(self, node: Node) -> None:
         name = self.names.of[node]
         # What is added for the sake of this node must come before it.
-        after = [value for value in node.after if not (node.op.endswith("Exit") and _ends_iteration(value))]
+        after = [value for value in node.control_inputs if not (node.op.endswith("Exit") and _ends_iteration(value))]
         controls = [f"^{name}" for name in self._control_inputs(after)]
         if node.op == "Const" and node.inputs:
             self._constant(node.reads()[0], name).input.extend(controls)
@@ -164,7 +165,12 @@ class Writer:
         """What the bodies read from around them is passed as arguments."""
         inside = {value for body in node.bodies.values() for inner in body.walk() for value in inner.outputs}
         inside |= {value for owner in _with_bodies(node) for body in owner.bodies.values() for value in body.inputs}
-        read = [value for body in node.bodies.values() for inner in (*body.nodes, body.sink) for value in needs(inner)]
+        read = [
+            value
+            for body in node.bodies.values()
+            for inner in (*body.nodes, body.sink)
+            for value in reads_with_bodies(inner)
+        ]
         own, carried = node.inputs[1:], dict[Value | None, int]()
         if node.op not in IFS:
             own, step = node.inputs, node.bodies["body"]

@@ -1,0 +1,136 @@
+"""The graph that a `fires` or `skips` example describes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from rewrite.errors import Declined, Unknown
+from rewrite.frontends.onnx.format import OnnxFormat
+from rewrite.graph import sizes
+from rewrite.graph.clone import Cloner
+from rewrite.graph.model import Model
+from rewrite.graph.names import Names
+from rewrite.graph.nodes import Graph, Value
+from rewrite.graph.order import detached_nodes
+from rewrite.graph.tensor import is_float
+from rewrite.language.evaluate.expressions import compile_list
+from rewrite.language.evaluate.functions import CONSTANTS
+from rewrite.language.evaluate.scope import Attempt, Context, Scope
+from rewrite.language.evaluate.values import MISTAKES, LimitExceeded, check_elements, items
+from rewrite.language.syntax import tree as s
+from rewrite.language.syntax.tree import RuleError
+from rewrite.language.validate import Checker
+from rewrite.support import limits
+from rewrite.verify.samples import Range, Sampler
+
+
+class Leaves:
+    """Makes an example's inputs and weights. Those that name no type have `float_type`."""
+
+    def __init__(self, float_type: str = "float32") -> None:
+        self.float_type = float_type
+        self.inputs: dict[str, Value] = {}
+        self.ranges: dict[Value, Range] = {}
+        self._sizes: dict[str, sizes.Size] = {}
+        self._sampler = Sampler(seed=1)  # or a weight would equal an input of its shape
+        self.functions: dict[str, Callable[..., Value]] = {"input": self.input, "weight": self.weight}
+
+    def input(
+        self, shape: Any = None, dtype: str | None = None, low: Any = None, high: Any = None, name: str | None = None
+    ) -> Value:
+        """In an example: a random input. A size may be a name such as `"N"`; without a shape, the rank is unknown."""
+        name = name or f"input{len(self.inputs) + 1}"
+        if name not in self.inputs:
+            self.inputs[name] = value = Value(str(name), self._type(dtype), self._shape(shape))
+            if within := _range(low, high, value):
+                self.ranges[value] = within
+        return self.inputs[name]
+
+    def weight(self, shape: Any, dtype: str | None = None, low: Any = None, high: Any = None) -> Value:
+        """In an example: a random constant."""
+        blank = Value(None, self._type(dtype), self._shape(shape))
+        if not sizes.is_static(blank.shape):
+            raise ValueError("a weight's sizes are numbers")
+        check_elements(items(shape))
+        return Value.of(self._sampler.draw(blank, within=_range(low, high, blank)))
+
+    def _type(self, dtype: str | None) -> str:
+        if dtype is not None and CONSTANTS.get(dtype) != dtype:
+            raise ValueError(f"{dtype} is not an element type")
+        return dtype or self.float_type
+
+    def _shape(self, shape: Any) -> sizes.Shape | None:
+        if shape is not None and len(items(shape)) > limits.RANK:
+            raise LimitExceeded(f"a tensor may have at most {limits.RANK} axes")
+        return None if shape is None else tuple(map(self._size, items(shape)))
+
+    def _size(self, size: Any) -> sizes.Dim:
+        if isinstance(size, str):
+            return self._sizes.setdefault(size, sizes.unknown(size))
+        if not isinstance(size, int | None):
+            raise ValueError(f"a size is a whole number or a name, not {size}")
+        return sizes.unknown() if size is None or size < 0 else size
+
+
+def _range(low: Any, high: Any, value: Value) -> Range | None:
+    if low is None and high is None:
+        return None
+    width = 2 if is_float(value.dtype) else 20
+    low = (0 if high > 0 and not is_float(value.dtype) else high - width) if low is None else low
+    high = low + width if high is None else high
+    if not -1e18 < low <= high < 1e18:
+        raise ValueError("low must be below high")
+    return low, high if is_float(value.dtype) else max(high, low + 1)
+
+
+def example_context(context: Context, leaves: Leaves) -> Context:
+    """An example is a right side in the dialect of its rule's left side."""
+    return replace(context, target=context.source, functions={**context.functions, **leaves.functions})
+
+
+class ExampleChecker(Checker):
+    def __init__(self, context: Context) -> None:
+        super().__init__(example_context(context, Leaves()))
+
+    def expression(self, tree: s.Syntax) -> None:
+        if isinstance(tree, s.Bind):
+            self.expression(tree.pattern)
+            if self.bound.setdefault(tree.name.name, tree.name) is not tree.name:
+                raise RuleError(tree.name, f"{tree.name.name} already names a value")
+        else:
+            super().expression(tree)
+
+
+class ExampleGraph:
+    """A model to rewrite, and a copy of its graph that stays as it was. Making one may raise Declined."""
+
+    def __init__(self, example: s.Example, context: Context, float_type: str, opset: int) -> None:
+        self.leaves = Leaves(float_type)
+        scope = Scope(Attempt(), {})
+        try:
+            outputs = compile_list(example.outputs, example_context(context, self.leaves))(scope)
+        except (Unknown, LimitExceeded, RecursionError, *MISTAKES) as error:
+            raise Declined(str(error)) from None
+        if not all(isinstance(value, Value) for value in outputs):
+            raise Declined("its outputs must be values of a graph")
+        self.original: Sequence[Value] = outputs
+        for name, value in scope.names.items():
+            if isinstance(value, Value):
+                value.name = name
+
+        cloner, graph, names = Cloner(), Graph(), Names(scope.names)
+        nodes = cloner.nodes(detached_nodes(outputs))
+        for node in nodes:
+            for value in node.outputs:
+                value.name = value.name or names.claim(node.op.lower())
+        graph.inputs = list(self.leaves.inputs.values())
+        graph.fill(nodes, ())
+        self.model = Model(OnnxFormat.blank(opset), graph)
+        # A model's own outputs keep their names, which would stop a rule such as `Identity(x) => x`.
+        self._readers = Graph()
+        self._readers.fill((), [cloner[value] for value in outputs])
+        self.model.flow.insert_graph(self._readers)
+
+    @property
+    def outputs(self) -> list[Value]:
+        return self._readers.outputs

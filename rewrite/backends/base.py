@@ -1,0 +1,40 @@
+"""The interface of whatever runs ONNX models."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Arrays = dict[str, np.ndarray]
+
+
+class CannotRun(Exception):
+    """A backend refused a model, or failed while running it."""
+
+    def __init__(self, reason: str, lacks_kernel: bool = False) -> None:
+        super().__init__(reason)
+        self.lacks_kernel = lacks_kernel  # if so, no other input would fare better
+
+
+class CannotLoad(CannotRun):
+    """A backend refused a model before it saw any input."""
+
+
+class Session(ABC):
+    """A loaded model."""
+
+    @abstractmethod
+    def run(self, feeds: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None) -> list[Any]:
+        """Compute the named outputs, by default all. Raises CannotRun."""
+
+
+class Backend(ABC):
+    @abstractmethod
+    def load(self, model: bytes | Path) -> Session:
+        """Load a serialized fragment or a model's file, to run exactly as it is written. Raises CannotLoad."""
+
+    @abstractmethod
+    def has_kernel(self, op: str, opset: int) -> bool:
+        """Whether it can run a standard operator at this opset, for some element type."""

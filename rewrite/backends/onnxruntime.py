@@ -1,0 +1,70 @@
+"""ONNX Runtime's CPU provider as a backend. The package is imported only when a model has to run."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from rewrite.backends.base import Backend, CannotLoad, CannotRun, Session
+
+_PROVIDER = "CPUExecutionProvider"
+_OPEN_ENDED = 2**31 - 1  # the last version of a kernel that has no successor yet
+# Its exceptions carry no fields, so only their text tells a missing kernel from a bad input.
+_UNSUPPORTED = ("NOT_IMPLEMENTED", "not a registered", "No Op registered", "not supported", "not implemented", "Opset ")
+
+
+class OnnxRuntime(Backend):
+    def load(self, model: bytes | Path) -> Session:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1 if isinstance(model, bytes) else 0  # a whole model gets every core
+        options.log_severity_level, options.enable_cpu_mem_arena = 4, False
+        source = model if isinstance(model, bytes) else str(model)
+        try:
+            return _Session(onnxruntime.InferenceSession(source, options, providers=[_PROVIDER], enable_fallback=False))
+        except Exception as error:  # its exceptions have no common base
+            raise _translated(CannotLoad, error) from None
+
+    def has_kernel(self, op: str, opset: int) -> bool:
+        if not op.isascii() or not onnx.defs.has(op, opset):
+            return False
+        schema = onnx.defs.get_schema(op, opset)
+        if schema.has_function or schema.has_context_dependent_function:  # type: ignore[attr-defined]
+            return True
+        since = schema.since_version
+        return any(first == since or first < since <= last < _OPEN_ENDED for first, last in self._kernel_versions[op])
+
+    @cached_property
+    def _kernel_versions(self) -> defaultdict[str, list[tuple[int, int]]]:
+        from onnxruntime.capi._pybind_state import get_all_opkernel_def
+
+        versions = defaultdict(list)
+        for kernel in get_all_opkernel_def():
+            if kernel.provider == _PROVIDER and not kernel.domain:
+                versions[kernel.op_name].append(kernel.version_range)
+        return versions
+
+
+class _Session(Session):
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def run(self, feeds: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None) -> list[Any]:
+        try:
+            return self._session.run(outputs, dict(feeds))
+        except Exception as error:
+            raise _translated(CannotRun, error) from None
+
+
+def _translated(kind: type[CannotRun], error: Exception) -> CannotRun:
+    """Our exception for one of ONNX Runtime's, without its codes and the paths of its sources and of our files."""
+    text = str(error)
+    words = text.split(" : ", 3)[-1].rpartition(".onnx failed:")[2].split()
+    reason = " ".join(word for word in words if not word.startswith("/onnxruntime_src"))[:300]
+    return kind(reason, lacks_kernel=any(mark in text for mark in _UNSUPPORTED))

@@ -1,0 +1,1 @@
+"""Converting a model to another opset, or from another dialect to ONNX."""

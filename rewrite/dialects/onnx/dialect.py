@@ -1,0 +1,150 @@
+"""The ONNX dialect, at one model's opset."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rewrite.dialects.base import Dialect, Operator, Results, SizeOperators
+from rewrite.dialects.onnx import emit, history, operand_queries, schemas
+from rewrite.dialects.onnx.evaluation import evaluate
+from rewrite.dialects.onnx.forms import FORMS, Form, count_axis_from_front
+from rewrite.dialects.onnx.inference import INVALID, infer
+from rewrite.dialects.onnx.messages import TYPE_ATTRIBUTES, TYPE_CODES, TYPE_NAMES
+from rewrite.dialects.onnx.schemas import schema
+from rewrite.errors import Declined, Unknown
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import Dim
+from rewrite.graph.tensor import Tensor
+
+OLDEST = 7  # before it, operators broadcast in another way and rules do not fire
+
+
+class OnnxDialect(Dialect):
+    name = "onnx"
+    identity = "Identity"
+    names_layers = True
+    groups = {  # noqa: RUF012
+        "unary_elementwise": schemas.UNARY_ELEMENTWISE,
+        "binary_elementwise": schemas.BINARY_ELEMENTWISE,
+        "variadic_elementwise": schemas.VARIADIC_ELEMENTWISE,
+        "reductions": schemas.REDUCTIONS,
+    }
+    size_operators = SizeOperators(
+        "Shape", "Gather", "Concat", {"+": "Add", "*": "Mul", "//": "Div", "min": "Min", "max": "Max"}
+    )
+    opset: int
+
+    def __init__(self, opset: int = schemas.NEWEST) -> None:
+        super().__init__()
+        self.opset = opset
+        self.behind: dict[Node, int] = {}  # while the opset is raised: nodes that are still spelt for an older one
+
+    def operator(self, name: str) -> Operator | None:
+        return history.operator(name) or self.declared.get(name)
+
+    def operator_names(self) -> Iterable[str]:
+        return [*schemas.all_names(), *self.declared]
+
+    def is_pure(self, node: Node) -> bool:
+        if node.opaque:
+            return False
+        if node.op == "Dropout":
+            training = operand_queries.operand(node, 2)
+            if training and not (training.tensor and not training.tensor.array().any()):
+                return False
+        elif node.op == "BatchNormalization" and (node.canonical_attributes["training_mode"] or len(node.outputs) > 1):
+            return False
+        return self.opset >= OLDEST and super().is_pure(node)
+
+    def is_worth_folding(self, node: Node) -> bool:
+        """Quantized weights stay quantized, and the size of strings cannot be told from their shape."""
+        result = node.outputs[0]
+        return not (node.op.startswith("Dequantize") or result.dtype == "string" or _is_zero_divisor(result))
+
+    def positive_sizes(self, node: Node) -> Sequence[Dim]:
+        """A convolution needs room for one window."""
+        result = node.outputs[0] if node.op == "Conv" and node.outputs else None
+        return result.shape[2:] if result and result.readers and result.shape else ()
+
+    def branch_taken(self, node: Node) -> str | None:
+        condition = node.inputs[0] if node.op == "If" and node.inputs else None
+        if condition is None or condition.tensor is None or condition.tensor.nbytes != 1:
+            return None
+        return "then_branch" if condition.tensor.array().any() else "else_branch"
+
+    def fill_canonical_form(self, node: Node) -> None:
+        op, operator = node.op, self.operator(node.op)
+        if operator is None or not (node.attributes or op in FORMS or op in history.CHANGED or operator.attributes):
+            self.set_canonical_form(node, node.inputs, node.attributes)
+            return
+        opset = self.behind.get(node, self.opset)
+        form = Form(node, list(node.inputs), dict(node.attributes))
+        try:
+            self._normalize(form, operator, opset)
+            node.opaque = ""
+        except INVALID:
+            form, node.opaque = Form(node, node.inputs, dict(node.attributes)), "is malformed"
+        self.set_canonical_form(node, form.operands, form.attributes, form.defaults, form.significant_inputs)
+
+    def _normalize(self, form: Form, operator: Operator, opset: int) -> None:
+        op, attributes = operator.name, form.attributes
+        if op in history.CHANGED:
+            history.modernize(op, opset, form.operands, attributes)
+        for name in attributes.keys() - operator.attributes.keys():  # such as BatchNormalization's spatial=1
+            if (old := schema(op, opset)) and attributes[name] == old.operator.attributes.get(name):
+                del attributes[name]
+        if op == "BatchNormalization" and len(form.node.outputs) > 1:
+            attributes["training_mode"] = 1
+        if "." not in op:
+            for name in attributes.keys() & TYPE_ATTRIBUTES:
+                attributes[name] = TYPE_NAMES[attributes[name]]
+            if "axis" in operator.attributes:
+                count_axis_from_front(form, operator.attributes["axis"])
+        if op in FORMS:
+            FORMS[op](form)
+
+    def attribute_value(self, op: str, name: str, written: Any) -> Any:
+        return TYPE_NAMES.get(written, written) if name in TYPE_ATTRIBUTES and type(written) is int else written
+
+    def refresh(self, node: Node) -> bool:
+        found = schema(node.op) if not node.op.startswith(schemas.MICROSOFT) else None
+        if found is None or self.opset < OLDEST or not node.outputs:
+            return super().refresh(node)
+        node.stale = False
+        self.fill_canonical_form(node)
+        return not node.opaque and infer(node, found, self.behind.get(node, self.opset))
+
+    def evaluate(self, node: Node, operands: Sequence[Tensor | None]) -> Results:
+        try:
+            return evaluate(node, operands)
+        except Unknown:
+            return self.semantics.evaluate(node, operands)
+        except INVALID:
+            return None
+
+    def operand_type(self, op: str, slot: int, known: Sequence[str | None], natural: str) -> str:
+        found = schema(op)
+        if found is None:
+            return super().operand_type(op, slot, known, natural)
+        return emit.operand_type(found, slot, known, natural)
+
+    def build(self, op: str, operands: Sequence[Value | None], attributes: Mapping[str, Any], outputs: int) -> Node:
+        if schema(op) is None:
+            return super().build(op, operands, attributes, outputs)
+        if op == "Identity" and self.opset < 14 and any(map(_may_be_sequence, operands)):
+            raise Declined(f"an Identity of a sequence needs opset 14, and the model has opset {self.opset}")
+        node = Node(self.name, op, list(operands), [Value() for _ in range(outputs)], attributes)
+        node.inputs, node.attributes = emit.emit(node, self.opset)
+        return node
+
+
+def _may_be_sequence(value: Value | None) -> bool:
+    maker = value.producer if value else None
+    if value is None or value.dtype in TYPE_CODES:
+        return False
+    return maker is None or bool(maker.bodies) or "Sequence" in maker.op
+
+
+def _is_zero_divisor(value: Value) -> bool:
+    """ONNX Runtime will not load a division by a constant zero, even in a branch that is never taken."""
+    divides = (reader.op in ("Div", "Mod") and reader.inputs[-1] is value for reader in value.readers)
+    return value.contents is not None and 0 in value.contents.ravel().tolist() and any(divides)

@@ -1,0 +1,117 @@
+"""The types of a node's results."""
+
+from contextlib import suppress
+from math import prod
+
+import onnx
+
+from rewrite.dialects.base import refine_type
+from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx.contents import LONGEST, TRACKED_OPS, TRACKED_TYPES, contents_of
+from rewrite.dialects.onnx.schemas import Schema, split_name
+from rewrite.dialects.onnx.shapes import SHAPES
+from rewrite.errors import Unknown
+from rewrite.graph.nodes import Node
+from rewrite.graph.sizes import Dim, Size
+from rewrite.graph.tensor import SMALL
+from rewrite.support import limits
+
+# A node that would fail if it ran, as one in a branch that is never taken may, has results of unknown type.
+INVALID = (Unknown, LookupError, ValueError, TypeError, ArithmeticError, AttributeError)
+
+
+def infer(node: Node, schema: Schema, opset: int) -> bool:
+    """Teach the node's outputs their types, and say whether that changed any. `schema` is the view's."""
+    outputs = node.outputs
+    dtypes = _element_types(node, schema)
+    if node.op == "Dropout" and opset < 10:  # its mask was not yet boolean
+        dtypes = dtypes[:1] * len(outputs)
+    shape_of = SHAPES.get(node.op)
+    try:
+        found = shape_of(node) if shape_of else None
+    except INVALID:
+        found = None
+    shapes = found + [None] * len(outputs) if type(found) is list else [found] * len(outputs)
+    changed = False
+    for value, dtype, shape in zip(outputs, dtypes, shapes):
+        changed |= refine_type(value, dtype, shape if shape is None or _is_plausible(shape) else None)
+
+    first = outputs[0]
+    if (shape_of is None or first.dtype is None) and not node.bodies:
+        changed |= _ask_onnx(node, schema, opset, shapes=shape_of is None)
+    elif first.dtype in TRACKED_TYPES and node.op in TRACKED_OPS and _is_short(first.shape):
+        with suppress(*INVALID):
+            for value, contents in zip(outputs, contents_of(node)):
+                changed |= contents.shape == value.shape and refine_type(value, None, None, contents)
+    return changed
+
+
+def _is_plausible(shape: tuple) -> bool:
+    return len(shape) <= limits.RANK and not any(type(size) is int and size < 0 for size in shape)
+
+
+def _is_short(shape: tuple | None) -> bool:
+    return shape is not None and Size not in map(type, shape) and prod(shape) <= LONGEST
+
+
+def _element_types(node: Node, schema: Schema) -> list[str | None]:
+    if node.op == "Cast":
+        return [node.canonical_attributes["to"]]
+    if node.op == "ConstantOfShape":
+        return [getattr(node.canonical_attributes["value"], "dtype", "float32")]
+    if node.bodies:
+        results = next(iter(node.bodies.values())).outputs
+        return [value.dtype for value in results[node.op == "Loop" :]]
+    found: list[str | None] = []
+    for slot in range(len(node.outputs)):
+        variable = schema.output_variables[min(slot, len(schema.output_variables) - 1)]
+        for index, value in enumerate(node.canonical_inputs):
+            if value and value.dtype and schema.variable(index) == variable:
+                found.append(value.dtype)
+                break
+        else:
+            allowed = schema.allowed[variable]
+            found.append(min(allowed) if len(allowed) == 1 and "other" not in allowed else None)
+    return found
+
+
+def _ask_onnx(node: Node, schema: Schema, opset: int, shapes: bool) -> bool:
+    """ONNX's own inference serves the operators whose sizes need no arithmetic here."""
+    symbols: dict[str, Dim] = {}
+
+    def name_of(size: Size) -> str:
+        symbols[name := f"s{id(size)}"] = size
+        return name
+
+    inputs = {f"in{slot}": value for slot, value in enumerate(node.inputs) if value}
+    if not all(value.dtype in messages.TYPE_CODES for value in inputs.values()):
+        return False
+    domain, name = split_name(node.op)
+    message = onnx.NodeProto(op_type=name, domain=domain, output=[f"out{slot}" for slot in range(len(node.outputs))])
+    message.input.extend(f"in{slot}" if value else "" for slot, value in enumerate(node.inputs))
+    types = {key: messages.tensor_type(value.dtype or "", value.shape, name_of) for key, value in inputs.items()}
+    data = {
+        key: messages.encode_tensor(t) for key, value in inputs.items() if (t := value.tensor) and t.nbytes <= SMALL
+    }
+    try:
+        definition = onnx.defs.get_schema(name, opset, domain)
+        message.attribute.extend(messages.encode_attributes(node.attributes, schema.kinds))
+        results = onnx.shape_inference.infer_node_outputs(definition, message, types, data)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, onnx.defs.SchemaError, *INVALID):
+        return False
+
+    changed = False
+    for key, value in zip(message.output, node.outputs):
+        if key in results and results[key].HasField("tensor_type"):
+            result = results[key].tensor_type
+            shape = [
+                dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else symbols.get(dim.dim_param)
+                for dim in result.shape.dim
+            ]
+            trusted = shapes and result.HasField("shape") and node.op not in _DISPUTED
+            changed |= refine_type(value, messages.TYPE_NAMES.get(result.elem_type), shape if trusted else None)
+    return changed
+
+
+# ONNX's inference and runtimes do not always agree on these shapes.
+_DISPUTED = frozenset({"STFT", "DFT", "MaxUnpool", "DeformConv", "TfIdfVectorizer", "StringNormalizer"})

@@ -1,0 +1,129 @@
+"""What ONNX, and ONNX Runtime for its own domain, say of each operator at each opset."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, TensorProto
+
+from rewrite.dialects.base import HAS_BODIES, MANY, Operator
+from rewrite.dialects.onnx.messages import TYPE_NAMES, decode_attribute
+
+NEWEST = onnx.defs.onnx_opset_version()
+MICROSOFT = "com.microsoft"
+
+UNARY_ELEMENTWISE = (
+    *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Cast", "Ceil", "Celu", "Cos", "Cosh"),
+    *("Elu", "Erf", "Exp", "Floor", "Gelu", "HardSigmoid", "HardSwish", "IsInf", "IsNaN", "LeakyRelu", "Log", "Mish"),
+    *("Neg", "Not", "Reciprocal", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus"),
+    *("Softsign", "Sqrt", "Tan", "Tanh", "ThresholdedRelu"),
+)
+COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor", "Equal", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
+BINARY_ELEMENTWISE = (
+    *COMMUTATIVE,
+    *("Sub", "Div", "Pow", "Mod", "BitShift", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
+)
+VARIADIC_ELEMENTWISE = ("Sum", "Mean", "Max", "Min")
+REDUCTIONS = (
+    *("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd"),
+    *("ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceSumSquare"),
+)
+RANDOM = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial")
+
+_DERIVED = {
+    **dict.fromkeys(("Conv", "ConvTranspose", "ConvInteger", "QLinearConv"), frozenset({"kernel_shape"})),
+    "Split": frozenset({"num_outputs"}),
+}
+_ELEMENT_TYPES = {f"tensor({TensorProto.DataType.Name(code).lower()})": name for code, name in TYPE_NAMES.items()}
+
+
+@dataclass(eq=False)
+class Schema:
+    operator: Operator
+    since: int
+    deprecated: bool
+    kinds: dict[str, int]  # of the attributes, as AttributeProto numbers them
+    input_variables: tuple[str, ...]  # operands that share a type variable share a type
+    output_variables: tuple[str, ...]
+    allowed: dict[str, frozenset[str]]  # by type variable
+
+    def variable(self, slot: int) -> str:
+        return self.input_variables[min(slot, len(self.input_variables) - 1)]
+
+
+def split_name(op: str) -> tuple[str, str]:
+    """The domain and the operator's own name."""
+    domain, _, name = op.rpartition(".")
+    return domain, name
+
+
+@cache
+def schema(op: str, opset: int = NEWEST) -> Schema | None:
+    domain, name = split_name(op)
+    if domain == MICROSOFT:
+        return _convert(op, found, pure=False) if (found := _microsoft().get(name)) else None
+    if not op.isascii() or not onnx.defs.has(name, opset, domain):
+        return None
+    definition = onnx.defs.get_schema(name, opset, domain)
+    pure = domain in ("", "ai.onnx.ml") and name not in RANDOM
+    return _versioned(op, definition.since_version, pure)
+
+
+@cache
+def _versioned(op: str, since: int, pure: bool) -> Schema:
+    domain, name = split_name(op)
+    return _convert(op, onnx.defs.get_schema(name, since, domain), pure)
+
+
+@cache
+def first_opset(op: str) -> int:
+    return next(opset for opset in range(1, NEWEST + 1) if onnx.defs.has(op, opset))
+
+
+def all_names() -> list[str]:
+    standard = [f"{found.domain}.{found.name}".removeprefix(".") for found in onnx.defs.get_all_schemas()]
+    return sorted(standard) + [f"{MICROSOFT}.{name}" for name in sorted(_microsoft())]
+
+
+@cache
+def _microsoft() -> dict[str, Any]:
+    from onnxruntime.capi._pybind_state import get_all_operator_schema
+
+    return {found.name: found for found in get_all_operator_schema() if found.domain == MICROSOFT}
+
+
+def _convert(op: str, definition: Any, pure: bool) -> Schema:
+    """ONNX Runtime's schemas are ONNX's in all but the spelling of a few members."""
+    attributes, inputs, outputs = definition.attributes, definition.inputs, definition.outputs
+    defaults = {name: AttributeProto.FromString(attribute._default_value) for name, attribute in attributes.items()}
+    spellings = {"Single": "{}", "Optional": "{}?", "Variadic": "*{}"}
+    variable = "typeStr" if op.startswith(MICROSOFT) else "type_str"
+    has_bodies = any(int(found.type) == AttributeProto.GRAPH and found.required for found in attributes.values())
+    operator = Operator(
+        op,
+        tuple(spellings[slot.option.name].format(slot.name) for slot in inputs),
+        {name: decode_attribute(default) if default.type else None for name, default in sorted(defaults.items())},
+        required=frozenset(name for name, attribute in attributes.items() if attribute.required),
+        derived=_DERIVED.get(op, frozenset()),
+        axes=frozenset({"axis", "axes"}),
+        min_outputs=definition.min_output,
+        max_outputs=min(definition.max_output, MANY),
+        pure=pure,
+        removable=not op.startswith(MICROSOFT),
+        commutative=op in COMMUTATIVE or op in VARIADIC_ELEMENTWISE,
+        summary=(definition.doc or "").strip().split("\n\n")[0],
+        unmatchable=HAS_BODIES if has_bodies else "is not a node here; write const" if op == "Constant" else "",
+    )
+    return Schema(
+        operator,
+        definition.since_version,
+        definition.deprecated,
+        {name: int(attribute.type) for name, attribute in attributes.items()},
+        tuple(getattr(slot, variable) for slot in inputs),
+        tuple(getattr(slot, variable) for slot in outputs),
+        {
+            getattr(slot, variable): frozenset(_ELEMENT_TYPES.get(name, "other") for name in slot.types)
+            for slot in (*inputs, *outputs)
+        },
+    )

@@ -1,0 +1,176 @@
+"""The TensorFlow dialect. Element types come from the operators' signatures, and shapes from their lowerings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from rewrite.dialects.base import Dialect, Operator, Type
+from rewrite.dialects.tensorflow.nesting import Nesting
+from rewrite.dialects.tensorflow.signatures import IFS, QUANTIZED, VARIABLES, Signature, operator_names, signature
+from rewrite.errors import Declined
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import Shape
+from rewrite.graph.tensor import convert, is_float, is_integer
+
+_FORWARDING = frozenset({"Identity", "Const", "Switch", "Enter", "Exit", "NextIteration", "LoopCond"})
+
+
+class TensorFlowDialect(Dialect):
+    name = "tf"
+    identity = "Identity"
+    groups = {  # noqa: RUF012
+        "batch_norms": ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"),
+        "convolutions": ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "Conv3DBackpropInputV2"),
+        "reductions": ("Sum", "Mean", "Max", "Min", "Prod", "All", "Any"),
+    }
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._nesting = Nesting()
+
+    def operator(self, name: str) -> Operator | None:
+        found = signature(name)
+        return found.operator if found else self.declared.get(name)
+
+    def operator_names(self) -> Iterable[str]:
+        return [*operator_names(), *self.declared]
+
+    def is_pure(self, node: Node) -> bool:
+        return super().is_pure(node) and not _reads_variable(node)
+
+    def is_removable(self, node: Node) -> bool:
+        if node.bodies:
+            return all(self.is_removable(inner) for body in node.bodies.values() for inner in body.nodes)
+        return super().is_removable(node)
+
+    def is_worth_folding(self, node: Node) -> bool:
+        """Quantized weights stay quantized."""
+        return node.op == self.identity or node.attributes.get("T") not in QUANTIZED
+
+    def branch_taken(self, node: Node) -> str | None:
+        condition = node.inputs[0] if node.op in IFS else None
+        if condition is None or condition.tensor is None or condition.shape != () or node.control_inputs:
+            return None
+        taken = "then_branch" if condition.tensor.array().item() else "else_branch"
+        return None if node.bodies[taken].sink.control_inputs else taken
+
+    def fill_canonical_form(self, node: Node) -> None:
+        given = node.attributes
+        if declared := self.declared.get(node.op):
+            given = {name: value for name, value in given.items() if name in declared.attributes or name[0].islower()}
+        is_snapshot = node.op == self.identity and _reads_variable(node)
+        node.opaque = "copies a variable at one moment" if is_snapshot else ""
+        self.set_canonical_form(node, node.inputs, given)
+
+    def refresh(self, node: Node) -> bool:
+        return self._nesting.record(node) | super().refresh(node)
+
+    def infer(self, node: Node) -> Sequence[Type]:
+        found = signature(node.op)
+        if found is None:
+            types = super().infer(node) or self.semantics.infer(node)
+        elif node.bodies:
+            types = _through_bodies(node)
+        elif node.op in _FORWARDING and (data := next(iter(node.inputs), None)):
+            types = [Type(data.dtype, data.shape, data.contents)] * len(node.outputs)
+        elif node.op == "Merge":
+            types = [_either(node.inputs), Type("int32", ())]
+        else:
+            types = self._by_signature(node, found)
+        # Inside a condition, a constant in a node's place would arrive even when its branch is not taken.
+        return [Type(*known[:2]) for known in types] if node.outputs[0] in self._nesting else types
+
+    def _by_signature(self, node: Node, found: Signature) -> list[Type]:
+        derived = found.derive([value.dtype if value else None for value in node.inputs], len(node.outputs))
+        dtypes = found.result_types(derived | dict(node.attributes), len(node.outputs))
+        # A list is a variant until, on the way to ONNX, it gets the type of its items.
+        dtypes = [value.dtype if dtype == "variant" else dtype for dtype, value in zip(dtypes, node.outputs)]
+        meant = self.semantics.infer(node) if dtypes else ()
+        return [
+            known._replace(dtype=dtype or known.dtype)
+            if known and (dtype is None or known.dtype in (dtype, None))
+            else Type(dtype)
+            for dtype, known in zip_longest(dtypes, meant)
+        ]
+
+    def operand_type(self, op: str, slot: int, known: Sequence[str | None], natural: str) -> str:
+        found = signature(op)
+        ports = found.operand_ports(len(known)) if found else []
+        if slot >= len(ports):
+            return super().operand_type(op, slot, known, natural)
+        if (port := ports[slot]).is_fixed:
+            return port.type
+        siblings = [dtype for other, dtype in zip(ports, known) if other.type == port.type and dtype is not None]
+        if siblings and not port.is_mixed:
+            if not any(siblings):
+                raise Declined(f"the element type of {op}'s operands is unknown")
+            return next(filter(None, siblings))
+        return "float32" if port.type == "U" else "int32" if natural == "int64" else natural
+
+    def build(self, op: str, operands: Sequence[Value | None], attributes: Mapping[str, Any], outputs: int) -> Node:
+        found = signature(op)
+        if found is None:
+            return super().build(op, operands, attributes, outputs)
+        operator, present = found.operator, [value for value in operands if value]
+        if len(present) < len(operands) or not len(found.inputs) <= len(operands) <= operator.max_operands:
+            raise Declined(f"the operator is {operator}, which cannot take {len(present)} operands")
+        if outputs > operator.max_outputs:
+            raise Declined(f"{op} cannot have {outputs} outputs")
+        own = {name: _as_kind(op, name, value, found.kinds.get(name)) for name, value in attributes.items()
+               if name not in operator.derived}  # fmt: skip
+        return super().build(op, _of_one_type(found, present), own, outputs)
+
+
+def _reads_variable(node: Node) -> bool:
+    return any(value and value.producer and value.producer.op in VARIABLES for value in node.inputs)
+
+
+def _either(values: Sequence[Value | None]) -> Type:
+    """What holds for whichever of the values arrives."""
+    dtype = next((value.dtype for value in values if value and value.dtype), None)
+    shapes: list[Shape] = [value.shape for value in values if value and value.shape is not None]
+    if len(shapes) < len(values) or len(set(map(len, shapes))) != 1:
+        return Type(dtype)
+    return Type(dtype, [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes)])
+
+
+def _through_bodies(node: Node) -> list[Type]:
+    if node.op in IFS:
+        return list(map(_either, zip(*(body.outputs for body in node.bodies.values()))))
+    body = node.bodies["body"]
+    return [
+        _either([first] if after is before else [first, before])
+        for first, before, after in zip(node.inputs, body.inputs, body.outputs)
+    ]
+
+
+def _of_one_type(found: Signature, operands: list[Value]) -> list[Value]:
+    """Operands that share a type attribute must agree. A constant of the wrong width is converted."""
+    fitted, chosen = list(operands), dict[str, str]()
+    slots = enumerate(zip(found.operand_ports(len(operands)), operands))
+    for slot, (port, value) in sorted(slots, key=lambda entry: entry[1][1].tensor is not None):
+        if value.dtype is None or port.is_mixed or port.type == "variant":
+            continue
+        needed = port.type if port.is_fixed else chosen.setdefault(port.type, value.dtype)
+        if needed != value.dtype:
+            if not value.tensor or not any(kind(needed) and kind(value.dtype) for kind in (is_float, is_integer)):
+                raise Declined(f"{found.operator.name}'s {port.name} must be {needed}, not {value.dtype}")
+            fitted[slot] = Value.of(convert(value.tensor.array(), needed))
+    return fitted
+
+
+def _as_kind(op: str, name: str, value: Any, kind: str | None) -> Any:
+    match kind, value:
+        case "int", int() if abs(value) < 2**63:
+            return int(value)
+        case "bool", int():
+            return bool(value)
+        case "float", int() | float():
+            return float(np.float32(value))
+        case "string" | "type", str():
+            return value
+        case "ints" | "shape", tuple() if all(isinstance(item, int) and abs(item) < 2**63 for item in value):
+            return tuple(map(int, value))
+    raise Declined(f"{op}'s {name} must be of type {kind}, not {value!r}" if kind else f"{op} has no attribute {name}")

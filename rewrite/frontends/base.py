@@ -1,0 +1,17 @@
+"""What every frontend's Format adds to the IR's: the steps that need an editor."""
+
+from rewrite.graph.model import Format
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.interface import Interface
+
+
+class FileFormat(Format):
+    def set_interface(self, editor: Editor, interface: Interface) -> None:
+        """Apply the user's choice of inputs and outputs. A format with conventions of its own extends this."""
+        interface.apply(editor)
+
+    def prepare_names(self, editor: Editor, names: list[str]) -> None:
+        """Make sure that the values which a user named exist, in a format that leaves some of them implicit."""
+
+    def prepare_lowering(self, editor: Editor) -> None:
+        """Get the model ready for its nodes to become ONNX's. Raises InputError if they cannot."""

@@ -1,0 +1,39 @@
+"""Writing a few nodes as a model of their own, for a backend to run."""
+
+from collections.abc import Iterable, Sequence
+
+import onnx
+
+from rewrite.dialects.onnx import messages
+from rewrite.frontends.onnx.write import Writer
+from rewrite.graph.nodes import Node, Value
+
+
+def fragment(nodes: Iterable[Node], inputs: Sequence[Value], outputs: Sequence[Value], opset: int) -> bytes:
+    """A model of these nodes, in this order. Its inputs are named by position; other constants are stored."""
+    message = onnx.ModelProto()
+    graph = message.graph
+    writer = Writer(lambda tensor, into: into.MergeFrom(messages.encode_tensor(tensor)), opset, ir_version=4)
+    for slot, value in enumerate(inputs):
+        graph.input.append(onnx.helper.make_tensor_value_info(str(slot), messages.TYPE_CODES[value.dtype or ""], None))
+        writer.names[value] = str(slot)
+
+    def name(value: Value) -> str:
+        if value not in writer.names:
+            writer.names[value] = f"v{len(writer.names)}"
+            if value.tensor:
+                writer.store(value.tensor, graph.initializer.add(name=writer.names[value]))
+        return writer.names[value]
+
+    for node in nodes:
+        for value in (*node.reads(), *(value for value in node.outputs if not value.is_omitted)):
+            name(value)
+        writer.write_node(node, graph.node.add())
+        graph.node[-1].ClearField("name")
+    for slot, value in enumerate(outputs):
+        graph.node.add(op_type="Identity", input=[name(value)], output=[f"out{slot}"])
+        graph.output.add(name=f"out{slot}")
+    versions = {domain: 3 if domain == "ai.onnx.ml" else 1 for domain in writer.domains - {"ai.onnx"}} | {"": opset}
+    message.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in versions.items())
+    message.ir_version = max(onnx.helper.find_min_ir_version_for(message.opset_import, ignore_unknown=True), 8)
+    return message.SerializeToString()

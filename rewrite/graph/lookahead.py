@@ -1,0 +1,52 @@
+"""Bounded searches downstream of a value, for guards that ask whether a rewrite is safe or will pay."""
+
+from collections.abc import Callable, Iterator, Set
+
+from rewrite.errors import Unknown
+from rewrite.graph.nodes import Node, Value
+from rewrite.support import limits
+
+
+def reaches(start: Value, targets: Set[str], through: Set[str]) -> bool:
+    """Whether a target operator reads the value, directly or by way of `through` operators. Raises Unknown."""
+    return any(reader.op in targets for _, reader in _uses(start, lambda node: node.op in through))
+
+
+def count_exits(start: Value, through: Set[str], boundary: str) -> int:
+    """Count the values that leave the region below `start` other than into a `boundary` node. Raises Unknown.
+
+    A node is in the region if its operator is in `through` and each of its inputs is a constant, or comes from the
+    region or from a `boundary` node.
+    """
+    members: dict[Node, bool] = {}
+
+    def is_member(node: Node) -> bool:
+        if node not in members:
+            members[node] = False
+            _require_within_limit(len(members), start)
+            members[node] = node.op in through and node.op != boundary and all(map(is_inside, node.reads()))
+        return members[node]
+
+    def is_inside(value: Value) -> bool:
+        producer = value.producer
+        return value.tensor is not None or (producer is not None and (producer.op == boundary or is_member(producer)))
+
+    return len({value for value, reader in _uses(start, is_member) if reader.op != boundary and not is_member(reader)})
+
+
+def _uses(start: Value, passes_through: Callable[[Node], bool]) -> Iterator[tuple[Value, Node]]:
+    """Yield each value with each of its readers, breadth first. It runs inside matching, so it is written by hand."""
+    values, seen = [start], set[Node]()
+    for value in values:
+        for reader in value.readers:
+            yield value, reader
+            if reader not in seen:
+                seen.add(reader)
+                _require_within_limit(len(seen), start)
+                if passes_through(reader):
+                    values += reader.outputs
+
+
+def _require_within_limit(count: int, start: Value) -> None:
+    if count > limits.LOOKAHEAD_NODES:
+        raise Unknown(f"the answer lies more than {limits.LOOKAHEAD_NODES} nodes away from {start}")

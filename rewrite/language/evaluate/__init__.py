@@ -1,0 +1,1 @@
+"""Expressions and right sides: the values of the language, its functions, and building nodes."""

@@ -1,0 +1,94 @@
+"""Numbers, element by element."""
+
+import builtins
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from rewrite.graph import sizes
+from rewrite.graph import tensor as tensors
+from rewrite.graph.sizes import Size
+from rewrite.language.evaluate import values
+from rewrite.language.evaluate.functions.facts import is_float
+from rewrite.language.evaluate.functions.registry import builtin
+from rewrite.language.evaluate.values import INFIX, check_elements, is_tensor, items, plain, stored, wide
+
+
+def _elementwise(name: str, function: Callable[[np.ndarray], Any], meaning: str) -> None:
+    def apply(x: Any) -> Any:
+        with np.errstate(divide="raise", invalid="raise", over="raise"):
+            return values.simplified(function(wide(x)))
+
+    apply.__name__, apply.__doc__ = name, meaning
+    builtin(apply)
+
+
+_elementwise("sqrt", np.sqrt, "The square root.")
+_elementwise("exp", np.exp, "e to the power x.")
+_elementwise("log", np.log, "The natural logarithm.")
+_elementwise("abs", np.abs, "The magnitude.")
+_elementwise("floor", lambda x: np.floor(x).astype(np.int64), "Rounded down to an integer.")
+_elementwise("ceil", lambda x: np.ceil(x).astype(np.int64), "Rounded up to an integer.")
+_elementwise("int", lambda x: x.astype(np.int64), "Rounded toward zero to an integer.")
+_elementwise("float", lambda x: x.astype(np.float64), "As a floating-point number.")
+_elementwise("finite", np.isfinite, "Whether x is neither infinite nor NaN.")
+
+
+@builtin
+def near(x: Any, target: Any, tolerance: float = 1e-4) -> bool:
+    """Whether x is within a relative tolerance of the target, or as near as its type allows. In a pattern, omit x."""
+    array = stored(x)
+    if is_float(name := tensors.type_name(array.dtype)):
+        tolerance = builtins.max(tolerance, float(tensors.float_info(name).eps))
+    return bool(np.allclose(wide(array), wide(target), rtol=tolerance, atol=0))
+
+
+def _extreme(arguments: tuple, of_sizes: Callable[[Any, Any], Any], of_arrays: np.ufunc) -> Any:
+    if len(arguments) == 1 and is_tensor(arguments[0]):
+        return values.simplified(of_arrays.reduce(wide(arguments[0]), axis=None))
+    candidates = items(arguments[0]) if len(arguments) == 1 else arguments
+    if all(isinstance(candidate, int | Size) for candidate in candidates):
+        return reduce(of_sizes, candidates)
+    arrays = list(map(wide, candidates))
+    check_elements(np.broadcast_shapes(*(array.shape for array in arrays)), *arrays)
+    return values.simplified(reduce(of_arrays, arrays))
+
+
+@builtin
+def min_(*xs: Any) -> Any:
+    """The least element of one list or tensor, or the element-wise least of several values."""
+    return _extreme(xs, sizes.minimum, np.minimum)
+
+
+@builtin
+def max_(*xs: Any) -> Any:
+    """The greatest element of one list or tensor, or the element-wise greatest of several values."""
+    return _extreme(xs, sizes.maximum, np.maximum)
+
+
+@builtin
+def sum_(x: Any, axes: Any = None) -> Any:
+    """The sum of a list's items, or of a tensor over the given axes (by default all)."""
+    if isinstance(x, tuple) and axes is None:
+        return reduce(INFIX["+"], x) if x else 0
+    return values.simplified(wide(x).sum(axis=plain(axes)))
+
+
+@builtin
+def product(xs: Any) -> Any:
+    """The product of a list's items."""
+    return reduce(INFIX["*"], items(xs), 1)
+
+
+@builtin
+def all_(x: Any) -> bool:
+    """Whether every item or element is true."""
+    return all(map(values.truth, x)) if isinstance(x, tuple) else values.truth(x)
+
+
+@builtin
+def any_(x: Any) -> bool:
+    """Whether some item or element is true."""
+    return any(map(any_, x)) if isinstance(x, tuple) else bool(stored(x).any())

@@ -1,0 +1,48 @@
+"""Symbolic sizes as an operand: nodes that read them off the matched values when the model runs."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+from rewrite.dialects.base import SizeOperators
+from rewrite.errors import SizeNeeded
+from rewrite.graph.nodes import Value
+from rewrite.graph.sizes import Atom, Dim, Size, atom_of, bounds
+
+
+def has_sizes(operand: Any) -> bool:
+    return isinstance(operand, Size) or (isinstance(operand, tuple) and Size in map(type, operand))
+
+
+def materialize(
+    wanted: Size | tuple, sources: Sequence[Value], ops: SizeOperators, build: Callable[..., Value], scalar: bool = True
+) -> Any:
+    """`build(op, *operands, **attributes)` makes a node."""
+
+    def size(dim: Dim) -> Any:
+        if not isinstance(dim, Size):
+            return dim if scalar else (dim,)
+        for value in sources:
+            if dim in (value.shape or ()):
+                return build(ops.pick, build(ops.shape, value), size((value.shape or ()).index(dim)))
+        if atom := atom_of(dim):
+            return function(atom)
+        terms = [
+            [*map(size, map(Size.of, atoms)), *[size(n)] * (n != 1 or not atoms)] for atoms, n in dim.terms.items()
+        ]
+        return combine("+", [combine("*", factors) for factors in terms])
+
+    def function(atom: Atom) -> Any:
+        # Operators truncate, where sizes round down.
+        if atom.kind not in ops.arithmetic or (
+            atom.kind == "//" and min(bounds(part)[0] for part in atom.arguments) < 0
+        ):
+            raise SizeNeeded(f"the size {atom} cannot be read off a value that the pattern reads")
+        return combine(atom.kind, list(map(size, atom.arguments)))
+
+    def combine(kind: str, parts: list[Any]) -> Any:
+        return reduce(lambda a, b: build(ops.arithmetic[kind], a, b), parts)
+
+    if isinstance(wanted, tuple):
+        return build(ops.join, *(materialize(dim, sources, ops, build, scalar=False) for dim in wanted), axis=0)
+    return size(wanted)

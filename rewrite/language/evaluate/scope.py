@@ -1,0 +1,144 @@
+"""Where names are looked up: when a rule is compiled, and when it is tried."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewrite.dialects.base import Dialect
+from rewrite.errors import SizeNeeded, UnknownSize
+from rewrite.graph.nodes import Graph, Node, Value
+from rewrite.graph.storage import Spill
+from rewrite.language.evaluate.values import LimitExceeded
+from rewrite.language.syntax import tree as s
+from rewrite.support import limits
+
+_ELEMENTS = 2 * limits.COMPUTED_ELEMENTS
+_SEQUENCES = frozenset({tuple, str})
+_PASSES = 32  # over each weight that a rule matched
+
+
+class Defined(NamedTuple):
+    definition: s.Definition
+    context: Context
+
+
+@dataclass(eq=False)
+class Context:
+    """What a piece of a rule file can refer to. Left sides are in `source`, right sides in `target`."""
+
+    source: Dialect
+    target: Dialect
+    definitions: dict[tuple[str, str], Defined]  # by kind and name
+    functions: Mapping[str, Callable[..., Any]]
+    constants: Mapping[str, Any]  # the language's own, the dialect's groups, and the row of a rule's `for`
+
+    def pattern(self, name: str) -> Defined | None:
+        return self.definitions.get((f"{self.source.name} pattern", name))
+
+    def piece(self, name: str) -> Defined | None:
+        return self.definitions.get((f"{self.target.name} piece", name)) or self.definitions.get(("function", name))
+
+    def operator_name(self, callee: s.Name) -> str:
+        return str(self.constants.get(callee.name, callee.name))
+
+    def with_constants(self, constants: Mapping[str, Any]) -> Context:
+        return replace(self, constants={**self.constants, **constants}) if constants else self
+
+
+class Miss(NamedTuple):
+    """Why a match went no further. The greater its progress, the nearer it came."""
+
+    progress: int
+    at: s.Syntax
+    reason: str
+    needs_sizes: bool = False  # whether it missed because a size or a rank is unknown
+
+
+class Attempt:
+    """The state of trying one rule at one node."""
+
+    __slots__ = (
+        "clause_error",
+        "elements",
+        "graph",
+        "integer_type",
+        "is_nonlocal",
+        "misses",
+        "nodes",
+        "passed",
+        "reached",
+        "roots",
+        "siblings",
+        "spill",
+        "steps",
+    )
+
+    def __init__(
+        self, graph: Graph | None = None, spill: Spill | None = None, misses: list[Miss] | None = None
+    ) -> None:
+        self.graph, self.spill = graph, spill
+        self.misses = misses  # None unless someone asked why
+        self.nodes: list[Node] = []
+        self.reached: list[Value] = []  # the outputs of those nodes that the pattern mentions
+        self.roots: list[Value] = []
+        self.siblings: list[Node] = []  # the other roots of a template, where trying again would find the same
+        self.passed = 0  # clauses
+        self.clause_error: str | None = None  # a clause that could not be computed, and why
+        self.integer_type: str | None = None  # for whole numbers whose reader accepts any type
+        self.is_nonlocal = False  # whether the outcome depended on nodes that are not part of the match
+        self.steps = limits.MATCH_STEPS
+        self.elements = 0  # of the tensors computed so far
+
+    def charge(self, result: Any) -> Any:
+        """Count a computed value against the limits, and return it."""
+        kind = type(result)
+        if kind in _SEQUENCES:
+            self.spend(len(result) // 4)
+            # Lists can share their items, and so be far larger than they look.
+            if kind is tuple and not _SEQUENCES.isdisjoint(map(type, result)):
+                for item in result:
+                    self.spend()
+                    if type(item) in _SEQUENCES:
+                        self.charge(item)
+        elif kind is np.ndarray or (kind is Value and result.tensor and not result.readers):
+            self.elements += prod(result.shape)
+            if self.elements > _ELEMENTS and self.elements > _ELEMENTS + _PASSES * self._matched_elements():
+                raise LimitExceeded(f"one match may compute at most {_ELEMENTS:,} elements beyond its weights' worth")
+        return result
+
+    def _matched_elements(self) -> int:
+        return sum(prod(value.tensor.shape) for node in self.nodes for value in node.reads() if value.tensor)
+
+    def match_inputs(self) -> list[Value]:
+        """The values that the matched nodes read from outside the match."""
+        inside = set(self.nodes)
+        return [value for node in self.nodes for value in node.reads() if value.producer not in inside]
+
+    def mark(self) -> tuple[int, int]:
+        return len(self.nodes), len(self.reached)
+
+    def rewind(self, mark: tuple[int, int]) -> None:
+        del self.nodes[mark[0] :], self.reached[mark[1] :]
+
+    def miss(self, at: s.Syntax, reason: str, scope: Scope, cause: Exception | None = None) -> None:
+        """Record a miss. Call it only if `misses` is not None."""
+        assert self.misses is not None
+        progress = 1000 * (len(self.nodes) + self.passed) + len(scope.names)
+        self.misses.append(Miss(progress, at, reason, isinstance(cause, UnknownSize | SizeNeeded)))
+
+    def spend(self, steps: int = 1) -> None:
+        self.steps -= steps
+        if self.steps < 0:
+            raise LimitExceeded(f"one match may take at most {limits.MATCH_STEPS:,} steps")
+
+
+class Scope:
+    __slots__ = ("attempt", "names")
+
+    def __init__(self, attempt: Attempt, names: dict[str, Any]) -> None:
+        self.attempt, self.names = attempt, names

@@ -1,0 +1,357 @@
+"""What expressions compute on, and what the infix operators do.
+
+A value is a number, a symbolic size, a string, a tuple (the language's list), an array, a graph Value,
+an operator's name, or None (an absent operand). A constant Value acts as its array.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from rewrite.errors import InputError, Unknown, UnknownSize
+from rewrite.graph import sizes
+from rewrite.graph.nodes import Value
+from rewrite.graph.sizes import Size
+from rewrite.graph.tensor import SMALL, Tensor, is_float, is_integer, type_name
+from rewrite.support import limits
+
+# What a computation on the wrong kind of value raises. It makes a rule miss, and `why` says so.
+MISTAKES = (TypeError, ValueError, LookupError, ArithmeticError)
+
+_TENSORS = (Value, Tensor, np.ndarray)
+_HUGE = 1 << 23  # elements: a larger result is rounded to single precision at once, or it would fill the memory
+_EXACT = frozenset({-1, 0, 0.5, 1, 2, 3, 6})  # common literals that every floating-point type holds
+
+
+class LimitExceeded(InputError):
+    """A rule computes without bound."""
+
+
+class OperatorName(str):
+    """An operator as a value, as in `reduce(Op, xs)`."""
+
+
+class Axis(int):
+    """A non-negative axis that also equals its negative spelling."""
+
+    rank: int
+
+    @classmethod
+    def of(cls, axis: Any, rank: int) -> Any:
+        if type(axis) is not int:
+            return tuple(cls.of(item, rank) for item in axis) if type(axis) is tuple else axis
+        result = cls(axis)
+        result.rank = rank
+        return result
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, _TENSORS)
+
+
+def stored(value: Any) -> np.ndarray:
+    """As an array, in the type that it has."""
+    if isinstance(value, Value):
+        if value.tensor is None:
+            raise Unknown(f"{value} is not a constant")
+        value = value.tensor
+    if isinstance(value, Tensor):
+        return value.array()
+    if isinstance(value, np.ndarray):
+        return value
+    if isinstance(value, tuple):
+        check_length(_count(value))
+        value = [stored(item) if isinstance(item, tuple) or is_tensor(item) else _number(item) for item in value]
+        return np.array(value, None if value else np.int64)
+    return np.array(_number(value))
+
+
+def _count(value: Any, depth: int = 0) -> int:
+    """The size of the array that a regular nested list would give."""
+    if isinstance(value, tuple) and value and depth < limits.RANK:
+        return len(value) * _count(value[0], depth + 1)
+    return prod(value.shape) if is_tensor(value) and sizes.is_static(value.shape) else 1
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, Size):
+        raise UnknownSize(f"the size {value} is not a known number")
+    if value is None:
+        raise Unknown("a value is absent")
+    if not isinstance(value, int | float | str | np.generic):
+        raise TypeError(f"{value!r} is not a number")
+    return value
+
+
+@cache
+def _wide_type(dtype: np.dtype) -> np.dtype:
+    name = type_name(dtype)
+    return np.dtype(np.float64 if is_float(name) else np.int64 if is_integer(name) and name != "uint64" else dtype)
+
+
+def wide(value: Any) -> np.ndarray:
+    array = stored(value)
+    return array.astype(_wide_type(array.dtype), copy=False)
+
+
+def plain(value: Any) -> Any:
+    """A tensor as a number or as nested lists; anything else as it is."""
+    if is_tensor(value):
+        array = stored(value)
+        check_length(array.size)
+        return nested_tuples(wide(array).tolist())
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def nested_tuples(value: Any) -> Any:
+    return tuple(map(nested_tuples, value)) if type(value) is list else value
+
+
+def simplified(result: Any) -> Any:
+    return result.item() if isinstance(result, np.generic) else result
+
+
+def items(value: Any) -> Sequence[Any]:
+    """What a loop or a splat runs over."""
+    if isinstance(value, tuple | str):
+        return value
+    if value is None:
+        raise Unknown("a list is absent")
+    if not is_tensor(value):
+        raise TypeError(f"{value!r} is not a list")
+    array = stored(value)
+    return plain(array.reshape(-1)) if array.ndim <= 1 else tuple(array)
+
+
+def truth(value: Any) -> bool:
+    """A tensor is true if all of its elements are."""
+    if value is True or value is False:
+        return value
+    if isinstance(value, Size):
+        return not same(value, 0)
+    return bool(stored(value).all()) if is_tensor(value) else bool(value)
+
+
+def all_of(tests: Iterable[Callable[[], bool]], decisive: bool = False) -> bool:
+    """One decisive answer settles it even if others are unknown. With decisive=True this is `any`."""
+    doubt = None
+    for test in tests:
+        try:
+            if test() is decisive:
+                return decisive
+        except Unknown as unknown:
+            doubt = unknown
+    if doubt:
+        raise doubt
+    return not decisive
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two whole values are equal. Raises Unknown if that depends on the input."""
+    if a is b:
+        return True
+    kind = type(a)
+    if kind is type(b):
+        if kind is int or kind is str:
+            return a == b
+        if kind is tuple:
+            return len(a) == len(b) and _same_items(a, b)
+    if a is None or b is None:
+        return False
+    if is_tensor(a) or is_tensor(b):
+        return _same_tensor(a, b) if is_tensor(a) else _same_tensor(b, a)
+    if isinstance(a, Size) or isinstance(b, Size):
+        return isinstance(a, int | Size) and isinstance(b, int | Size) and _decided(sizes.equal(a, b), a, "equals", b)
+    if isinstance(a, Axis) != isinstance(b, Axis):
+        axis, other = (a, b) if isinstance(a, Axis) else (b, a)
+        return other in (axis, axis - axis.rank)
+    if type(a) is float and type(b) is float and a != b:  # attributes are stored in single precision
+        with np.errstate(over="ignore"):
+            return a == float(np.float32(b)) or b == float(np.float32(a))
+    return bool(a == b)
+
+
+def _same_items(a: tuple, b: tuple) -> bool:
+    unsettled = []
+    for m, n in zip(a, b):
+        if type(m) is int and type(n) is int:
+            if m != n:
+                return False
+        elif m is not n:
+            unsettled.append(partial(same, m, n))
+    return not unsettled or all_of(unsettled)
+
+
+def _same_tensor(tensor: Any, other: Any) -> bool:
+    if (type(tensor) is Value and not tensor.tensor) or (type(other) is Value and not other.tensor):
+        if isinstance(tensor, Value) and isinstance(other, Value):
+            return False  # two different values of the graph
+        raise Unknown(f"{tensor if isinstance(tensor, Value) else other} is not a constant")
+    if isinstance(tensor, Value) and isinstance(other, Value) and tensor.dtype == other.dtype:
+        return tensor.shape == other.shape and tensor.tensor.key == other.tensor.key  # type: ignore[union-attr]
+    if isinstance(other, tuple) and any(isinstance(item, Size | Axis) for item in other):
+        return same(plain(tensor), other)
+    if isinstance(other, Size | Axis):
+        return same(plain(tensor), other)
+    if type(other) in (int, float) and tensor.shape != ():
+        return False
+    expected = stored(other)
+    if tuple(tensor.shape) != expected.shape:
+        return False
+    array = stored(tensor)
+    return bool(np.all(array == (expected if is_tensor(other) else _in_type_of(array, expected))))
+
+
+def _in_type_of(array: np.ndarray, literal: np.ndarray) -> np.ndarray:
+    """A literal 0.1 means the nearest number that the tensor can hold, but 1e-60 never means 0."""
+    if not is_float(type_name(array.dtype)) or literal.dtype.kind not in "if":
+        return literal
+    if not literal.ndim and literal.item() in _EXACT:
+        return literal
+    with np.errstate(all="ignore"):
+        rounded = literal.astype(array.dtype)
+        return rounded if (abs(rounded.astype(float) - literal) <= 1e-2 * abs(literal)).all() else literal
+
+
+class _Undecided(UnknownSize):
+    """A comparison of symbolic sizes. It is raised often, so its message is worded only on demand."""
+
+    def __str__(self) -> str:
+        return "whether {} {} {} depends on the input".format(*self.args)
+
+
+def _decided(answer: bool | None, a: Any, verb: str, b: Any) -> bool:
+    if answer is None:
+        raise _Undecided(a, verb, b)
+    return answer
+
+
+def _equal(a: Any, b: Any) -> Any:
+    """A tensor against a number is compared element by element, and anything else as a whole."""
+    if type(a) is type(b):
+        return same(a, b)
+    for tensor, number in ((a, b), (b, a)):
+        if type(number) in (int, float, bool) and is_tensor(tensor):
+            array = stored(tensor)
+            return simplified(array == _in_type_of(array, np.array(number)))
+    return same(a, b)
+
+
+def _unequal(a: Any, b: Any) -> Any:
+    equal = _equal(a, b)
+    return not equal if type(equal) is bool else ~equal
+
+
+def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    strict, flipped = not compare(0, 0), compare(1, 0)
+
+    def apply(a: Any, b: Any) -> Any:
+        if isinstance(a, Size) or isinstance(b, Size):
+            low, high = (plain(b), plain(a)) if flipped else (plain(a), plain(b))
+            return _decided(sizes.at_most(low + strict, high), low, "is below" if strict else "is at most", high)
+        if type(a) is int and type(b) is int:
+            return compare(a, b)
+        return simplified(compare(wide(a), wide(b)))
+
+    return apply
+
+
+def _arithmetic(scalar: Callable[[Any, Any], Any], elementwise: np.ufunc) -> Callable[[Any, Any], Any]:
+    def apply(a: Any, b: Any) -> Any:
+        if isinstance(a, int | float | Size) and isinstance(b, int | float | Size):
+            return _on_numbers(scalar, a, b)
+        if isinstance(a, tuple | str) and scalar is operator.add and isinstance(b, tuple | str):
+            check_length(len(a) + len(b))
+            return a + b  # type: ignore[operator]
+        if scalar is operator.mul and {type(a), type(b)} in ({tuple, int}, {tuple, Axis}):
+            check_length(len(a) * b if type(a) is tuple else a * len(b))
+            return a * b
+        if isinstance(a, Size) or isinstance(b, Size):
+            return _on_numbers(scalar, plain(a), plain(b))
+        is_own_copy = isinstance(a, Value) and a.tensor is not None and a.tensor.span is not None
+        a, b = stored(a), stored(b)
+        dtype, shape = _computed_type(a.dtype, b.dtype, scalar is operator.truediv), a.shape
+        if b.shape not in (shape, ()):
+            check_elements(shape := np.broadcast(a, b).shape, a, b)
+        out = None
+        if a.size > _HUGE and a.shape == shape and a.dtype.kind == "f" and a.itemsize <= 4:
+            out = a if is_own_copy and a.itemsize == 4 else np.empty(shape, np.float32)
+        with np.errstate(divide="raise", invalid="raise", over="raise", under="ignore"):
+            return simplified(elementwise(a, b, dtype=dtype, casting="unsafe", out=out))
+
+    return apply
+
+
+@cache
+def _computed_type(a: np.dtype, b: np.dtype, divides: bool) -> np.dtype:
+    if {a.kind, b.kind} & {"O", "U"}:
+        raise TypeError("strings can only be joined")
+    return np.dtype(np.float64) if divides else np.result_type(_wide_type(a), _wide_type(b), np.int8)
+
+
+def _on_numbers(scalar: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    if Size in (type(a), type(b)) and (float in (type(a), type(b)) or scalar in (operator.truediv, operator.pow)):
+        raise UnknownSize(f"the size {a if isinstance(a, Size) else b} is not a known number")
+    if scalar is operator.pow and isinstance(a, int) and isinstance(b, int) and abs(a) > 1 and b > limits.INTEGER_BITS:
+        b = limits.INTEGER_BITS + 1
+    result = scalar(a, b)
+    if isinstance(result, int) and result.bit_length() > limits.INTEGER_BITS:
+        raise LimitExceeded(f"an integer may have at most {limits.INTEGER_BITS} bits")
+    if isinstance(result, complex):
+        raise ValueError(f"{a} has no real power {b}")
+    return result
+
+
+def _member(item: Any, collection: Any) -> bool:
+    if isinstance(collection, str):
+        return item in collection
+    if type(item) is int and type(collection) is tuple and {*map(type, collection)} <= {int}:
+        return item in collection
+    return all_of((partial(same, item, other) for other in items(collection)), decisive=True)
+
+
+INFIX: dict[str, Callable[[Any, Any], Any]] = {
+    "+": _arithmetic(operator.add, np.add),
+    "-": _arithmetic(operator.sub, np.subtract),
+    "*": _arithmetic(operator.mul, np.multiply),
+    "/": _arithmetic(operator.truediv, np.true_divide),
+    "//": _arithmetic(operator.floordiv, np.floor_divide),
+    "%": _arithmetic(operator.mod, np.mod),
+    "**": _arithmetic(operator.pow, np.power),
+    "<": _ordering(operator.lt),
+    "<=": _ordering(operator.le),
+    ">": _ordering(operator.gt),
+    ">=": _ordering(operator.ge),
+    "==": _equal,
+    "!=": _unequal,
+    "in": _member,
+    "not in": lambda item, collection: not _member(item, collection),
+}
+
+
+def check_length(length: int) -> None:
+    if length > limits.LIST_LENGTH:
+        raise LimitExceeded(f"a list may have at most {limits.LIST_LENGTH:,} items")
+
+
+def check_elements(shape: Iterable[int], *operands: np.ndarray) -> None:
+    """Before an array of this shape is made from these."""
+    if prod(map(int, shape)) > max(limits.COMPUTED_ELEMENTS, min(sum(array.size for array in operands), 1 << 31)):
+        raise LimitExceeded(f"a computed tensor may have at most {limits.COMPUTED_ELEMENTS:,} elements")
+
+
+def describe(value: Any) -> str:
+    """For messages."""
+    if isinstance(value, Value) and value.tensor and value.tensor.nbytes <= SMALL // 8:
+        value = plain(value)
+    if isinstance(value, tuple):
+        return f"[{', '.join([*map(describe, value[:8]), *['...'] * (len(value) > 8)])}]"
+    if isinstance(value, np.ndarray):
+        return describe(plain(value)) if value.size <= 8 else f"a tensor of shape {list(value.shape)}"
+    if isinstance(value, bool | None):
+        return {True: "true", False: "false", None: "absent"}[value]
+    return f'"{value}"' if type(value) is str else f"{value:.7g}" if isinstance(value, float) else str(value)

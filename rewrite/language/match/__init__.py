@@ -1,0 +1,1 @@
+"""Left sides and clauses, compiled to matchers."""

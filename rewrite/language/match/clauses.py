@@ -1,0 +1,104 @@
+"""`let` and `if`, as steps of a match."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from rewrite.errors import Declined, Unknown
+from rewrite.language.evaluate.expressions import assign, compile_expression
+from rewrite.language.evaluate.scope import Context, Scope
+from rewrite.language.evaluate.values import MISTAKES, describe, truth
+from rewrite.language.match.matchers import MATCH, NO_MATCH, Matches
+from rewrite.language.syntax import tree as s
+
+ClauseMatcher = Callable[[Scope], Matches]
+
+_FAILURES = (Unknown, Declined, *MISTAKES)
+
+
+def in_sequence(steps: Sequence[ClauseMatcher]) -> ClauseMatcher:
+    if not steps:
+        return lambda scope: MATCH
+    first, rest = steps[0], in_sequence(steps[1:])
+
+    def run(scope: Scope) -> Iterator[None]:
+        for _ in first(scope):
+            scope.attempt.passed += 1
+            yield from rest(scope)
+            scope.attempt.passed -= 1
+
+    return run
+
+
+def let(clause: s.Let, context: Context) -> ClauseMatcher:
+    value = compile_expression(clause.value, context)
+
+    def run(scope: Scope) -> Iterator[None]:
+        try:
+            bound = assign(clause.names, value(scope))
+        except _FAILURES as error:
+            _fail(clause, error, scope)
+            return
+        hidden = {name: scope.names[name] for name in bound if name in scope.names}
+        scope.names.update(bound)
+        yield
+        for name in bound:
+            del scope.names[name]
+        scope.names.update(hidden)
+
+    return run
+
+
+def guard(condition: s.Syntax, context: Context) -> ClauseMatcher:
+    holds = compile_expression(condition, context)
+
+    def run(scope: Scope) -> Matches:
+        try:
+            if truth(holds(scope)):
+                return MATCH
+        except _FAILURES as error:
+            _fail(condition, error, scope)
+        else:
+            if scope.attempt.misses is not None:
+                scope.attempt.miss(condition, _why_false(condition, context, scope), scope)
+        return NO_MATCH
+
+    return run
+
+
+def _fail(at: s.Syntax, error: Exception, scope: Scope) -> None:
+    """What is unknown makes a plain miss. Anything else may be the author's mistake, so the attempt remembers it."""
+    attempt, reason = scope.attempt, str(error).strip()
+    if not isinstance(error, Unknown):
+        attempt.clause_error = reason = reason if isinstance(error, Declined) else f"line {at.line} fails: {reason}"
+    if attempt.misses is not None:
+        attempt.miss(at, reason, scope, error)
+
+
+def _why_false(condition: s.Syntax, context: Context, scope: Scope) -> str:
+    def value_of(tree: s.Syntax) -> Any:
+        try:
+            return compile_expression(tree, context)(scope)
+        except _FAILURES:
+            return None
+
+    while isinstance(condition, s.Binary) and condition.operator == "and":
+        left = value_of(condition.left)
+        condition = condition.right if left is None or truth(left) else condition.left
+    facts = {part.text: describe(value_of(part)) for part in _compared_in(condition)}
+    told = " and ".join(f"{text} is {value}" for text, value in facts.items() if value != text)
+    return f"`{condition.text}` is false" + f": {told}" * bool(told)
+
+
+def _compared_in(condition: s.Syntax) -> list[s.Syntax]:
+    """The parts whose values show why a condition came out as it did."""
+    match condition:
+        case s.Binary(operator="and" | "or"):
+            return _compared_in(condition.left) + _compared_in(condition.right)
+        case s.Unary(operator="not"):
+            return _compared_in(condition.operand)
+        case s.Binary():
+            sides = (condition.left, condition.right)
+            return [side for side in sides if any(type(tree) is s.Name for tree in side.walk())]
+        case s.Call():
+            return [part for argument in condition.positional for part in _compared_in(argument)]
+    return [condition] if type(condition) is s.Name else []

@@ -1,0 +1,151 @@
+"""What a rule needs of a node and its operands, read off its text so that most rules are never tried."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from rewrite.language.evaluate.scope import Context
+from rewrite.language.syntax import tree as s
+from rewrite.language.syntax.tree import RuleError
+from rewrite.support import limits
+
+# An operand's label is its producer's operator, CONSTANT, or the number that a scalar constant holds.
+CONSTANT = "constant"
+Labels = frozenset[Hashable]
+
+
+class Head(NamedTuple):
+    """One way that a value can match: its label and, for a node, what each operand may be (None for anything)."""
+
+    label: Hashable
+    operands: tuple[Labels | None, ...] = ()
+    in_order: bool = True
+    settings: tuple[tuple[str, Hashable], ...] = ()  # the attributes that it spells out
+    beyond: tuple[Labels, ...] = ()  # what must be among its operands' operands
+
+
+class IndexKey(NamedTuple):
+    heads: list[Head] | None  # None if any value will do
+    ops: frozenset[str]  # operators that every match contains
+    depth: int  # of the longest path of nodes
+
+
+_ANYTHING = IndexKey(None, frozenset(), 0)
+
+
+def index_key(rule: s.RuleText, context: Context) -> IndexKey:
+    reader = _Reader(context, rule.clauses, {}, [limits.PATTERN_PARTS])
+    roots = [reader.read(tree) for tree in rule.left]
+    if roots[0].heads is None or not all(isinstance(head.label, str) for head in roots[0].heads):
+        raise RuleError(rule.left[0], "a rule's left side must start with an operator")
+    ops = frozenset().union(*(root.ops for root in roots))
+    return IndexKey(roots[0].heads, ops, max(root.depth for root in roots) + reader.unplaced_depth())
+
+
+def root_operators(tree: s.Syntax, context: Context) -> frozenset[str] | None:
+    """Far cheaper than an outline. None where only that can tell."""
+    match tree:
+        case s.Bind(pattern=inner) | s.Splat(inner=inner) | s.Each(item=inner) | s.Index(subject=inner):
+            return root_operators(inner, context)
+        case s.Guarded():
+            return root_operators(tree.pattern, context)
+        case s.Either():
+            options = [root_operators(option, context) for option in tree.options]
+            return None if None in options else frozenset().union(*filter(None, options))
+        case s.NodeCall():
+            defined = context.pattern(op := context.operator_name(tree.callee))
+            return root_operators(defined.definition.body, defined.context) if defined else frozenset({op})
+    return None
+
+
+class _Reader:
+    def __init__(
+        self, context: Context, clauses: list[s.Clause], arguments: Mapping[str, IndexKey], budget: list[int]
+    ) -> None:
+        self.context, self.known, self.budget = context, dict(arguments), budget
+        self.wheres = {clause.name.name: clause.pattern for clause in reversed(clauses) if isinstance(clause, s.Where)}
+
+    def unplaced_depth(self) -> int:
+        """For `where` clauses on names that were not met as operands."""
+        return sum(self.read(self.wheres.pop(name)).depth for name in list(self.wheres) if name in self.wheres)
+
+    def read_with_clauses(self, tree: s.Syntax) -> IndexKey:
+        key = self.read(tree)
+        return key._replace(depth=key.depth + self.unplaced_depth())
+
+    def read(self, tree: s.Syntax) -> IndexKey:
+        self.budget[0] -= 1
+        if self.budget[0] < 0:
+            raise RuleError(tree, f"a pattern may expand to at most {limits.PATTERN_PARTS:,} parts")
+        match tree:
+            case s.Name(name="const"):
+                return IndexKey([Head(CONSTANT)], frozenset(), 0)
+            case s.Name(name=name):
+                if name in self.wheres:
+                    self.known[name] = self.read(self.wheres.pop(name))
+                return self.known.get(name, _ANYTHING)
+            case s.Literal(value=int() | float() as number):
+                return IndexKey([Head(label) for label in _roundings(number)], frozenset(), 0)
+            case s.List():
+                return IndexKey([Head(CONSTANT)], frozenset(), 0)
+            case s.Bind():
+                inner, named = self.read(tree.pattern), self.read(tree.name)
+                return (inner if inner.heads else named)._replace(depth=max(inner.depth, named.depth))
+            case s.Splat(inner=s.Each(item=inner) | (s.NodeCall() as inner)) | s.Index(subject=s.NodeCall() as inner):
+                return self.read(inner)
+            case s.Optional(pattern=s.Syntax() as inner):
+                return _ANYTHING._replace(depth=self.read(inner).depth)
+            case s.Guarded():
+                return _Reader(self.context, tree.clauses, self.known, self.budget).read_with_clauses(tree.pattern)
+            case s.Either():
+                options = [self.read(option) for option in tree.options]
+                heads = [head for option in options for head in option.heads or ()]
+                ops = frozenset.intersection(*(option.ops for option in options))
+                limited = all(option.heads for option in options)
+                return IndexKey(heads if limited else None, ops, max(option.depth for option in options))
+            case s.NodeCall():
+                return self._node(tree)
+        return _ANYTHING
+
+    def _node(self, call: s.NodeCall) -> IndexKey:
+        op = self.context.operator_name(call.callee)
+        if defined := self.context.pattern(op):
+            definition, home = defined
+            arguments = {name: self.read(tree) for name, tree in definition.arguments_in(call).items()}
+            return _Reader(home, definition.clauses, arguments, self.budget).read_with_clauses(definition.body)
+        operands = [self.read(tree) for tree in call.operands]
+        certain = [part for part, tree in zip(operands, call.operands) if len(operands) == 1 or not _may_be_empty(tree)]
+        labels = tuple(frozenset(head.label for head in part.heads) if part.heads else None for part in certain)
+        in_order = not any(isinstance(tree, s.Splat) for tree in call.operands)
+        settings = tuple(
+            (part.name, spelt) for part in call.attributes if (spelt := _spelt_out(part.value)) is not None
+        )
+        inner = [part.heads[0] for part in certain if part.heads and len(part.heads) == 1]
+        beyond = tuple(wanted for head in inner for wanted in head.operands if wanted)
+        ops = frozenset({op}).union(*(part.ops for part in certain))
+        return IndexKey(
+            [Head(op, labels, in_order, settings, beyond)], ops, 1 + max((part.depth for part in operands), default=0)
+        )
+
+
+def _spelt_out(tree: s.Syntax) -> Hashable:
+    if isinstance(tree, s.List) and all(isinstance(item, s.Literal) for item in tree.items):
+        return tuple(map(_spelt_out, tree.items))
+    return tree.value if isinstance(tree, s.Literal) else None
+
+
+def _may_be_empty(tree: s.Syntax) -> bool:
+    return isinstance(tree, s.Splat) and isinstance(tree.inner, s.Each)
+
+
+@cache
+def _roundings(number: float) -> frozenset[float]:
+    with np.errstate(over="ignore"):
+        return frozenset(
+            {number, *(float(kind(float(number))) for kind in (np.float32, np.float16, ml_dtypes.bfloat16))}
+        )

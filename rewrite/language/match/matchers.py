@@ -1,0 +1,120 @@
+"""The patterns that look at one value, and the ways to combine them.
+
+A pattern takes a subject and a scope, and yields once for each way that it matches, with its names
+bound in the scope. Asked for the next way, it first undoes its bindings. One that binds nothing just
+returns MATCH or NO_MATCH, which is faster than a generator.
+
+A reason for a miss is worded only if someone asked why, hence the tests of `attempt.misses`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from rewrite.errors import Unknown
+from rewrite.graph.nodes import Value
+from rewrite.language.evaluate.functions.numbers import near
+from rewrite.language.evaluate.scope import Scope
+from rewrite.language.evaluate.values import MISTAKES, describe, same
+from rewrite.language.syntax import tree as s
+
+Matches = Iterable[None]
+Pattern = Callable[[Any, Scope], Matches]
+
+MATCH, NO_MATCH = (None,), ()
+
+
+def anything(subject: Any, scope: Scope) -> Matches:
+    return MATCH
+
+
+def both(first: Pattern, second: Pattern) -> Pattern:
+    def match(subject: Any, scope: Scope) -> Iterator[None]:
+        for _ in first(subject, scope):
+            yield from second(subject, scope)
+
+    return match
+
+
+def either(options: Sequence[Pattern]) -> Pattern:
+    def match(subject: Any, scope: Scope) -> Iterator[None]:
+        for option in options:
+            yield from option(subject, scope)
+
+    return match
+
+
+def each_in_turn(pairs: Sequence[tuple[Pattern, Any]], scope: Scope, start: int = 0) -> Iterator[None]:
+    """Every way that each pattern matches its subject."""
+    if start == len(pairs):
+        yield
+        return
+    pattern, subject = pairs[start]
+    for _ in pattern(subject, scope):
+        yield from each_in_turn(pairs, scope, start + 1)
+
+
+def passing(tree: s.Syntax, what: str, holds: Callable[[Any, Scope], bool]) -> Pattern:
+    """`what` is the subject's name in the reason for a miss."""
+
+    def match(subject: Any, scope: Scope) -> Matches:
+        cause = None
+        try:
+            if holds(subject, scope):
+                return MATCH
+        except (Unknown, *MISTAKES) as error:
+            cause = error
+        if scope.attempt.misses is not None:
+            scope.attempt.miss(tree, str(cause or f"{what} is {describe(subject)}, not {tree.text}"), scope, cause)
+        return NO_MATCH
+
+    return match
+
+
+def is_near(subject: Any, target: Any, *arguments: float, **keywords: float) -> bool:
+    """Like a literal, a number stands for a scalar and a list for a vector."""
+    shape = (len(subject),) if type(subject) is tuple else getattr(subject, "shape", ())
+    return shape == ((len(target),) if type(target) is tuple else ()) and near(subject, target, *arguments, **keywords)
+
+
+def constant(tree: s.Syntax, what: str) -> Pattern:
+    def match(subject: Any, scope: Scope) -> Matches:
+        if subject.tensor if type(subject) is Value else subject is not None:
+            return MATCH
+        if scope.attempt.misses is not None:
+            node = getattr(subject, "producer", None)
+            hint = "; `use fold` would make it one" if node and all(value.tensor for value in node.reads()) else ""
+            scope.attempt.miss(tree, f"{what} is {origin(subject)}, not a constant{hint}", scope)
+        return NO_MATCH
+
+    return match
+
+
+def origin(subject: Any) -> str:
+    """Without its name, so that like misses read alike."""
+    if type(subject) is not Value:
+        return describe(subject)
+    return f"from {subject.producer.op}" if subject.producer else "a constant" if subject.tensor else "an input"
+
+
+def binding(tree: s.Name) -> Pattern:
+    name = tree.name
+
+    def match(subject: Any, scope: Scope) -> Iterator[None]:
+        names = scope.names
+        if name not in names:
+            names[name] = subject
+            yield
+            del names[name]
+        elif names[name] is subject or _surely_same(names[name], subject):
+            yield
+        elif scope.attempt.misses is not None:
+            scope.attempt.miss(tree, f"{name} is {describe(names[name])}, but here it is {describe(subject)}", scope)
+
+    return match
+
+
+def _surely_same(a: Any, b: Any) -> bool:
+    try:
+        return same(a, b)
+    except (Unknown, *MISTAKES):
+        return False

@@ -1,0 +1,357 @@
+"""The syntax tree of a rule file."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, takewhile
+from os.path import basename
+from textwrap import shorten
+from typing import Any, TypeVar, dataclass_transform
+
+from rewrite.errors import InputError
+
+_QUOTED = 120  # characters on either side of a mistake
+_Argument = TypeVar("_Argument")
+
+
+@dataclass_transform()
+def _record(cls: type) -> Any:
+    return dataclass(cls, eq=False, repr=False)
+
+
+@_record
+class Source:
+    path: str
+    text: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return list(accumulate((len(line) + 1 for line in self.lines), initial=0))
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """The line and the column, counted from 1."""
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+
+@_record
+class Syntax:
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def text(self) -> str:
+        """As written, on one line."""
+        return " ".join(self.source.text[self.start : self.end].split())
+
+    @property
+    def line(self) -> int:
+        return self.source.position(self.start)[0]
+
+    @property
+    def place(self) -> str:
+        return "{}:{}:{}".format(self.source.path, *self.source.position(self.start))
+
+    @property
+    def comment(self) -> str:
+        """The comment lines just above it."""
+        above = (self.source.lines[index].strip() for index in reversed(range(self.line - 1)))
+        lines = [line.lstrip("#").strip() for line in takewhile(lambda line: line.startswith("#"), above)]
+        return " ".join(reversed(lines))
+
+    def quote(self) -> str:
+        """The line, with carets under this piece."""
+        number, column = self.source.position(self.start)
+        line = self.source.lines[number - 1]
+        before, after = line[: column - 1][-_QUOTED:], line[column - 1 :][:_QUOTED]
+        carets = " " * len(before.expandtabs(4)) + "^" * max(len(after[: self.end - self.start].rstrip()), 1)
+        return f"{number:>5} | {(before + after).expandtabs(4)}\n      | {carets}"
+
+    def children(self) -> Iterator[Syntax]:
+        for part in vars(self).values():
+            yield from (child for child in (part if isinstance(part, list) else [part]) if isinstance(child, Syntax))
+
+    def walk(self) -> Iterator[Syntax]:
+        yield self
+        for child in self.children():
+            yield from child.walk()
+
+    def names_in(self) -> set[str]:
+        return {tree.name for tree in self.walk() if isinstance(tree, Name)}
+
+
+class RuleError(InputError):
+    """A mistake in a rule file."""
+
+    def __init__(self, at: Syntax, reason: str) -> None:
+        super().__init__(f"{at.place}: {reason}\n{at.quote()}")
+        self.at, self.reason = at, reason
+
+
+# Expressions and patterns
+
+
+@_record
+class Name(Syntax):
+    name: str
+
+
+@_record
+class OpName(Name):
+    """A capitalised name: an operator, a named pattern or piece, or a loop's variable that holds one."""
+
+
+@_record
+class Literal(Syntax):
+    value: int | float | str
+
+
+@_record
+class Call(Syntax):
+    callee: Name
+    arguments: list[Syntax]
+
+    @property
+    def positional(self) -> list[Syntax]:
+        return [argument for argument in self.arguments if not isinstance(argument, Attribute)]
+
+    @property
+    def keywords(self) -> list[Attribute]:
+        return [argument for argument in self.arguments if isinstance(argument, Attribute)]
+
+
+@_record
+class NodeCall(Syntax):
+    callee: Name
+    operands: list[Syntax]
+    attributes: list[Attribute]
+    rest: list[Rest]
+
+    @property
+    def positional(self) -> list[Syntax]:
+        return self.operands
+
+    @property
+    def keywords(self) -> list[Attribute]:
+        return self.attributes
+
+
+@_record
+class List(Syntax):
+    items: list[Syntax]
+
+
+@_record
+class Loop(Syntax):
+    names: list[Name]
+    over: Syntax
+
+
+@_record
+class Each(Syntax):
+    item: Syntax
+    loops: list[Loop]
+    condition: Syntax | None
+
+
+@_record
+class Unary(Syntax):
+    operator: str
+    operand: Syntax
+
+
+@_record
+class Binary(Syntax):
+    left: Syntax
+    operator: str
+    right: Syntax
+
+
+@_record
+class Conditional(Syntax):
+    """`value if condition else otherwise`"""
+
+    value: Syntax
+    condition: Syntax
+    otherwise: Syntax
+
+
+@_record
+class Index(Syntax):
+    subject: Syntax
+    index: Syntax
+
+
+@_record
+class Slice(Syntax):
+    subject: Syntax
+    first: Syntax | None
+    stop: Syntax | None
+    step: Syntax | None
+
+
+@_record
+class Either(Syntax):
+    options: list[Syntax]
+
+
+@_record
+class Guarded(Syntax):
+    """`(pattern clauses)`"""
+
+    pattern: Syntax
+    clauses: list[Clause]
+
+
+@_record
+class Bind(Syntax):
+    name: Name
+    pattern: Syntax
+
+
+@_record
+class Optional(Syntax):
+    name: Name
+    pattern: Syntax | None
+
+
+@_record
+class Attribute(Syntax):
+    name: str
+    value: Syntax
+
+
+@_record
+class Splat(Syntax):
+    inner: Syntax
+
+
+@_record
+class Rest(Syntax):
+    name: Name
+
+
+# Clauses
+
+
+@_record
+class Where(Syntax):
+    name: Name
+    pattern: Syntax
+
+
+@_record
+class Let(Syntax):
+    names: list[Name]
+    value: Syntax
+
+
+@_record
+class Guard(Syntax):
+    condition: Syntax
+
+
+Clause = Where | Let | Guard
+
+
+# Statements
+
+
+@_record
+class DialectLine(Syntax):
+    left: Name
+    right: Name | None
+
+
+@_record
+class Use(Syntax):
+    target: Name | Literal
+
+
+@_record
+class Then(Syntax):
+    repeats: bool
+
+
+@_record
+class Definition(Syntax):
+    is_pattern: bool
+    name: Name
+    parameters: list[Name]
+    defaults: list[Attribute]
+    clauses: list[Clause]
+    body: Syntax
+
+    @property
+    def signature(self) -> str:
+        defaults = {default.name: default.text for default in self.defaults}
+        return f"{self.name.name}({', '.join(defaults.get(name.name, name.name) for name in self.parameters)})"
+
+    def bind(
+        self,
+        positional: Sequence[_Argument],
+        keywords: Mapping[str, _Argument],
+        evaluate_default: Callable[[Syntax], _Argument],
+    ) -> dict[str, _Argument]:
+        """Pair each parameter with its argument, in the parameters' order. Raises TypeError if they do not fit."""
+        names = [parameter.name for parameter in self.parameters]
+        bound = dict(zip(names, positional))
+        if len(positional) == len(names) and not keywords:
+            return bound
+        remaining, defaults = names[len(positional) :], {default.name: default.value for default in self.defaults}
+        if not keywords.keys() <= set(remaining) <= keywords.keys() | defaults.keys() or not remaining:
+            raise TypeError(f"the definition is {self.signature}")
+        return bound | {
+            name: keywords[name] if name in keywords else evaluate_default(defaults[name]) for name in remaining
+        }
+
+    def arguments_in(self, call: Call | NodeCall) -> dict[str, Syntax]:
+        """The syntax of each parameter's argument, in a call without splats."""
+        positional, keywords = call.positional, {keyword.name: keyword.value for keyword in call.keywords}
+        try:
+            return self.bind(positional, keywords, lambda default: default)
+        except TypeError as error:
+            raise RuleError(call, str(error)) from None
+
+
+@_record
+class Declaration(Syntax):
+    signature: NodeCall
+    tags: list[Syntax]
+    results: list[Syntax]
+
+
+@_record
+class Example(Syntax):
+    fires: bool
+    outputs: list[Syntax]
+
+
+@_record
+class RuleText(Syntax):
+    name: str | None
+    tags: list[Syntax]
+    loops: list[Loop]
+    left: list[Syntax]
+    clauses: list[Clause]
+    right: list[Syntax]
+    examples: list[Example]
+
+    @property
+    def gist(self) -> str:
+        """The two sides, without what stands between them."""
+        left, right = (", ".join(tree.text for tree in side) for side in (self.left, self.right))
+        return shorten(f"{left}{' ...' * bool(self.clauses)} => {right}", 2 * _QUOTED, placeholder=" ...")
+
+    @property
+    def title(self) -> str:
+        """A rule without a name is known by its file and line."""
+        return self.name or f"{basename(self.source.path)}:{self.line}"

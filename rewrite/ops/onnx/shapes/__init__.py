@@ -1,6 +1,0 @@
-"""The shape of each operator's results, in symbolic sizes. None in a shape is a size that is not known."""
-
-from rewrite.ops.onnx.shapes import general, moves, windows
-from rewrite.ops.onnx.shapes.registry import SHAPES
-
-__all__ = ["SHAPES", "general", "moves", "windows"]

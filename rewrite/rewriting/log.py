@@ -1,0 +1,55 @@
+"""The one record of what the engine did. Every report is a view of it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rewrite.errors import Declined
+from rewrite.graph.nodes import Node, Value
+from rewrite.language.rule import Rule
+
+
+class Verdict(NamedTuple):
+    """Whether the two sides of a firing were run and compared."""
+
+    checked: bool
+    reason: str = ""  # why not
+
+
+BUILT_IN = Verdict(False, "built in")
+
+
+class Firing(NamedTuple):
+    """One committed edit. An added node may be rewired later, so `added_inputs` has the inputs that it had then."""
+
+    name: str
+    rule: Rule | None  # None for a pass
+    place: str
+    removed: Sequence[Node]
+    added: Sequence[Node]
+    added_inputs: Sequence[Sequence[Value | None]]
+    replaced: Mapping[Value, Value]
+    verdict: Verdict
+
+
+class Decline(NamedTuple):
+    """A match, or a pass's plan, that was not committed."""
+
+    name: str
+    rule: Rule | None
+    place: str
+    cause: Declined
+
+    @property
+    def reason(self) -> str:
+        return str(self.cause)
+
+
+@dataclass
+class Log:
+    firings: list[Firing] = field(default_factory=list)
+    declines: dict[tuple[str, Node], Decline] = field(default_factory=dict)  # the latest for each rule and node
+    rules: dict[str, Rule | None] = field(default_factory=dict)  # every rule and pass that took part
+    engine_seconds = 0.0  # of all phases, without loading the rules or the model
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))

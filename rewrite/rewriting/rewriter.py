@@ -1,0 +1,118 @@
+"""What rules and passes change a model through: each edit is committed, logged, and followed up in the worklist."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from math import inf
+
+from rewrite.dialects.base import Dialect
+from rewrite.errors import Declined
+from rewrite.graph.nodes import Node, Value
+from rewrite.language.load import Phase
+from rewrite.language.rule import Rule
+from rewrite.rewriting.edit import Edit, plan_replacement
+from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.log import BUILT_IN, Decline, Firing, Log, Verdict
+from rewrite.rewriting.worklist import Worklist
+
+
+class Stopped(Exception):
+    """The run has made as many firings as it was allowed."""
+
+
+@dataclass
+class Hooks:
+    check: Callable[[Rule, Edit], Verdict] | None = None  # before a user's rule fires; raises CheckFailed
+    on_visit: Callable[[Node, Phase], None] | None = None
+    on_firing: Callable[[int], None] | None = None  # after each, with the number so far
+    most_firings: float = inf
+
+
+class Rewriter:
+    def __init__(self, editor: Editor, hooks: Hooks) -> None:
+        self.editor, self.model, self.hooks = editor, editor.model, hooks
+        self.log, self.worklist = Log(), Worklist()
+        self.operators_present: set[str] = set()  # a superset of those in the graph
+
+    def commit(self, name: str, edit: Edit, rule: Rule | None = None, verdict: Verdict = BUILT_IN) -> Firing:
+        """Carry out an edit as a firing of the rule or pass with this name."""
+        self._stop_if_done()
+        place = edit.root.label
+        removed, touched = self.editor.commit(edit)
+        added = [part for node in edit.built for part in (*node.inner_nodes(), node)]
+        self.operators_present.update(node.op for node in added)
+        self.log.declines.pop((name, edit.root), None)
+        inputs = [tuple(node.inputs) for node in added]
+        return self._record(Firing(name, rule, place, removed, added, inputs, edit.replaced, verdict), touched)
+
+    def merge_constant(self, name: str, duplicate: Value, kept: Value) -> None:
+        """Replace a constant by an equal one, as a firing of the pass with this name."""
+        self._stop_if_done()
+        readers = self.editor.merge_constant(duplicate, kept)
+        self._record(Firing(name, None, str(duplicate), (), (), (), {duplicate: kept}, BUILT_IN), readers)
+
+    def decline(self, name: str, rule: Rule | None, node: Node, cause: Declined) -> None:
+        cause.__traceback__ = cause.__context__ = None  # they would keep the abandoned nodes and tensors alive
+        self.log.declines[name, node] = Decline(name, rule, node.label, cause)
+
+    def _stop_if_done(self) -> None:
+        if len(self.log.firings) >= self.hooks.most_firings:
+            raise Stopped
+
+    def _record(self, firing: Firing, touched: Sequence[Node]) -> Firing:
+        self.log.firings.append(firing)
+        self.worklist.mark_dirty(touched)
+        if self.hooks.on_firing:
+            self.hooks.on_firing(len(self.log.firings))
+        return firing
+
+
+class Pass:
+    """A rewrite in Python, for what a rule cannot say. Its docstring is its entry in the manual."""
+
+    name: str  # what `use` and `--skip` call it
+    changes_types = False  # set by a `start` after which any rule may match anywhere
+
+    def __init__(self, rewriter: Rewriter, source: Dialect, target: Dialect) -> None:
+        self.rewriter, self.editor, self.model = rewriter, rewriter.editor, rewriter.model
+        self.dialect, self.target = source, target
+
+    @property
+    def visits(self) -> bool:
+        return type(self).visit is not Pass.visit
+
+    def start(self) -> None:
+        """Run once, before the first of a series of phases that have this pass."""
+
+    def visit(self, node: Node) -> bool:
+        """Run at a node before the rules are tried there. Return whether the node was replaced."""
+        return False
+
+    def finish(self) -> None:
+        """Run whenever the worklist is empty."""
+
+    def replace(
+        self,
+        root: Node,
+        replacements: Mapping[Value, Value],
+        *,
+        may_grow: bool = False,
+        also_built: Sequence[Node] = (),
+        deleted: Collection[Node] = (),
+    ) -> Firing | None:
+        """Plan a replacement and commit it. Return None, with the graph as it was, if it is declined or idle."""
+        try:
+            edit = plan_replacement(self.model, self.target, root, replacements, also_built=also_built)
+            if edit and not may_grow:
+                self.editor.budget.check(edit)
+        except Declined as cause:
+            self.decline(root, cause)
+            return None
+        if deleted:
+            edit = (edit or Edit(root))._replace(deleted=deleted)
+        return edit and self.commit(edit)
+
+    def commit(self, edit: Edit) -> Firing:
+        return self.rewriter.commit(self.name, edit)
+
+    def decline(self, node: Node, cause: Declined) -> None:
+        self.rewriter.decline(self.name, None, node, cause)

@@ -1,0 +1,66 @@
+"""The rules of one run, with the dialects that they are loaded for."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+from rewrite.backends.base import Backend
+from rewrite.backends.onnxruntime import OnnxRuntime
+from rewrite.backends.semantics import BackendSemantics
+from rewrite.conversion.semantics import LoweringSemantics
+from rewrite.dialects.base import Dialect
+from rewrite.dialects.onnx.dialect import OnnxDialect
+from rewrite.errors import InputError
+from rewrite.frontends.registry import FORMATS, PASSES
+from rewrite.language.load import Loader, Phase
+from rewrite.language.rule import Rule
+from rewrite.support.text import suggestion
+
+LOWERED_OPSET = 18
+
+RuleSource = str | PathLike[str]
+
+
+class Rulebook:
+    """The rules that a user asked for, loaded for a model of one dialect and for its way to ONNX."""
+
+    def __init__(
+        self,
+        sources: Sequence[RuleSource],
+        dialect: str,
+        opset: int,
+        functions: Mapping[str, Callable[..., Any]] = {},
+    ) -> None:
+        self.sources = sources
+        self.backend: Backend = OnnxRuntime()
+        self.onnx = OnnxDialect(opset)
+        self.onnx.semantics = BackendSemantics(self.backend, self.onnx)
+        self.own: Dialect = self.onnx
+        if dialect != "onnx":
+            self.own = FORMATS[dialect].implementation().dialect()
+            self.own.semantics = self.lowerer = LoweringSemantics(self.own, self.onnx, lambda: self.lowering_rules)
+        self.dialects = {"onnx": self.onnx, dialect: self.own}
+        self.loader = Loader(self.dialects, dialect, FORMATS, PASSES, functions)
+
+    def requested(self, source: Dialect, target: Dialect) -> list[Phase]:
+        return [phase for rules in self.sources for phase in self.load(rules, source, target)]
+
+    def load(self, rules: RuleSource, source: Dialect, target: Dialect) -> list[Phase]:
+        return self.loader.load(rules, (source.name, target.name))
+
+    @cached_property
+    def lowering(self) -> list[Phase]:
+        """The phases that lower the model to ONNX. The user's come first."""
+        own = [phase for phase in self.requested(self.own, self.onnx) if phase.rules]
+        return own + self.load("lower", self.own, self.onnx)
+
+    @property
+    def lowering_rules(self) -> list[Rule]:
+        return [rule for phase in self.lowering for rule in phase.rules]
+
+
+def require_rule_names(names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"none of these rules is named {name}{suggestion(name, known)}")
