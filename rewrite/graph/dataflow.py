@@ -10,6 +10,7 @@ from typing import Any
 import networkx as nx
 
 from rewrite.graph.nodes import NOTHING, Graph, Node, Value
+from rewrite.graph.order import LAST
 
 
 class Dataflow(nx.DiGraph):
@@ -27,6 +28,8 @@ class Dataflow(nx.DiGraph):
 
     def insert_graph(self, graph: Graph) -> None:
         """Add the nodes and the sink of a filled graph."""
+        if graph.owner is None:
+            graph.sink.order = LAST
         for node in (*graph.nodes, graph.sink):
             self.insert(node, graph)
 

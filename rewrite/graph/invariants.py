@@ -11,7 +11,10 @@ from rewrite.graph.nodes import Graph, Node, Value
 
 def violations(model: Model) -> list[str]:
     """Describe each way in which the model breaks an invariant. A sound model gives an empty list."""
-    graphs = [model.graph, model.kept, *(body for node in model.graph.walk() for body in node.bodies.values())]
+    in_flow = dict.fromkeys(vertex.graph for vertex in model.flow if isinstance(vertex, Node))
+    # Some graphs, such as that of the kept values, are only a sink that reads the top level.
+    observers = [graph for graph in in_flow if graph and not (graph.nodes or graph.owner or graph is model.graph)]
+    graphs = [model.graph, *observers, *(body for node in model.graph.walk() for body in node.bodies.values())]
     nodes = [node for graph in graphs for node in (*graph.nodes, graph.sink)]
     homes = {value: graph for graph in graphs for value in graph.inputs}
     found = [*_structure(graphs), *_definitions(graphs), *_edges(model, nodes)]

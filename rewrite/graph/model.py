@@ -15,7 +15,6 @@ from rewrite.errors import InputError
 from rewrite.graph.dataflow import Dataflow
 from rewrite.graph.export import to_networkx
 from rewrite.graph.nodes import Graph, Node, Value
-from rewrite.graph.order import LAST
 from rewrite.graph.storage import Spill
 from rewrite.support.text import suggestion
 
@@ -69,7 +68,6 @@ class Model:
         if graph:
             self.flow.insert_graph(graph)
         self.kept.fill((), kept)
-        self.kept.sink.order = LAST
         self.flow.insert_graph(self.kept)
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -43,8 +43,8 @@ def index_key(rule: s.RuleText, context: Context) -> IndexKey:
     roots = [reader.read(tree) for tree in rule.left]
     if roots[0].heads is None or not all(isinstance(head.label, str) for head in roots[0].heads):
         raise RuleError(rule.left[0], "a rule's left side must start with an operator")
-    ops = frozenset().union(*(root.ops for root in roots))
-    return IndexKey(roots[0].heads, ops, max(root.depth for root in roots) + reader.unplaced_depth())
+    # The other roots' operators are left out: a miss for lack of one must be recorded, so that it is retried.
+    return IndexKey(roots[0].heads, roots[0].ops, max(root.depth for root in roots) + reader.unplaced_depth())
 
 
 def root_operators(tree: s.Syntax, context: Context) -> frozenset[str] | None:

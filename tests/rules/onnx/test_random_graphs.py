@@ -1,6 +1,7 @@
-"""Set RANDOM_GRAPHS to a larger number for a long run."""
+"""The packs on seeded random graphs. Set RANDOM_GRAPHS to a larger number for a long run."""
 
 import os
+from functools import lru_cache
 
 import onnx
 import pytest
@@ -8,34 +9,50 @@ from random_graphs import empty_feed, in_a_loop, random_graph
 from support import assert_close, op_counts, rewritten, run
 
 SEEDS = range(int(os.environ.get("RANDOM_GRAPHS", "150")))
+TRIES = 50  # each test takes the first of this many graphs that suits it
 
 
-def accepted(seed):
-    """The random graph with its results, unless ONNX or the runtime finds fault with it as a whole."""
-    model, feeds = random_graph(seed)
-    if seed % 4 == 0:
-        model, feeds = in_a_loop(model), [{f"{name}_outer": data for name, data in feed.items()} for feed in feeds]
-    try:
-        onnx.checker.check_model(model, full_check=True)
-        return model, feeds, [run(model, feed) for feed in feeds]
-    except Exception:
-        pytest.skip("not a valid model")
+def candidates(seed):
+    return map(cached_graph, range(seed, seed + TRIES * 10**6, 10**6))
+
+
+@lru_cache(1024)
+def cached_graph(seed):
+    return random_graph(seed)
+
+
+def valid_graph(seed):
+    """A random graph that ONNX and the runtime accept as a whole, with its feeds and their results."""
+    for model, feeds in candidates(seed):
+        if seed % 4 == 0:
+            model, feeds = in_a_loop(model), [{f"{name}_outer": data for name, data in f.items()} for f in feeds]
+        try:
+            onnx.checker.check_model(model, full_check=True)
+            return model, feeds, [run(model, feed) for feed in feeds]
+        except Exception:
+            continue
+    pytest.fail("the generator made no valid graph")
+
+
+def graph_that_takes_an_empty_batch(seed):
+    for model, feeds in candidates(seed):
+        feed = empty_feed(model, feeds[0])
+        try:
+            return model, feed, run(model, feed)
+        except Exception:
+            continue
+    pytest.fail("the generator made no graph that takes an empty batch")
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_empty_batch_stays_accepted(seed):
-    model, feeds = random_graph(seed)
-    feed = empty_feed(model, feeds[0])
-    try:
-        expected = run(model, feed)
-    except Exception:
-        return
+    model, feed, expected = graph_that_takes_an_empty_batch(seed)
     assert_close(expected, run(rewritten(model, skip=["fuse_attention"])[0], feed), tolerance=2e-3)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_packs_keep_results(seed):
-    model, feeds, expected = accepted(seed)
+    model, feeds, expected = valid_graph(seed)
     optimized, _ = rewritten(model)
     raised, _ = rewritten(model, opset=23)
     primitive, _ = rewritten(raised, "decompose", "canonicalize")
@@ -44,3 +61,11 @@ def test_packs_keep_results(seed):
         for feed, outputs in zip(feeds, expected):
             assert_close(outputs, run(result, feed), tolerance=2e-3)
     assert op_counts(optimized).total() <= op_counts(model).total()
+
+
+@pytest.mark.parametrize("opset", [None, 23])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_second_optimize_finds_nothing(seed, opset):
+    once, first_report = rewritten(valid_graph(seed)[0], opset=opset)
+    assert not [note for note in first_report.notes if "still firing" in note]
+    assert rewritten(once)[1].fired == {}
