@@ -107,7 +107,7 @@ class _Trial:
             result = self._try(row, opset, "float32")
             if result.grade >= Grade.PASSED:
                 return opset, result
-            # Opsets that the runtime is too old for say nothing of the example.
+            # A failure to run outranks the newer opsets, where the runtime lacked a kernel and nothing was compared.
             if not best.detail or result.grade > best.grade or result.grade is Grade.UNRUNNABLE:
                 best = result
             if result.grade is Grade.UNRUNNABLE:

@@ -33,7 +33,7 @@ class Session(ABC):
 class Backend(ABC):
     @abstractmethod
     def load(self, model: bytes | Path) -> Session:
-        """Load a serialized fragment or a model's file, to run exactly as it is written. Raises CannotLoad."""
+        """Load a serialized fragment or a model's file, to run without optimizing it. Raises CannotLoad."""
 
     @abstractmethod
     def has_kernel(self, op: str, opset: int) -> bool:

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 import onnx
 
 from rewrite.backends.base import Backend, CannotLoad, CannotRun, Session
+from rewrite.backends.older_opset import at_older_opset, standard_opset
 
 _PROVIDER = "CPUExecutionProvider"
 _OPEN_ENDED = 2**31 - 1  # the last version of a kernel that has no successor yet
@@ -19,6 +21,21 @@ _UNSUPPORTED = ("NOT_IMPLEMENTED", "not a registered", "No Op registered", "not 
 
 class OnnxRuntime(Backend):
     def load(self, model: bytes | Path) -> Session:
+        try:
+            return self._open(model)
+        except CannotLoad:
+            if isinstance(model, Path):
+                raise
+            message = onnx.ModelProto.FromString(model)
+            if standard_opset(message) <= newest_opset():
+                raise
+        # Each release of onnx brings an opset that ONNX Runtime learns only months later.
+        if older := at_older_opset(message, newest_opset()):
+            with suppress(CannotLoad):  # the older operators may lack one of its element types
+                return self._open(older)
+        raise CannotLoad(f"the installed version runs opsets up to {newest_opset()}", lacks_kernel=True)
+
+    def _open(self, model: bytes | Path) -> Session:
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -60,6 +77,14 @@ class _Session(Session):
             return self._session.run(outputs, dict(feeds))
         except Exception as error:
             raise _translated(CannotRun, error) from None
+
+
+@cache
+def newest_opset() -> int:
+    """Return the newest opset that the installed ONNX Runtime loads."""
+    from onnxruntime.capi._pybind_state import get_all_operator_schema
+
+    return max(schema.since_version for schema in get_all_operator_schema() if not schema.domain)
 
 
 def _translated(kind: type[CannotRun], error: Exception) -> CannotRun:

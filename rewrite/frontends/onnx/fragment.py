@@ -8,10 +8,13 @@ from rewrite.dialects.onnx import messages
 from rewrite.frontends.onnx.write import Writer
 from rewrite.graph.nodes import Node, Value
 
+# A runtime refuses an IR version that is newer than itself, but takes any opset and element type under an old one.
+_IR_VERSION = 8
+
 
 def fragment(nodes: Iterable[Node], inputs: Sequence[Value], outputs: Sequence[Value], opset: int) -> bytes:
     """A model of these nodes, in this order. Its inputs are named by position; other constants are stored."""
-    message = onnx.ModelProto()
+    message = onnx.ModelProto(ir_version=_IR_VERSION)
     graph = message.graph
     writer = Writer(lambda tensor, into: into.MergeFrom(messages.encode_tensor(tensor)), opset, ir_version=4)
     for slot, value in enumerate(inputs):
@@ -35,5 +38,4 @@ def fragment(nodes: Iterable[Node], inputs: Sequence[Value], outputs: Sequence[V
         graph.output.add(name=f"out{slot}")
     versions = {domain: 3 if domain == "ai.onnx.ml" else 1 for domain in writer.domains - {"ai.onnx"}} | {"": opset}
     message.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in versions.items())
-    message.ir_version = max(onnx.helper.find_min_ir_version_for(message.opset_import, ignore_unknown=True), 8)
     return message.SerializeToString()
