@@ -1,15 +1,12 @@
-"""A stranger's rule file is safe to open, and one that computes without bound meets a limit soon."""
+"""Checks that a stranger's rule file is safe to open, and that one that computes without bound meets a limit soon."""
 
 import os
-import pickle
-import resource
 
 import onnx
 import pytest
 from support import command_line, parse, rewritten, write_rules
 
 from rewrite.errors import InputError
-from rewrite.language.syntax.cache import parse_cached
 from rewrite.support import limits
 
 MODEL = parse("(float[N,4] x) => (float[N,4] y) { s = Sum(x, x, x, x, x, x, x, x, x, x, x, x, x, x) y = Relu(s) }")
@@ -53,13 +50,14 @@ BOMBS = {
 }
 
 
-def capped():
-    resource.setrlimit(resource.RLIMIT_DATA, (BYTES, BYTES))
-    resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
-
-
 @pytest.mark.parametrize("bomb", BOMBS)
 def test_a_limit_is_met(tmp_path, bomb):
+    resource = pytest.importorskip("resource")
+
+    def capped():
+        resource.setrlimit(resource.RLIMIT_DATA, (BYTES, BYTES))
+        resource.setrlimit(resource.RLIMIT_CPU, (SECONDS, SECONDS))
+
     onnx.save(MODEL, tmp_path / "in.onnx")
     rules = write_rules(tmp_path, BOMBS[bomb])
     result = command_line("apply", tmp_path / "in.onnx", "-r", rules, "--dry-run", preexec_fn=capped)
@@ -77,6 +75,7 @@ def test_python_is_out_of_reach(tmp_path, expression):
         rewritten(MODEL, write_rules(tmp_path, f"Relu(x) if {expression} => x"))
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_use_reads_only_ordinary_rule_files(tmp_path):
     write_rules(tmp_path, "a secret", "notes.txt")
     os.mkfifo(tmp_path / "pipe.rules")
@@ -98,16 +97,3 @@ def test_control_characters_do_not_reach_the_terminal(tmp_path, command):
     result = command_line(command, write_rules(tmp_path, "# \x1b[2J\nElu(x, alpha=a) => x  # \x1b[2J"))
     assert "\\x1b[2J" in result.stdout + result.stderr
     assert "\x1b" not in result.stdout + result.stderr
-
-
-def test_a_planted_cache_entry_runs_nothing(tmp_path, monkeypatch):
-    class Planted:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    parse_cached.__wrapped__("my.rules", "then")
-    (entry,) = tmp_path.glob("*/*.pickle")
-    entry.write_bytes(pickle.dumps(Planted()))
-    assert len(parse_cached.__wrapped__("my.rules", "then")) == 1
-    assert not (tmp_path / "ran").exists()

@@ -1,8 +1,7 @@
-"""ONNX files: large, external, odd, damaged and hostile ones, and saving without loss."""
+"""Checks reading large, external, odd, damaged and hostile ONNX files, and saving them without loss."""
 
 import os
 import random
-import resource
 import signal
 import subprocess
 import sys
@@ -140,6 +139,8 @@ def test_a_file_that_changes_after_loading_is_not_copied(tmp_path):
 
 
 def test_a_full_disk_loses_nothing(tmp_path):
+    resource = pytest.importorskip("resource")
+
     def cap_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
@@ -235,6 +236,8 @@ HOSTILE = {
 
 @pytest.mark.parametrize("name", HOSTILE)
 def test_a_small_hostile_file_meets_a_limit(tmp_path, name):
+    resource = pytest.importorskip("resource")
+
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
         resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
