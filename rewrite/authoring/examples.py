@@ -1,4 +1,4 @@
-"""Running the `fires` and `skips` examples that stand beside rules."""
+"""Runs the `fires` and `skips` examples that stand beside rules."""
 
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
@@ -28,7 +28,7 @@ _OLDEST_LOWERED = 13
 
 
 class Grade(IntEnum):
-    """Of several tries at one example, the greatest counts."""
+    """Ranks how a try at an example went. Of several tries, the greatest counts."""
 
     INVALID = 0  # it describes no graph
     UNFIRED = 1
@@ -58,7 +58,7 @@ class Outcome(NamedTuple):
 
 
 def run_examples(standalone: StandaloneRules, names: Collection[str] = ()) -> Iterator[Outcome]:
-    """The outcome of each example of these rules, or of all."""
+    """Run each example of the named rules, or of all rules, and yield its outcome."""
     checker = cache(EquivalenceChecker)
     for section, rows in standalone.rules():
         if not names or rows[0].name in names:
@@ -75,7 +75,7 @@ class _Trial:
             self.opsets = range(LOWERED_OPSET, LOWERED_OPSET + 1)
 
     def outcome(self) -> Outcome:
-        """An example that uses the names of a `for` is tried for each row in which it is a valid graph."""
+        """Run the example. One that uses the names of a `for` is tried for each row in which it is a valid graph."""
         text = self.rows[0].text
         used = self.example.names_in()
         variables = [name.name for loop in text.loops for name in loop.names if name.name in used]

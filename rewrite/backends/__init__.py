@@ -1,1 +1,1 @@
-"""What runs a model."""
+"""Runs ONNX models, for folding constants and checking rewrites."""

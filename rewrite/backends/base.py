@@ -1,4 +1,4 @@
-"""The interface of whatever runs ONNX models."""
+"""Defines the interface of a runtime for ONNX models."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ Arrays = dict[str, np.ndarray]
 
 
 class CannotRun(Exception):
-    """A backend refused a model, or failed while running it."""
+    """Says that a backend refused a model, or failed while running it."""
 
     def __init__(self, reason: str, lacks_kernel: bool = False) -> None:
         super().__init__(reason)
@@ -19,11 +19,11 @@ class CannotRun(Exception):
 
 
 class CannotLoad(CannotRun):
-    """A backend refused a model before it saw any input."""
+    """Says that a backend refused a model before it saw any input."""
 
 
 class Session(ABC):
-    """A loaded model."""
+    """Runs one loaded model."""
 
     @abstractmethod
     def run(self, feeds: Mapping[str, np.ndarray], outputs: Sequence[str] | None = None) -> list[Any]:
@@ -31,10 +31,12 @@ class Session(ABC):
 
 
 class Backend(ABC):
+    """Loads models into a runtime."""
+
     @abstractmethod
     def load(self, model: bytes | Path) -> Session:
         """Load a serialized fragment or a model's file, to run without optimizing it. Raises CannotLoad."""
 
     @abstractmethod
     def has_kernel(self, op: str, opset: int) -> bool:
-        """Whether it can run a standard operator at this opset, for some element type."""
+        """Tell whether the backend can run a standard operator at this opset, for some element type."""

@@ -1,4 +1,4 @@
-"""ONNX Runtime's CPU provider as a backend. The package is imported only when a model has to run."""
+"""Runs models in ONNX Runtime's CPU provider. The package is imported only when a model has to run."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -21,6 +21,7 @@ _UNSUPPORTED = ("NOT_IMPLEMENTED", "not a registered", "No Op registered", "not 
 
 class OnnxRuntime(Backend):
     def load(self, model: bytes | Path) -> Session:
+        """Load a model. A fragment whose opset is too new runs at an older one, if it means the same there."""
         try:
             return self._open(model)
         except CannotLoad:
@@ -88,7 +89,7 @@ def newest_opset() -> int:
 
 
 def _translated(kind: type[CannotRun], error: Exception) -> CannotRun:
-    """Our exception for one of ONNX Runtime's, without its codes and the paths of its sources and of our files."""
+    """Turn an exception of ONNX Runtime into ours, without its codes and the paths of its sources and our files."""
     text = str(error)
     words = text.split(" : ", 3)[-1].rpartition(".onnx failed:")[2].split()
     reason = " ".join(word for word in words if not word.startswith("/onnxruntime_src"))[:300]

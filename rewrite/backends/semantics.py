@@ -1,4 +1,4 @@
-"""Folding an ONNX node that has no numpy kernel, by running it in a backend."""
+"""Folds an ONNX node that has no numpy kernel, by running it in a backend."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Element types, tensors and attributes, to and from ONNX's messages."""
+"""Converts element types, tensors and attributes to and from ONNX's messages."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -34,7 +34,7 @@ def encode_tensor(tensor: Tensor) -> TensorProto:
 
 
 def decode_attribute(message: AttributeProto, tensor: Callable[[TensorProto], Tensor] = decode_tensor) -> Any:
-    """Lists become tuples. A kind that rules have no use for stays a message."""
+    """Return an attribute's value, with lists as tuples. A kind that rules have no use for stays a message."""
     match message.type:
         case AttributeProto.INT:
             return message.i

@@ -1,4 +1,4 @@
-"""What ONNX, and ONNX Runtime for its own domain, say of each operator at each opset."""
+"""Looks up what ONNX, and ONNX Runtime for its own domain, say of each operator at each opset."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -53,7 +53,7 @@ class Schema:
 
 
 def split_name(op: str) -> tuple[str, str]:
-    """The domain and the operator's own name."""
+    """Split an operator's full name into its domain and its own name."""
     domain, _, name = op.rpartition(".")
     return domain, name
 
@@ -94,7 +94,7 @@ def _microsoft() -> dict[str, Any]:
 
 
 def _convert(op: str, definition: Any, pure: bool) -> Schema:
-    """ONNX Runtime's schemas are ONNX's in all but the spelling of a few members."""
+    """Build our schema from one of ONNX or of ONNX Runtime, which differ only in the spelling of a few members."""
     attributes, inputs, outputs = definition.attributes, definition.inputs, definition.outputs
     defaults = {name: AttributeProto.FromString(attribute._default_value) for name, attribute in attributes.items()}
     spellings = {"Single": "{}", "Optional": "{}?", "Variadic": "*{}"}

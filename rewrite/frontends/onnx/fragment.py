@@ -1,4 +1,4 @@
-"""Writing a few nodes as a model of their own, for a backend to run."""
+"""Writes a few nodes as a model of their own, for a backend to run."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +13,7 @@ _IR_VERSION = 8
 
 
 def fragment(nodes: Iterable[Node], inputs: Sequence[Value], outputs: Sequence[Value], opset: int) -> bytes:
-    """A model of these nodes, in this order. Its inputs are named by position; other constants are stored."""
+    """Serialize these nodes, in this order, as a model. Inputs are named by position; other constants are stored."""
     message = onnx.ModelProto(ir_version=_IR_VERSION)
     graph = message.graph
     writer = Writer(lambda tensor, into: into.MergeFrom(messages.encode_tensor(tensor)), opset, ir_version=4)
