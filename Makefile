@@ -1,13 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .venv/lowest
+EXAMPLE := apply examples/block.onnxtxt
 
-.PHONY: example test lint docs schemas
+.PHONY: example test test-lowest lint docs schemas
 
 example: .venv/product
-	$(BIN)/rewrite apply examples/block.onnxtxt -o .venv/block.onnx
+	$(BIN)/rewrite $(EXAMPLE) -o .venv/block.onnx
 
 test: .venv/tools
 	$(BIN)/pytest -q
+
+# An example that ONNX Runtime cannot run passes with a note, so the last line fails on such notes.
+test-lowest: $(LOWEST)/product
+	$(LOWEST)/bin/rewrite $(EXAMPLE) -o $(LOWEST)/block.onnx
+	$(LOWEST)/bin/rewrite test examples/*.rules > $(LOWEST)/examples.log
+	$(LOWEST)/bin/rewrite test optimize decompose lower >> $(LOWEST)/examples.log
+	cat $(LOWEST)/examples.log
+	! grep 'not checked.*ONNX Runtime' $(LOWEST)/examples.log
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -33,4 +43,11 @@ schemas: .venv/tools
 
 .venv/tools: .venv/product
 	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
+
+# Every direct dependency at the lowest version that pyproject.toml allows.
+$(LOWEST)/product: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install -q uv
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[lsp]'
 	touch $@
