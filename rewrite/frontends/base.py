@@ -1,4 +1,4 @@
-"""What every frontend's Format adds to the IR's: the steps that need an editor."""
+"""The base class of every frontend's Format. It adds the operations that need an editor."""
 
 from rewrite.graph.model import Format
 from rewrite.rewriting.editor import Editor
@@ -6,6 +6,8 @@ from rewrite.rewriting.interface import Interface
 
 
 class FileFormat(Format):
+    """A Format with hooks that may edit the graph before the rules run."""
+
     def set_interface(self, editor: Editor, interface: Interface) -> None:
         """Apply the user's choice of inputs and outputs. A format with conventions of its own extends this."""
         interface.apply(editor)

@@ -1,4 +1,4 @@
-"""Between values and blobs, the named buffers that Caffe and Caffe2 write over and over."""
+"""Conversion between SSA values and blobs, the named mutable buffers of Caffe and Caffe2."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
@@ -20,61 +20,70 @@ from rewrite.support.text import suggestion
 
 
 class Workspace:
-    """What each blob holds as a net runs. A value's source is the name of its blob."""
+    """Tracks which value each blob holds while a net is read. A value's source is the name of its blob."""
 
     def __init__(self) -> None:
         self.values: dict[str, Value] = {}
-        self._memory: dict[str, list[str]] = {}  # with the blobs that share it
-        self._spoiled: dict[str, str] = {}  # by the writer of that memory
-        self._earlier: list[Value] = []
+        self._aliases: dict[str, list[str]] = {}  # for each blob, all the blobs that share its memory
+        self._clobbered_by: dict[str, str] = {}  # for each invalidated blob, the node that overwrote its memory
+        self._overwritten: list[Value] = []
 
     def read(self, name: str, reader: str) -> Value:
         if name not in self.values:
             raise InputError(f"{reader} reads the undefined blob {name}{suggestion(name, self.values)}")
-        if name in self._spoiled:
+        if name in self._clobbered_by:
             raise InputError(
-                f"{reader} reads {name} after {self._spoiled[name]} has overwritten the memory that it shares;"
+                f"{reader} reads {name} after {self._clobbered_by[name]} has overwritten the memory that it shares;"
                 " give that one an output of its own"
             )
         return self.values[name]
 
     def write(self, name: str, value: Value, writer: str | None, sharing: str | None = None) -> None:
-        """`writer` is None if the numbers in memory stay as they are."""
+        """Record that a blob now holds this value.
+
+        `writer` is None if the data in memory does not change. `sharing` names a blob whose memory this one aliases.
+        """
         if name in self.values:
-            self._earlier.append(self.values.pop(name))
+            self._overwritten.append(self.values.pop(name))
         self.values[name] = value
         if sharing is not None:
-            self._memory[name] = self._memory.setdefault(sharing, [sharing])
-            self._memory[name].append(name)
-        elif writer and name in self._memory:
-            self._spoiled.update(dict.fromkeys(self._memory[name], writer))
-            self._memory[name][:] = [name]
-        self._spoiled.pop(name, None)
+            self._aliases[name] = self._aliases.setdefault(sharing, [sharing])
+            self._aliases[name].append(name)
+        elif writer and name in self._aliases:
+            self._clobbered_by.update(dict.fromkeys(self._aliases[name], writer))
+            self._aliases[name][:] = [name]
+        self._clobbered_by.pop(name, None)
 
     def name_earlier_versions(self) -> None:
-        """A blob's name means what it holds in the end. An earlier value is named after the node that made it."""
+        """Name each overwritten value after its producer, since a blob's name refers to its final value."""
         names = Names(self.values)
-        for value in self._earlier:
+        for value in self._overwritten:
             if value.producer:
                 value.name = names.claim(value.producer.name or value.source)
 
 
 class BlobFormat(FileFormat):
-    _as_loaded: Hashable = None
+    """What the formats of Caffe and Caffe2 have in common."""
+
+    _loaded_fingerprint: Hashable = None
 
     def remember(self, model: Model) -> None:
-        self._as_loaded = self.fingerprint(model)
+        """Record the model as loaded, for `is_untouched` to compare with."""
+        self._loaded_fingerprint = self.fingerprint(model)
 
     def is_untouched(self, model: Model) -> bool:
-        """If so, it is written back as it was read, with all that its graph leaves out."""
-        return self._as_loaded == self.fingerprint(model)
+        """Whether the model is unchanged. If so, it is written back as read, including what the graph omits."""
+        return self._loaded_fingerprint == self.fingerprint(model)
 
     def fingerprint(self, model: Model) -> Hashable:
         inputs, outputs = (tuple(map(str, values)) for values in (model.graph.inputs, model.graph.outputs))
         return frozenset(id(node.source) for node in model.graph.nodes), inputs, outputs
 
     def set_interface(self, editor: Editor, interface: Interface) -> None:
-        """Where a net overwrites its input, the name means the first value as an input, and otherwise the last."""
+        """Apply the user's choice of inputs and outputs.
+
+        If a net overwrites its input blob, the name means the first value as an input and the last value otherwise.
+        """
         model, graph = editor.model, editor.model.graph
         if interface.outputs:
             chosen = [value for value in graph.inputs if value.name in (*interface.inputs, *interface.input_shapes)]
@@ -97,46 +106,51 @@ def choose_names(
     fixed: Collection[Value],
     reserved: Iterable[str | None] = (),
 ) -> dict[Value, str]:
-    """A blob for each value, given in running order. The `fixed` keep their names, the earlier where two clash.
+    """Assign a blob name to each of the values, which are given in running order.
 
-    `overwritten` gives the operand in whose blob a value could be computed. That happens only if the two had
-    one blob before, or the operand is new, and if nothing else needs what the blob holds.
+    Values in `fixed` keep their names; if two clash, the earlier wins. `overwritten` gives the operand whose blob a
+    value could reuse by being computed in place. The blob is reused only if the two shared one before or the operand is
+    new, and nothing else needs its contents.
     """
 
-    def is_spare(value: Value) -> bool:
+    def can_overwrite(value: Value) -> bool:
         while len(value.readers) == 1 and len(list(value.uses())) == 1:
-            if value.producer is None or not shares_memory(value.producer):
+            producer = value.producer
+            if producer is None or not shares_memory(producer):
                 return True
-            if len(value.producer.outputs) > 1 or (value := value.producer.reads()[0]).tensor:
-                break
+            if len(producer.outputs) > 1:
+                return False
+            value = producer.reads()[0]
+            if value.tensor:
+                return False
         return False
 
-    wishes: dict[Value, Any] = {
+    preferred: dict[Value, Any] = {
         value: value.source if isinstance(value.source, str) and value not in fixed else value.name or "blob"
         for value in values
     }
-    last: dict[Value, Value] = {}  # the final value of the same blob
+    last: dict[Value, Value] = {}  # for each value, the last one that is stored in the same blob
     for value in reversed(values):
         last.setdefault(value, value)
-        if value.producer and (before := overwritten(value)) and before not in last and is_spare(before):
+        if value.producer and (before := overwritten(value)) and before not in last and can_overwrite(before):
             if before.producer and before.source is None:
-                wishes[before] = wishes[value]
-            if wishes[before] == wishes[value]:
+                preferred[before] = preferred[value]
+            if preferred[before] == preferred[value]:
                 last[before] = last[value]
 
     names, chosen = Names(), dict[Value, str]()
     for value in fixed:
         if last[value] not in chosen:
-            chosen[last[value]] = names.claim(wishes[value])
+            chosen[last[value]] = names.claim(preferred[value])
     names.taken.update(reserved, (value.name for value in model.graph.outputs))
     for value in reversed(values):
         if last[value] not in chosen:
-            chosen[last[value]] = names.claim(wishes[value])
+            chosen[last[value]] = names.claim(preferred[value])
     return {value: chosen[last[value]] for value in values}
 
 
 def filled(pattern: np.ndarray, shape: tuple[int, ...], what: str) -> Tensor:
-    """A tensor that repeats a few numbers, and takes no room until it is written."""
+    """A lazy tensor that broadcasts `pattern` to `shape`. It takes no memory until it is written."""
     if len(shape) > limits.RANK or min(shape, default=0) < 0:
         raise InputError(f"{what} has the impossible shape {list(shape[: limits.RANK])}")
     if prod(filter(None, shape)) * pattern.itemsize > limits.EXPANDED_BYTES:

@@ -13,7 +13,7 @@ Function = TypeVar("Function", bound=Hashable)
 
 
 def call_graph(calls: Mapping[Function, Iterable[Function]]) -> nx.MultiDiGraph[Function]:
-    """A vertex for each function and an edge for each call. What is not a key of `calls` is left out."""
+    """A graph with a vertex for each function and an edge for each call. Callees not in `calls` are left out."""
     graph: nx.MultiDiGraph[Function] = nx.MultiDiGraph()
     graph.add_nodes_from(calls)
     graph.add_edges_from((caller, callee) for caller in calls for callee in calls[caller] if callee in calls)

@@ -1,4 +1,4 @@
-"""Telling a file's format, and naming the usual mistakes."""
+"""Detects a file's format, and explains the usual mistakes."""
 
 import re
 from pathlib import Path
@@ -10,13 +10,13 @@ from rewrite.frontends.wire import TEXT_SUFFIXES, read_varint
 from rewrite.graph.model import Model
 from rewrite.support import files
 
-_ORDER = "give the definition first and the weights second"
-_PARTS = {
-    ".caffemodel": f"holds weights, not the definition; {_ORDER}",
+_ORDER_HINT = "give the definition first and the weights second"
+_SUFFIX_ERRORS = {
+    ".caffemodel": f"holds weights, not the definition; {_ORDER_HINT}",
     **dict.fromkeys([".solverstate", ".binaryproto"], "is not a model; give the .prototxt and the .caffemodel"),
     **dict.fromkeys([".ckpt", ".meta", ".index"], "is part of a TensorFlow checkpoint; export a SavedModel first"),
 }
-_FOREIGN = {
+_UNSUPPORTED_MAGIC = {
     rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with `git lfs pull`",
     rb"PK\x03\x04|\x80[\x02-\x05]": "a PyTorch, Keras or other archive; export the model to ONNX first",
     rb"....TFL3": "a TFLite model, which rewrite does not read",
@@ -26,7 +26,7 @@ _FOREIGN = {
     rb"\x1f\x8b": "compressed with gzip; unpack it first",
     rb"(?i)\s*+<(!doctype|html)": "a web page, as a failed download leaves",
 }
-_OTHER_TEXT = {
+_UNSUPPORTED_TEXT = {
     r"\bir_version\s*:": "an ONNX model as protobuf text; rewrite reads .onnx and .onnxtxt",
     r"\b(base_lr|max_iter|lr_policy)\s*:": "a Caffe solver; give the definition that it names as its net",
 }
@@ -48,8 +48,8 @@ def _format_of(path: Path, weights: Path | None) -> str:
     if path.is_dir():
         return "tf"
     start, suffix = _first_bytes(path), path.suffix.lower()
-    if suffix in _PARTS:
-        raise InputError(f"{path} {_PARTS[suffix]}")
+    if suffix in _SUFFIX_ERRORS:
+        raise InputError(f"{path} {_SUFFIX_ERRORS[suffix]}")
     if suffix in (".onnx", ".onnxtxt"):
         return "onnx"
     if path.name in SAVED_MODEL_NAMES:
@@ -62,8 +62,8 @@ def _format_of(path: Path, weights: Path | None) -> str:
             raise InputError(f"{path} is text; give it a name that ends in .pbtxt")
         return format
     if weights and weights_are_text and _format_of_text(weights) == "caffe":
-        raise InputError(f"{weights} is a definition, and {path} is not; {_ORDER}")
-    if start[0] == 0x08:  # a number first: ONNX's ir_version
+        raise InputError(f"{weights} is a definition, and {path} is not; {_ORDER_HINT}")
+    if start[0] == 0x08:  # field 1 is a varint: ONNX's ir_version
         return "onnx"
     if start[0] in (0x0A, 0x12, 0x22):
         return "tf" if _is_graph_def(start) else "caffe2"
@@ -71,13 +71,17 @@ def _format_of(path: Path, weights: Path | None) -> str:
 
 
 def _is_text(start: bytes) -> bool:
-    """The keys and lengths of a binary message include control characters. A caffemodel may hold its name alone."""
+    """Whether a file that starts with these bytes is protobuf text.
+
+    The keys and lengths of a binary message include control characters. A caffemodel that holds only its name may have
+    none, so a brace is required too.
+    """
     return re.search(rb"[\0-\x08\x0e-\x1f]", start) is None and b"{" in start
 
 
 def _format_of_text(path: Path) -> str:
     text = _COMMENT_OR_STRING.sub("", files.read_text(path)[: 1 << 20])
-    for mark, what in _OTHER_TEXT.items():
+    for mark, what in _UNSUPPORTED_TEXT.items():
         if re.search(mark, text.partition("{")[0]):
             raise InputError(f"{path} is {what}")
     marks = [
@@ -97,14 +101,17 @@ def _first_bytes(path: Path) -> bytes:
         start = stream.read(1 << 16)
     if not start:
         raise InputError(f"{path} is empty")
-    for mark, what in _FOREIGN.items():
+    for mark, what in _UNSUPPORTED_MAGIC.items():
         if re.match(mark, start, re.DOTALL):
             raise InputError(f"{path} is {what}")
     return start
 
 
 def _is_graph_def(start: bytes) -> bool:
-    """A GraphDef begins with a node, which has a name and an operator; a NetDef with its name or an operator."""
+    """Whether a binary message is a GraphDef rather than a NetDef.
+
+    A GraphDef begins with a node, which has a name and an operator. A NetDef begins with its name or an operator.
+    """
     try:
         length, position = read_varint(start, 1)
         if start[0] != 0x0A or not length or start[position] != 0x0A:

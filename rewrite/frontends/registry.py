@@ -1,4 +1,4 @@
-"""Every format, each in one record. A format's code is imported only when a run needs it."""
+"""The table of supported formats. A format's code is imported only when a run needs it."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,15 +19,19 @@ from rewrite.rewriting.rewriter import Pass
 
 
 class Implementation(NamedTuple):
+    """The parts of a format that are imported on demand."""
+
     load: Callable[..., Model]  # takes the model's path, and that of its weights if they are separate
     dialect: Callable[[], Dialect]
 
 
 class FormatRecord(NamedTuple):
-    name: str  # also that of its dialect, and of its folder under rules/
+    """What is known of a format without importing its code."""
+
+    name: str  # also the name of its dialect, and of its folder under rules/
     implementation: Callable[[], Implementation]
     suffixes: Sequence[str]  # of the files that it writes
-    text_mark: str = ""  # a regular expression that tells its protobuf text from the other formats'
+    text_mark: str = ""  # a regular expression that distinguishes its protobuf text from the other formats'
     has_separate_weights: bool = False
     has_binding_shapes: bool = True  # if not, declared shapes are examples, and the framework adapts to others
     passes: Sequence[type[Pass]] = ()

@@ -1,7 +1,8 @@
-"""Protobuf files, with their large payloads left on disk.
+"""Reads and writes protobuf files while their large payloads, such as weights, stay on disk.
 
-Reading swaps each large payload for a short ticket and hands the rest, the skeleton, to protobuf.
-Writing swaps tickets back. Only messages large enough to hold a payload are ever walked.
+Reading replaces each large payload by a ticket, a short byte string that identifies it, and gives the remaining
+message, the skeleton, to protobuf. Writing replaces the tickets by their payloads again. Only messages large enough to
+hold a payload are ever walked.
 """
 
 from __future__ import annotations
@@ -17,22 +18,24 @@ from rewrite.errors import InputError
 from rewrite.graph.storage import File, Span
 from rewrite.graph.tensor import Tensor
 
-# Where payloads lie: a field's number leads to its message's layout or, if the field is a payload, to the
-# number of the bytes field that carries its ticket. That may be its own, or one that the schema adds.
+# Where a message's payloads are. A field's number maps to the layout of its submessage or, if the field is a payload,
+# to the number of the bytes field that carries its ticket. That is the field itself or one that our schema adds.
 Layout: TypeAlias = "dict[int, Layout | int]"
 
 TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")  # of files in protobuf's text format
 LARGE = 1024
-_DEEPEST = 100  # protobuf's own limit
+_MAX_DEPTH = 100  # protobuf's own limit
 _WINDOW = 1 << 16
 _DELIMITED = 2
-_SIDE_BY_SIDE = range(1 << 19, 1 << 26)  # bytes: less is not worth a thread, and more would crowd memory
+_THREADED_SIZES = range(1 << 19, 1 << 26)  # bytes: smaller is not worth a thread, and larger takes too much memory
 
 
 class Payload(NamedTuple):
+    """The contents of a large field, produced in chunks when they are written."""
+
     length: int
     chunks: Callable[[], Iterable[bytes | memoryview]]
-    field: int | None = None  # to write it under, if that is not the ticket's
+    field: int | None = None  # the field number to write it under, if that differs from the ticket's
 
     @classmethod
     def of(cls, tensor: Tensor, field: int | None = None) -> Payload:
@@ -48,6 +51,7 @@ class Tickets:
         self._spans: dict[bytes, Span] = {}
 
     def issue(self, payload: Payload) -> bytes:
+        """Register a payload and return its ticket."""
         self._payloads.append(payload)
         return self._stamp + (len(self._payloads) - 1).to_bytes(4)
 
@@ -72,8 +76,8 @@ class Tickets:
             return [header(ticket_field, len(ticket)), ticket]
 
         def walk(start: int, end: int, layout: Layout, depth: int) -> bytes:
-            if depth > _DEEPEST:
-                raise InputError(f"{file.path}: messages nest more than {_DEEPEST} deep")
+            if depth > _MAX_DEPTH:
+                raise InputError(f"{file.path}: messages nest more than {_MAX_DEPTH} deep")
             parts, copied = [], start
             found = [field for field in _fields(read, start, end, LARGE) if field.number in layout]
             numbers = [field.number for field in found if isinstance(layout[field.number], int)]
@@ -129,12 +133,15 @@ def length_of(pieces: Iterable[bytes | Payload]) -> int:
 
 
 def write(pieces: Iterable[bytes | Payload], stream: BinaryIO) -> None:
-    """Every piece's place is known beforehand, so two threads read and compute the larger ones side by side."""
-    turn, offset = Lock(), stream.tell()
+    """Write the pieces to a seekable stream.
+
+    Every piece's offset is known beforehand, so two threads read and compute the larger pieces in parallel.
+    """
+    lock, offset = Lock(), stream.tell()
 
     def put(chunks: Iterable[bytes | memoryview], position: int) -> None:
         for chunk in chunks:
-            with turn:
+            with lock:
                 stream.seek(position)
                 position += stream.write(chunk)
 
@@ -143,7 +150,7 @@ def write(pieces: Iterable[bytes | Payload], stream: BinaryIO) -> None:
         for piece in pieces:
             if isinstance(piece, bytes):
                 put([piece], offset)
-            elif piece.length in _SIDE_BY_SIDE:
+            elif piece.length in _THREADED_SIZES:
                 started.append(pool.submit(put, piece.chunks(), offset))
             else:
                 put(piece.chunks(), offset)
@@ -156,7 +163,7 @@ def write(pieces: Iterable[bytes | Payload], stream: BinaryIO) -> None:
 
 
 def header(number: int, length: int) -> bytes:
-    """What comes before the contents of a length-delimited field."""
+    """The key and length that precede the contents of a length-delimited field."""
     return _varint(number << 3 | _DELIMITED) + _varint(length)
 
 
@@ -169,7 +176,7 @@ def _varint(number: int) -> bytes:
 
 
 def read_varint(data: bytes, position: int) -> tuple[int, int]:
-    """The number, and the position after it."""
+    """Decode the varint at this position. Return it with the position after it."""
     number = shift = 0
     while (byte := data[position]) > 127:
         number |= (byte & 127) << shift
@@ -181,6 +188,8 @@ def read_varint(data: bytes, position: int) -> tuple[int, int]:
 
 
 class _Field(NamedTuple):
+    """A length-delimited field. Its key starts at offset `head`, and its contents run from `body` to `tail`."""
+
     number: int
     head: int
     body: int
@@ -191,7 +200,7 @@ def _fields(read: Callable[[int, int], bytes], start: int, end: int, shortest: i
     """A message's length-delimited fields of at least this length."""
     while start < end:
         block = read(start, min(end - start, _WINDOW // 16))
-        last = len(block) if start + len(block) == end else len(block) - 20  # so that a header is whole
+        last = len(block) if start + len(block) == end else len(block) - 20  # never split a header
         position = 0
         while position < last:
             head = position

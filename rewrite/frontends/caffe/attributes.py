@@ -1,4 +1,4 @@
-"""Between a node's attributes and the fields of its layer."""
+"""Conversion between a node's attributes and the fields of its layer."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,26 +9,26 @@ from rewrite.frontends.caffe.layers import is_training
 from rewrite.frontends.caffe.prototxt import COMMENT, Message, Word, render
 from rewrite.graph.nodes import Node
 
-# Fields that leave a layer's results alone: its own, then those of its param message.
+# Fields that do not affect a layer's results: first in the layer itself, then in its param message.
 _BOOKKEEPING = {
     *(COMMENT, "name", "type", "bottom", "top", "param", "include", "exclude", "loss_weight", "propagate_down"),
     *("phase", "transform_param", "loss_param"),
 }
-_IDLE = {COMMENT, "engine", "force_nd_im2col", "stable_prod_grad", "moving_average_fraction", "debug_info"}
+_IGNORED = {COMMENT, "engine", "force_nd_im2col", "stable_prod_grad", "moving_average_fraction", "debug_info"}
 _KNOWN_PARAMS = set(map(param_name, LAYERS))
 _OLD_NAMES = {"concat_dim": "axis", "slice_dim": "axis"}
 _BY_AXIS = {"kernel_size": "kernel", "stride": "stride", "pad": "pad"}
 
 
 def read_attributes(op: str, layer: Message) -> dict[str, Any]:
-    """A field that we do not know becomes an attribute too, which keeps rules away from the layer."""
+    """The attributes of a layer. An unknown field becomes an attribute too, so that no rule matches the layer."""
     own = [param_name(op)] if op in LAYERS else [name for name, _ in layer if name.endswith("_param")]
     fields = Message(field for name in dict.fromkeys(own) if name not in _BOOKKEEPING for field in layer.message(name))
     fields += layer.without(*_BOOKKEEPING, *_KNOWN_PARAMS, *own)
     found: dict[str, list[Any]] = {}
     for name, value in fields:
-        if name not in _IDLE and not name.endswith("filler"):
-            found.setdefault(name, []).append(_meaning(name, value))
+        if name not in _IGNORED and not name.endswith("filler"):
+            found.setdefault(name, []).append(_decode(name, value))
     attributes = {name: values[0] if len(values) == 1 else tuple(values) for name, values in found.items()}
     if op not in LAYERS:
         return attributes
@@ -37,7 +37,7 @@ def read_attributes(op: str, layer: Message) -> dict[str, Any]:
         attributes.setdefault("use_global_stats", False)
     elif is_training(layer) and op == "Dropout":
         attributes["phase"] = "TRAIN"
-    if op in ("LSTM", "RNN") and len(layer.all("bottom")) > 2:  # its blobs are others than the table says
+    if op in ("LSTM", "RNN") and len(layer.all("bottom")) > 2:  # it then has other blobs than the table lists
         attributes["static_input"] = not attributes.get("expose_hidden")
     elif op in ("LSTM", "RNN"):
         attributes.pop("expose_hidden", None)
@@ -47,7 +47,8 @@ def read_attributes(op: str, layer: Message) -> dict[str, Any]:
             attributes[name] = attributes.pop(old)
     for name, stem in _BY_AXIS.items():
         pair = [f"{stem}_h", f"{stem}_w"]
-        if name in kinds and name not in attributes and sum(key in attributes for key in pair) > (name != "pad"):
+        needed = 1 if name == "pad" else 2  # pad_h may be given without pad_w, and the reverse
+        if name in kinds and name not in attributes and sum(key in attributes for key in pair) >= needed:
             attributes[name] = tuple(attributes.pop(key, 0) for key in pair)
     for name in sorted(attributes.keys() & kinds.keys()):
         try:
@@ -59,7 +60,7 @@ def read_attributes(op: str, layer: Message) -> dict[str, Any]:
     return attributes
 
 
-def _meaning(name: str, value: Any) -> Any:
+def _decode(name: str, value: Any) -> Any:
     if isinstance(value, Message):
         return tuple(value.numbers("dim")) if name == "shape" else " ".join(render(value).split())
     return value.meaning() if isinstance(value, Word) else value
@@ -93,7 +94,7 @@ def _fields(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, tuple):
         for item in value:
             yield from _fields(name, item)
-    elif isinstance(value, str):  # an enumeration's names are in capitals, and take no quotes
+    elif isinstance(value, str):  # enum values are in capitals, and are written without quotes
         yield name, Word(value) if value.isascii() and value.isidentifier() and value.isupper() else value
     else:
         yield name, Word(str(value).lower())

@@ -1,4 +1,4 @@
-"""The blobs of a layer that the caffemodel lacks, which Caffe takes from the layer's fillers."""
+"""Initialization of the blobs that the caffemodel lacks, from each layer's fillers as in Caffe."""
 
 from typing import Any
 
@@ -23,6 +23,7 @@ _LONGEST_BILINEAR = 1024
 
 
 def filler_of(op: str, slot: int, layer: Message) -> Unfilled:
+    """The filler that the layer gives for the operand in this slot."""
     operand = LAYERS[op].operand_name(slot)
     field = {"Bias": "filler", "Normalize": "scale_filler"}.get(op) or _FIELDS.get(operand, "filler")
     param = layer.message(param_name(op))
@@ -34,11 +35,13 @@ def filler_of(op: str, slot: int, layer: Message) -> Unfilled:
 
 
 def unfilled(model: Model) -> list[tuple[Node, Value]]:
+    """The blobs that have no data yet, each with the node that reads it."""
     reads = ((node, value) for node in model.graph.nodes for value in node.reads())
     return [(node, value) for node, value in reads if isinstance(value.source, Unfilled) and not value.tensor]
 
 
 def fill(editor: Editor, caffemodel: str) -> None:
+    """Give each missing blob of known shape its filler's data. Raises InputError if a filler is random or absent."""
     model = editor.model
     missing = unfilled(model)
     for node, value in missing:
@@ -63,7 +66,7 @@ def _pattern(source: Unfilled, shape: tuple[int, ...], node: Node) -> np.ndarray
             return np.array(source.value, np.float32)
     if len(shape) != 4 or shape[2] != shape[3] or not 0 < shape[3] <= _LONGEST_BILINEAR:
         raise InputError(f"the bilinear filler of {node.name} needs a square kernel of at most {_LONGEST_BILINEAR}")
-    reach = (shape[3] + 1) // 2
-    centre = (2 * reach - 1 - reach % 2) / 2  # as in Caffe 1.0, which is off centre for some kernels
-    ramp = 1 - np.abs(np.arange(shape[3]) - centre) / reach
+    radius = (shape[3] + 1) // 2
+    centre = (2 * radius - 1 - radius % 2) / 2  # as in Caffe 1.0, which is off centre for some kernels
+    ramp = 1 - np.abs(np.arange(shape[3]) - centre) / radius
     return np.outer(ramp, ramp).astype(np.float32)

@@ -22,6 +22,8 @@ _NO_WEIGHTS = "the weights are missing; give the .caffemodel after the .prototxt
 
 
 class CaffeFormat(BlobFormat):
+    """A loaded Caffe model's definition and weights, kept for writing it back."""
+
     dialect = "caffe"
 
     def __init__(self, definition: Message, weights: Weights | None) -> None:

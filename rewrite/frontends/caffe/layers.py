@@ -1,11 +1,11 @@
-"""The layers of a definition's TEST net, in the current spelling."""
+"""Selection of the layers in a definition's TEST net, and conversion of V1 layers to the current syntax."""
 
 from itertools import zip_longest
 
 from rewrite.errors import InputError
 from rewrite.frontends.caffe.prototxt import Message, Word
 
-# In the order of the numbers by which V1 names them.
+# Indexed by V1's enum values.
 _V1_TYPES = [
     "", "Accuracy", "BNLL", "Concat", "Convolution", "Data", "Dropout", "EuclideanLoss", "Flatten", "HDF5Data",
     "HDF5Output", "Im2col", "ImageData", "InfogainLoss", "InnerProduct", "LRN", "MultinomialLogisticLoss", "Pooling",
@@ -47,7 +47,10 @@ def is_tested(layer: Message, state: Message) -> bool:
 
 
 def _meets(state: Message, rule: Message) -> bool:
-    """Caffe takes the stages from the definition's state, but sets the phase and level 0 itself."""
+    """Whether a state satisfies an include or exclude rule.
+
+    Caffe takes only the stages from the definition's state. It sets the phase to TEST and the level to 0.
+    """
     stages = set(state.texts("stage"))
     return (
         not is_training(rule)

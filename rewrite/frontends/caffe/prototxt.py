@@ -1,4 +1,4 @@
-"""Protobuf's text format without a schema, as forks of Caffe add layers and fields freely."""
+"""A parser and printer for protobuf's text format. It uses no schema, since forks of Caffe add their own fields."""
 
 import re
 from collections.abc import Iterator
@@ -14,24 +14,25 @@ COMMENT = "#"  # the name of a field that holds a comment
 _TOKEN = re.compile(r"""[\w.+-]+|#.*|"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|\S""", re.ASCII)
 _WORD = re.compile(r"[\w.+-]+", re.ASCII)
 _CLOSERS = {"{": "}", "<": ">"}
-_TRUTHS = {"true": True, "True": True, "t": True, "false": False, "False": False, "f": False}
+_BOOLEANS = {"true": True, "True": True, "t": True, "false": False, "False": False, "f": False}
 
 
 class Word(str):
-    """A value without quotes, as it was written: a number, a truth value or a name."""
+    """An unquoted value, as it was written: a number, a boolean or an enum name."""
 
     def meaning(self) -> bool | int | float | str:
+        """The Python value that the word denotes."""
         if re.fullmatch(r"-?0[0-7]{1,24}", self):
             return int(self, 8)
         if re.fullmatch(r"-?(\d{1,24}|0[xX][\da-fA-F]{1,24})", self):
             return int(self, 16 if "x" in self.lower() else 10)
         if re.fullmatch(r"(?i)-?((\d++\.?\d*+|\.\d++)(e[+-]?\d++)?f?|inf|infinity|nan)", self):
             return float(re.sub(r"(?<=[\d.])[fF]$", "", self))
-        return _TRUTHS.get(self, str(self))
+        return _BOOLEANS.get(self, str(self))
 
 
 class Message(list[tuple[str, Any]]):
-    """Fields in the order written. A value is a string, a Word or a Message."""
+    """A message's fields as (name, value) pairs, in the order written. A value is a string, a Word or a Message."""
 
     def all(self, name: str) -> list[Any]:
         return [value for key, value in self if key == name]
@@ -46,13 +47,13 @@ class Message(list[tuple[str, Any]]):
         return self._of_type(name, Message)
 
     def message(self, name: str) -> "Message":
-        """One that is given in parts is merged, and one that is absent is empty."""
+        """The submessage with this name. Repeated occurrences are merged, and an absent one is empty."""
         return Message(field for part in self.messages(name) for field in part)
 
     def numbers(self, name: str, kind: Any = int) -> list[Any]:
         found = [Word(text).meaning() for text in self.texts(name)]
         if not all(isinstance(number, kind | int) for number in found):
-            raise InputError(f"{name} must be a{' whole' * (kind is int)} number")
+            raise InputError(f"{name} must be {'a whole number' if kind is int else 'a number'}")
         return found
 
     def without(self, *names: str) -> "Message":
@@ -66,11 +67,13 @@ class Message(list[tuple[str, Any]]):
 
 
 def parse(text: str) -> Message:
-    """Raises InputError with a message that starts at the line's number."""
+    """Parse a text message. Raises InputError with a message that starts with the line number."""
     return _Parser(text).message("", 0)
 
 
 class _Parser:
+    """A recursive-descent parser with one token of lookahead. Comments are kept as fields."""
+
     def __init__(self, text: str) -> None:
         self.text, self.matches = text, _TOKEN.finditer(text)
         self.comments: list[str] = []
@@ -78,7 +81,7 @@ class _Parser:
         self.advance()
 
     def advance(self) -> str:
-        """Returns the token that was current. At the end that is empty."""
+        """Move to the next token and return the previous one. The token is empty at the end of the text."""
         passed, self.token = self.token, ""
         for match in self.matches:
             self.position, token = match.start(), match[0]
@@ -116,7 +119,11 @@ class _Parser:
             self.skip(",", ";")
 
     def skip(self, *tokens: str) -> bool:
-        return self.token in tokens and bool(self.advance())
+        """Consume the current token if it is one of these, and return whether it was."""
+        if self.token not in tokens:
+            return False
+        self.advance()
+        return True
 
     def items(self, depth: int) -> Iterator[Any]:
         while not self.skip("]"):

@@ -1,4 +1,4 @@
-"""From a definition and its weights to the graph of its TEST net."""
+"""Builds the graph of a definition's TEST net, with its weights."""
 
 from itertools import dropwhile
 from typing import NamedTuple
@@ -23,10 +23,10 @@ _DATA_LAYERS = ("Data", "ImageData", "HDF5Data", "MemoryData", "WindowData", "An
 
 
 class Layer(NamedTuple):
-    """A node's source."""
+    """The source of a Caffe node: its layer as written."""
 
     fields: Message
-    comments: Message  # above it
+    comments: Message  # the comments above the layer
 
 
 class Declaration(NamedTuple):
@@ -37,20 +37,22 @@ class Declaration(NamedTuple):
 
 
 def shares_memory(node: Node) -> bool:
-    """Whether its tops are views of its operand."""
+    """Whether the layer's tops alias the memory of its bottom."""
     alone = len(node.inputs) == len(node.outputs) == 1
     return node.op in ("Reshape", "Flatten", "Split", "Parameter") or (alone and node.op in ("Concat", "Slice"))
 
 
 class Reader:
+    """Reads the layers of a definition into a model's graph."""
+
     def __init__(self, model: Model, weights: Weights | None) -> None:
         self.model, self.weights = model, weights
         self.declarations: list[Declaration] = []
-        self.left_out = 0  # layers of other phases
+        self.left_out = 0  # how many layers belong to other phases
         self._workspace = Workspace()
         self._unread: dict[str, None] = {}
         self._stored = {name: place for place, name in enumerate(weights.layer_names())} if weights else {}
-        self._shared: dict[str, list[tuple[int, Value]]] = {}  # blobs by param name, with their places in the file
+        self._shared: dict[str, list[tuple[int, Value]]] = {}  # blobs by param name, with their positions in the file
 
     def read(self, definition: Message) -> None:
         graph, nodes = self.model.graph, []
@@ -58,7 +60,7 @@ class Reader:
             raise InputError("it mixes `layer` with the older `layers`, which Caffe refuses")
         self._top_level_inputs(definition)
         state, comments = definition.message("state"), Message()
-        for name, value in dropwhile(lambda field: field[0] == COMMENT, definition):  # past the file's heading
+        for name, value in dropwhile(lambda field: field[0] == COMMENT, definition):  # skip the file's header
             if name in ("layer", "layers"):
                 (fields,) = Message([(name, value)]).messages(name)
                 layer = Layer(upgraded(fields) if name == "layers" else fields, comments)
@@ -146,14 +148,14 @@ class Reader:
             self._workspace.write(top, value, writer, bottoms[0] if bottoms and shares_memory(node) else None)
 
     def _add_blobs(self, node: Node, fields: Message) -> None:
-        place = self._stored.pop(node.name, -1)  # of two layers with one name, Caffe fills the first
+        place = self._stored.pop(node.name, -1)  # if two layers have one name, Caffe fills the first
         stored = self.weights.blobs(node.name) if self.weights and place >= 0 else []
         layer, bottoms = LAYERS.get(node.op), len(node.inputs)
         if layer and node.attributes.keys() <= layer.kinds.keys():
             ranks = _blob_ranks(node)
             if stored and len(stored) != len(ranks):
                 raise InputError(f"it takes {len(ranks)} blobs, and the caffemodel has {len(stored)} for it")
-            stored = [_without_spare_axes(tensor, rank) for tensor, rank in zip(stored, ranks)]
+            stored = [_squeezed_to_rank(tensor, rank) for tensor, rank in zip(stored, ranks)]
             for slot in range(bottoms + len(stored), bottoms + len(ranks)):
                 node.inputs.append(blob := Value(f"{node.name}/{layer.operand_name(slot)}", "float32"))
                 blob.source = filler_of(node.op, slot, fields)
@@ -164,7 +166,7 @@ class Reader:
                 self._shared.setdefault(param.text("name"), []).append((place, blob))
 
     def _share_params(self, nodes: list[Node]) -> None:
-        """Params of one name are one blob, which holds what Caffe loads into it last."""
+        """Merge the params that have the same name into one blob, with the data that Caffe would load last."""
         owners: dict[Value | None, Value | None] = {}
         for uses in self._shared.values():
             _, owner = max(uses, key=lambda use: use[0])
@@ -174,7 +176,7 @@ class Reader:
 
 
 def _parts(layer: Layer, op: str) -> list[tuple[Layer, slice]]:
-    """A convolution with several bottoms is one node for each, with the same blobs."""
+    """Split a convolution with several bottoms into one layer for each. They share the same blobs."""
     bottoms, tops = layer.fields.texts("bottom"), layer.fields.texts("top")
     if op not in ("Convolution", "Deconvolution") or not 1 < len(bottoms) == len(tops):
         return [(layer, slice(None))]
@@ -186,10 +188,10 @@ def _parts(layer: Layer, op: str) -> list[tuple[Layer, slice]]:
 
 
 def _blob_ranks(node: Node) -> list[int | None]:
-    """One for each blob that a known layer takes; None where the blob must say."""
+    """The rank of each blob that a known layer takes, or None where only the stored blob can tell."""
     layer, bottoms = LAYERS[node.op], len(node.inputs)
     settings = {**layer.attributes, **node.attributes}
-    bias: list[int | None] = [1] * bool(settings.get("bias_term"))
+    bias: list[int | None] = [1] if settings.get("bias_term") else []
     ranks: list[int | None] = []
     match node.op:
         case "Convolution" | "Deconvolution":
@@ -219,8 +221,8 @@ def _blob_ranks(node: Node) -> list[int | None]:
     return ranks
 
 
-def _without_spare_axes(tensor: Tensor, rank: int | None) -> Tensor:
-    """Old caffemodels give every blob four axes."""
+def _squeezed_to_rank(tensor: Tensor, rank: int | None) -> Tensor:
+    """Drop axes of size 1 until the tensor has this rank. Old caffemodels give every blob four axes."""
     shape = list(tensor.shape)
     while rank is not None and len(shape) > rank and 1 in shape:
         shape.remove(1)

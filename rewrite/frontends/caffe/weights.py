@@ -1,4 +1,4 @@
-"""A caffemodel: the blobs of each layer, by its name."""
+"""Reading and writing a caffemodel, which holds the blobs of each layer by the layer's name."""
 
 from collections.abc import Iterable, Sequence
 from math import prod
@@ -22,6 +22,8 @@ _LAYOUT: wire.Layout = {100: {7: _BLOB}, 2: {6: _BLOB, 1: {50: _BLOB}}}
 
 
 class Weights:
+    """An open caffemodel. Large blobs stay on disk."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.file, self._tickets = path, File(path), wire.Tickets()
         try:
@@ -32,13 +34,14 @@ class Weights:
         self._blobs = {layer.name.decode(errors="replace"): layer.blobs for layer in layers if layer.blobs}
 
     def layer_names(self) -> Iterable[str]:
-        """Of those that have blobs, in the file's order."""
+        """The names of the layers that have blobs, in the file's order."""
         return self._blobs.keys()
 
     def blobs(self, layer: str) -> list[Tensor]:
         return [self._tensor(blob, layer) for blob in self._blobs.get(layer, ())]
 
     def whole(self) -> list[bytes | wire.Payload]:
+        """The whole file, as pieces for `wire.write`."""
         return [wire.Payload(self.file.size, Span(self.file, 0, self.file.size).chunks)]
 
     def _tensor(self, blob: Any, layer: str) -> Tensor:

@@ -1,4 +1,4 @@
-"""From a graph to the layers of a definition, in a form that Caffe accepts."""
+"""Converts a graph to the layers of a definition, in a form that Caffe accepts."""
 
 from collections.abc import Sequence
 
@@ -18,12 +18,15 @@ from rewrite.graph.tensor import Tensor
 
 
 class Writer:
-    """Caffe's outputs are the tops that nothing reads. So an output that is read is copied, and other unread
-    tops go to a Silence layer."""
+    """Builds the fields of the definition and the blobs of the caffemodel.
+
+    Caffe's outputs are the tops that nothing reads. So an output that is also read is copied, and other unread tops go
+    to a Silence layer.
+    """
 
     def __init__(self, model: Model, declarations: Sequence[Declaration]) -> None:
         self.fields = Message()
-        self.blobs: list[tuple[str, str, list[Tensor]]] = []  # by the layer's name and type
+        self.blobs: list[tuple[str, str, list[Tensor]]] = []  # each layer's name, type and blobs
         graph, nodes = model.graph, running_order(model.graph)
         read = dict.fromkeys(value for node in nodes for value in _bottoms(node))
         constants = [value for value in dict.fromkeys([*read, *graph.outputs]) if is_blob(value)]
@@ -34,8 +37,8 @@ class Writer:
         self._tops = choose_names(model, values, _overwritten, shares_memory, fixed)
         originals = [layer.text("name") for part in declarations for layer in part.fields.messages("layer")]
         self._layer_names = Names(originals)
-        by_age = sorted(nodes, key=lambda node: node.source is None)  # weights are found by the layer's name
-        names = {node: self._layer_names.claim(node.label) for node in by_age}
+        originals_first = sorted(nodes, key=lambda node: node.source is None)  # weights are found by the layer's name
+        names = {node: self._layer_names.claim(node.label) for node in originals_first}
 
         self._inputs(graph.inputs, declarations)
         for value in constants:
@@ -52,7 +55,7 @@ class Writer:
                 model.note(f"The blob {value} is named {self._tops[value]}, as Caffe cannot write one name twice.")
 
     def _inputs(self, inputs: list[Value], declarations: Sequence[Declaration]) -> None:
-        """A declaration stays as it was, unless one of its inputs has gone or has another shape."""
+        """Declare the inputs. An original declaration is kept unless one of its inputs is gone or has a new shape."""
         pending = {str(value): value for value in inputs}
         for fields, shapes in declarations:
             if all(name in pending and pending[name].shape == shape for name, shape in shapes.items()):
@@ -93,7 +96,7 @@ def _layer(name: str, op: str, bottoms: list[str], tops: list[str], param: Messa
 
 
 def _bottoms(node: Node) -> list[Value]:
-    """The operands after these are the layer's blobs."""
+    """The operands that are written as bottoms. The remaining operands are the layer's blobs."""
     operands = node.reads()
     if node.source:
         return operands[: len(node.source.fields.all("bottom"))]
@@ -104,6 +107,7 @@ def _bottoms(node: Node) -> list[Value]:
 
 
 def _overwritten(value: Value) -> Value | None:
+    """The bottom that this value may overwrite by being computed in place, if any."""
     node = value.producer
     assert node
     slot, bottoms = node.outputs.index(value), _bottoms(node)

@@ -1,4 +1,4 @@
-"""Between a node's attributes and the arguments of its operator."""
+"""Conversion between a node's attributes and the arguments of its operator."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ from rewrite.dialects.caffe2.operators import OPERATORS, TYPE_NAMES
 from rewrite.errors import InputError
 from rewrite.graph.nodes import Node
 
-# Hints to an engine, and what exporters put on every operator. They count only where an operator lists them.
-_IDLE = {
+# Engine hints, and arguments that exporters put on every operator. They are ignored unless an operator lists them.
+_IGNORED = {
     "use_cudnn", "cudnn_exhaustive_search", "exhaustive_search", "ws_nbytes_limit", "shared_buffer", "deterministic",
     "cudnn_state", "float16_compute", "enable_tensor_core", "algo", "convolution_transform_strategy", "force_algo",
     "force_algo_fwd", "force_algo_dgrad", "force_algo_wgrad", "momentum", "num_batches", "order", "is_test", "kernel",
@@ -31,7 +31,7 @@ def value_of(arg: Any) -> Any:
 
 
 def read_attributes(op: Any) -> dict[str, Any]:
-    """An argument that we do not know becomes an attribute too, which keeps rules away from the operator."""
+    """The attributes of an operator. An unknown argument becomes an attribute too, so that no rule matches it."""
     operator = OPERATORS.get(op.type)
     given = {arg.name: value_of(arg) for arg in op.arg if operator or arg.name != "values"}
     if operator is None:
@@ -55,7 +55,7 @@ def read_attributes(op: Any) -> dict[str, Any]:
     if given.get("global_pooling"):
         given = {name: value for name, value in given.items() if name not in ("kernel", "count_include_pad")}
 
-    attributes = {name: value for name, value in given.items() if name in kinds or name not in _IDLE}
+    attributes = {name: value for name, value in given.items() if name in kinds or name not in _IGNORED}
     for name in sorted(attributes.keys() & kinds.keys()):
         try:
             attributes[name] = kinds[name].fit(attributes[name])
@@ -69,17 +69,20 @@ def _spellings(name: str) -> tuple[str, list[str]]:
 
 
 def _merge_spellings(given: dict[str, Any], name: str) -> None:
-    """Caffe2 takes the list, else the one number, else the parts. It ignores the parts unless all are there."""
+    """Merge the three ways to write a per-axis argument, such as `pads`, `pad` and `pad_t`, into one.
+
+    Caffe2 prefers the list, then the single number, then the separate sides, which count only if all are given.
+    """
     plural, sides = _spellings(name)
     whole, parts = given.pop(plural, ()), tuple(given.pop(side) for side in sides if side in given)
     if whole or (name not in given and len(parts) == len(sides)):
         given[name] = whole or parts
     elif name == "kernel" and name in given:
-        given[name] = (given[name],) * 2  # which tells a pool's rank
+        given[name] = (given[name],) * 2  # the kernel's length gives a pool's rank
 
 
 def write_arguments(node: Node, op: Any) -> None:
-    """For a node that a rule built."""
+    """Add the attributes of a node that a rule built to its OperatorDef."""
     operator = OPERATORS.get(node.op)
     if operator is None:
         for name, value in node.attributes.items():

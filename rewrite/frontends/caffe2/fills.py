@@ -1,4 +1,4 @@
-"""Between constants and the operators that fill a blob with them."""
+"""Conversion between constants and the fill operators that produce them."""
 
 from math import prod
 from typing import Any
@@ -18,7 +18,7 @@ _GIVEN = {op: dtype for dtype, op in GIVEN_FILLS.items()}
 
 
 def constant_of(op: Any, nets: Nets) -> Tensor | None:
-    """None unless the operator is a plain fill."""
+    """The constant that a plain fill operator produces, or None for any other operator."""
     if op.input or op.control_input or len(op.output) != 1:
         return None
     what = f"the fill of {op.output[0]}"
@@ -44,6 +44,7 @@ def constant_of(op: Any, nets: Nets) -> Tensor | None:
 
 
 def fill_for(tensor: Tensor, name: str, nets: Nets) -> Any:
+    """An operator that fills the named blob with this tensor."""
     if tensor.dtype not in GIVEN_FILLS:
         raise InputError(f"Caffe2 has no fill for {name}, a constant of type {tensor.dtype}")
     op = OperatorDef(type=GIVEN_FILLS[tensor.dtype], output=[name], arg=[{"name": "shape", "ints": tensor.shape}])

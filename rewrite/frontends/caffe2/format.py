@@ -19,15 +19,17 @@ from rewrite.support import files
 
 
 class Caffe2Format(BlobFormat):
+    """A loaded Caffe2 model's predict net and init net, kept for writing it back."""
+
     dialect = "caffe2"
 
     def __init__(self, nets: Nets, predict: Any, init: Any | None) -> None:
         self.nets, self.predict, self.init = nets, predict, init
-        self.placeholders: dict[str | None, Value] = {}  # what the init net puts in an input, by its name
+        self.placeholders: dict[str | None, Value] = {}  # the init net's dummy fill of each input, by name
 
     def set_interface(self, editor: Editor, interface: Interface) -> None:
         model, graph = editor.model, editor.model.graph
-        self._settle_placeholders(editor, interface)
+        self._resolve_placeholders(editor, interface)
         for value in graph.inputs:
             if value.name in interface.input_shapes:
                 editor.retype(value, value.dtype, None)  # its rank was a guess
@@ -38,16 +40,17 @@ class Caffe2Format(BlobFormat):
             model.note(
                 f"The init net's fill of {', '.join(taken)} is taken for a placeholder; --inputs can say otherwise."
             )
-        if self.init is not None and (
-            missing := [v for v in _missing_weights(model) if v.name not in interface.inputs]
-        ):
+        missing = [value for value in _missing_weights(model) if value.name not in interface.inputs]
+        if self.init is not None and missing:
             mentioned = {name for op in (*all_operators(self.predict), *self.init.op) for name in op.input}
             mentioned.update(self.predict.external_input)
             if any(name not in mentioned for op in self.init.op for name in op.output):
-                raise InputError(f"{_unfilled(missing)}, and fills blobs that are not in the net; is it for another?")
-            model.note(f"These are inputs: {_unfilled(missing)}.")
+                raise InputError(
+                    f"{_unfilled_message(missing)}, and fills blobs that are not in the net; is it for another?"
+                )
+            model.note(f"These are inputs: {_unfilled_message(missing)}.")
 
-    def _settle_placeholders(self, editor: Editor, interface: Interface) -> None:
+    def _resolve_placeholders(self, editor: Editor, interface: Interface) -> None:
         """Let the user's options decide which of the init net's fills stand in for inputs."""
         model, named = editor.model, {*interface.inputs, *interface.input_shapes}
         if interface.inputs:
@@ -63,12 +66,12 @@ class Caffe2Format(BlobFormat):
         if missing and self.init is None:
             raise InputError("the weights are missing; give the init net after the predict net")
         if unsized := [value for value in missing if value.shape is None]:
-            raise InputError(f"{_unfilled(unsized)}; if callers feed them, give each input's --input-shape")
+            raise InputError(f"{_unfilled_message(unsized)}; if callers feed them, give each input's --input-shape")
         predicting = [node for node in graph.nodes if not (node.source and node.source.initializes)]
         editor.delete_all_but_ancestors([graph.sink, model.kept.sink, *predicting])  # such as a queue for training
 
     def to_proto(self, model: Model) -> Any:
-        """One net, whose first operators are those of the init net."""
+        """The model as a single net that starts with the operators of the init net."""
         predict, init = map(self.nets.whole, self._nets(model))
         return _joined(predict, init, model)
 
@@ -104,10 +107,9 @@ def _joined(predict: Any, init: Any, model: Model) -> Any:
     return net
 
 
-def _unfilled(weights: list[Value]) -> str:
-    return (
-        f"the init net does not fill the weights {', '.join(map(str, weights[:5]))}{' and more' * (len(weights) > 5)}"
-    )
+def _unfilled_message(weights: list[Value]) -> str:
+    more = " and more" if len(weights) > 5 else ""
+    return f"the init net does not fill the weights {', '.join(map(str, weights[:5]))}{more}"
 
 
 def _missing_weights(model: Model) -> list[Value]:
@@ -119,8 +121,8 @@ def load(path: Path, weights: Path | None) -> Model:
     predict, init = nets.read(path), nets.read(weights) if weights else None
     if not predict.op:
         raise InputError(f"{path} is cut off, or not a model: it has no operators")
-    if _fills(predict) == len(predict.op) or (
-        init is not None and _fills(predict) > len(predict.op) / 2 and _fills(init) < len(init.op) / 2
+    if _count_fills(predict) == len(predict.op) or (
+        init is not None and _count_fills(predict) > len(predict.op) / 2 and _count_fills(init) < len(init.op) / 2
     ):
         raise InputError(f"{path} is an init net; give the predict net first and the init net second")
     format = Caffe2Format(nets, predict, init)
@@ -136,5 +138,5 @@ def load(path: Path, weights: Path | None) -> Model:
     return model
 
 
-def _fills(net: Any) -> int:
+def _count_fills(net: Any) -> int:
     return sum("Fill" in op.type and not op.input for op in net.op)

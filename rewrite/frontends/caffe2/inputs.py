@@ -1,4 +1,4 @@
-"""What a net does not say about its inputs: which blobs they are, and their types and ranks."""
+"""Heuristics for what a net does not declare: which blobs are its inputs, and their types and ranks."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -14,7 +14,7 @@ from rewrite.graph.nodes import Node, Value
 
 _POOLS = (*MAX_POOLS, *AVERAGE_POOLS)
 _ON_IMAGES = ("LRN", "PadImage", "ResizeNearest", "UpsampleBilinear", "RoIAlign")
-# Their first result has the rank of their first operand, or of every operand.
+# Operators whose first result has the rank of the first operand (_KEEP_FIRST_RANK) or of all (_KEEP_EVERY_RANK).
 _KEEP_FIRST_RANK = {
     *(*operators.PLAIN_UNARY, *operators.COPIES, *operators.TRANSFERS, *_POOLS, "NCHW2NHWC", "NHWC2NCHW", "Scale"),
     *("SpatialBN", "AffineChannel", "InstanceNorm", "GroupNorm", "PRelu", "LeakyRelu", "Elu", "Selu", "Clip", "Cast"),
@@ -33,14 +33,14 @@ def is_weight(value: Value) -> bool:
 
 
 def placeholders(filled: Sequence[Value], has_other_inputs: bool) -> list[Value]:
-    """Those constants that only stand in for an input, as published init nets have them."""
+    """The constants that are only dummy fills of an input. Published init nets often have these."""
     data = [value for value in filled if _could_be_data(value)]
     found = [value for value in data if _is_placeholder(value)]
     if found or has_other_inputs:
         return found
-    # A net has some input: what is left blank, or else what is read first, which then holds a sample.
+    # Every net has an input. Take the fills without a value, or else the constant that is read first.
     firsts = {node.order: value for value in data for node, slot in _uses(value) if slot == 0}
-    return [value for value in data if _is_blank(value)] or [firsts[order] for order in sorted(firsts)[:1]]
+    return [value for value in data if _has_no_fill_value(value)] or [firsts[order] for order in sorted(firsts)[:1]]
 
 
 def _could_be_data(value: Value) -> bool:
@@ -49,7 +49,7 @@ def _could_be_data(value: Value) -> bool:
     return bool(uses) and not is_weight(value) and not is_used_otherwise
 
 
-def _is_blank(value: Value) -> bool:
+def _has_no_fill_value(value: Value) -> bool:
     return value.source.type == "ConstantFill" and not any(arg.name == "value" for arg in value.source.arg)
 
 
@@ -57,8 +57,8 @@ def _is_placeholder(value: Value) -> bool:
     assert value.tensor
     lone_zero = value.dtype == "float32" and value.tensor.nbytes == 4 and not value.tensor.array().any()
     if any(slot == 0 and node.op in (*WEIGHTED, *_POOLS, *_ON_IMAGES) for node, slot in _uses(value)):
-        return lone_zero or _is_blank(value)
-    return lone_zero and (_is_blank(value) or value.shape == (1, 1))
+        return lone_zero or _has_no_fill_value(value)
+    return lone_zero and (_has_no_fill_value(value) or value.shape == (1, 1))
 
 
 def _is_coefficient(node: Node, slot: int) -> bool:
@@ -66,7 +66,7 @@ def _is_coefficient(node: Node, slot: int) -> bool:
 
 
 def guess_type(value: Value, flow: Dataflow) -> tuple[str, sizes.Shape | None]:
-    """An input is float32 unless its reader needs another type, and has the rank that some reader needs."""
+    """Guess an input's type: float32 unless a reader needs another, with the rank that some reader needs."""
     operands = [OPERATORS[node.op].operand_name(slot) for node, slot in _uses(value) if node.op in OPERATORS]
     dtype = value.dtype or next((_TYPES[name] for name in operands if name in _TYPES), "float32")
     if value.shape is not None:

@@ -28,7 +28,7 @@ _KEYED_FLOAT = np.dtype([("key", "u1"), ("number", "<f4")])
 
 
 class Nets:
-    """Reads and writes the nets of one model."""
+    """Reads and writes the nets of one model. It holds their tickets (see `wire`)."""
 
     def __init__(self) -> None:
         self._tickets = wire.Tickets()
@@ -60,7 +60,7 @@ class Nets:
         return net
 
     def large_floats(self, op: Any) -> Tensor | None:
-        """The operator's `values`, if they are on disk."""
+        """The operator's `values` argument as a lazy tensor, if it was left on disk."""
         span = self._tickets.span(op.arg_ticket)
         if span is None or not (start := span.read(32)).startswith(_VALUES):
             return None
@@ -73,7 +73,7 @@ class Nets:
         return None
 
     def attach_floats(self, op: Any, tensor: Tensor) -> None:
-        """As the operator's `values`. They are packed, which Caffe2 reads too."""
+        """Set the operator's `values` argument to the tensor. The floats are packed, which Caffe2 also accepts."""
         head = _VALUES + wire.header(_FLOATS, tensor.nbytes)
         payload = wire.Payload(len(head) + tensor.nbytes, lambda: chain([head], tensor.chunks()), _ARG)
         op.arg_ticket = self._tickets.issue(payload)
@@ -98,7 +98,7 @@ class Nets:
 
 
 def emptied(net: Any) -> Any:
-    """A net with the same name and settings, and nothing in it."""
+    """A copy of the net with its name and settings, but no operators, inputs or outputs."""
     result = NetDef()
     result.CopyFrom(net)
     for field in ("op", "external_input", "external_output"):
@@ -122,7 +122,7 @@ def _from(span: Span, start: int) -> Span:
 
 
 def _without_keys(span: Span) -> np.ndarray:
-    """Caffe2 writes each float with a key of its own."""
+    """Read an unpacked repeated float field, in which each float has its own key. Caffe2 writes fills this way."""
     numbers = np.empty(span.length // _KEYED_FLOAT.itemsize, np.float32)
     buffer = np.empty(min(len(numbers), CHUNK // 16), _KEYED_FLOAT)
     for start in range(0, len(numbers), len(buffer)):
@@ -137,7 +137,7 @@ def _without_keys(span: Span) -> np.ndarray:
 def _parse_text(path: Path) -> Any:
     from google.protobuf import text_format
 
-    text = re.sub(r"\b(cuda|hip)_gpu_id(?=\s*:)", "device_id", files.read_text(path))  # its names before 2019
+    text = re.sub(r"\b(cuda|hip)_gpu_id(?=\s*:)", "device_id", files.read_text(path))  # field names before 2019
     try:
         return text_format.Parse(text, NetDef(), max_recursion_depth=limits.EXPRESSION_NESTING // 2)
     except (text_format.ParseError, ValueError) as error:

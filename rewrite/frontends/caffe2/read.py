@@ -1,4 +1,4 @@
-"""From a predict net and its init net to one graph."""
+"""Builds one graph from a predict net and its init net."""
 
 from typing import Any, NamedTuple
 
@@ -15,18 +15,23 @@ from rewrite.graph.order import renumber
 
 
 class Operation(NamedTuple):
-    """A node's source. Its operands and results end with the blobs that it reaches by name, as If does."""
+    """The source of a Caffe2 node.
+
+    The node's inputs and outputs end with the blobs that the operator accesses implicitly by name, as If does.
+    """
 
     op: Any
-    initializes: bool  # it is in the init net
+    initializes: bool  # whether it is in the init net
     named_reads: list[str]
     named_writes: list[str]
 
 
 class Reader:
+    """Reads the operators of both nets into a model's graph."""
+
     def __init__(self, model: Model, nets: Nets) -> None:
         self.model, self.nets = model, nets
-        self.placeholders: dict[str | None, Value] = {}  # what the init net puts in an input, by its name
+        self.placeholders: dict[str | None, Value] = {}  # the init net's dummy fill of each input, by name
         self._workspace = Workspace()
         self._nodes: list[Node] = []
         self._declared: set[str] | None = None  # the blobs that may come from outside; None for any
@@ -56,7 +61,10 @@ class Reader:
             value.dtype, value.shape = inputs.guess_type(value, self.model.flow)
 
     def _unread_results(self) -> list[str]:
-        """Second results, such as Reshape's old shape, are by-products, except those of a Split."""
+        """The blobs that nothing reads.
+
+        Secondary results, such as the old shape from Reshape, are by-products and are omitted, except those of a Split.
+        """
         read = {value for node in self._nodes for value in node.inputs}
         nodes = [node for node in self._nodes if not node.source.initializes]
         results = [value for node in nodes for value in node.outputs[: None if "Split" in node.op else 1]]
@@ -80,14 +88,14 @@ class Reader:
             constant.source = op
             self._workspace.write(op.output[0], constant, label)
             return
-        reads, writes = _reached_by_name(op)
+        reads, writes = _implicit_blobs(op)
         known = self._workspace.values.keys() | (self._declared or set()) if reads or writes else set()
         reads = [name for name in dict.fromkeys([*reads, *writes]) if name in known]
         operands: list[Value | None] = [self._read(name, label) for name in (*op.input, *reads)]
         results = [Value(name) for name in (*op.output, *writes)]
         attributes = read_attributes(op)
         operator = OPERATORS.get(op.type)
-        if operator and not (len(op.input) >= max(operator.min_operands, "Fill" not in op.type) and op.output):
+        if operator and (len(op.input) < max(operator.min_operands, 0 if "Fill" in op.type else 1) or not op.output):
             raise InputError(f"{label} has too few inputs or outputs; the operator is {operator}")
         if operator and (reads or writes):
             attributes["control_input"] = tuple(reads)
@@ -98,11 +106,11 @@ class Reader:
             self._workspace.write(value.source, value, label, op.input[0] if op.type == "Alias" else None)
 
 
-def _reached_by_name(op: Any) -> tuple[list[str], list[str]]:
-    """The blobs that an operator's own nets read and write, and its control inputs."""
+def _implicit_blobs(op: Any) -> tuple[list[str], list[str]]:
+    """The blobs that an operator's nested nets read and write. Its control inputs count as reads."""
     reads, writes = list(op.control_input), []
     for inner in (inner for net in nested_nets(op) for inner in net.op):
-        inner_reads, inner_writes = _reached_by_name(inner)
+        inner_reads, inner_writes = _implicit_blobs(inner)
         reads += [*inner.input, *inner_reads]
         writes += [*inner.output, *inner_writes]
     return reads, [name for name in dict.fromkeys(writes) if name not in op.output]

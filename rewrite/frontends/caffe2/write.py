@@ -1,4 +1,4 @@
-"""From a graph to a predict net and its init net."""
+"""Converts a graph to a predict net and its init net."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,13 +15,13 @@ from rewrite.graph.order import running_order
 
 
 class Writer:
-    """Where a value must be in a certain blob and is not, a Copy puts it there."""
+    """Builds both nets. It inserts a Copy wherever a value is needed in a particular blob and is in another."""
 
     def __init__(
         self, model: Model, predict: Any, init: Any, placeholders: Mapping[str | None, Value], nets: Nets
     ) -> None:
         self.predict, self.init = emptied(predict), emptied(init)
-        self.init.name = init.name or "init"  # or an init net without fills would be an empty file
+        self.init.name = init.name or "init"  # without a name, an init net with no fills would be an empty file
         self._device = next((op.device_option for op in predict.op if op.HasField("device_option")), None)
         self._engines = {op.type: op.engine for op in predict.op}
         graph, nodes = model.graph, running_order(model.graph)
@@ -71,7 +71,7 @@ class Writer:
         self._names.update(zip(node.outputs[stated_writes:], writes))
         inputs = [self._blob_of(value) for value in operands[:stated_reads]]
         outputs = [self._names[value] for value in node.outputs[:stated_writes]]
-        if source and node.op not in OPERATORS:  # it may insist on working in place
+        if source and node.op not in OPERATORS:  # an unknown operator may have to work in place
             for name, blob in zip(source.op.output, outputs):
                 if name in source.op.input:
                     slot = list(source.op.input).index(name)
@@ -101,13 +101,16 @@ class Writer:
             self._holds[name] = value
 
     def _place(self, op: Any) -> None:
-        """A new operator runs on the device that the net's own do."""
+        """Put a new operator on the device that the net's original operators use."""
         if self._device is not None:
             op.device_option.CopyFrom(self._device)
 
 
 def _overwritten(value: Value) -> Value | None:
-    """Only an operator that worked in place does so again, as many refuse to."""
+    """The operand that this value may overwrite by being computed in place, if any.
+
+    Many operators refuse to work in place, so only those that did in the original net do so again.
+    """
     node = value.producer
     assert node
     if node.source is None:

@@ -9,16 +9,19 @@ import onnx
 from rewrite.frontends import wire
 from rewrite.support import files
 
-_PAGE = 4096  # a runtime can map a tensor that starts on one
+_PAGE = 4096  # runtimes can memory-map a tensor that is page-aligned
 
 
 class ExternalData:
+    """Collects the tensors of an external data file, and writes it together with the model."""
+
     def __init__(self) -> None:
         self._pieces: list[bytes | wire.Payload] = []
         self._locations: list[onnx.StringStringEntryProto] = []
         self._end = 0
 
     def refer(self, payload: wire.Payload, message: onnx.TensorProto) -> None:
+        """Append a payload to the data file, and make the message point at it."""
         padding = -self._end % (_PAGE if payload.length >= 16 * _PAGE else 16)
         message.data_location = onnx.TensorProto.EXTERNAL
         self._locations.append(message.external_data.add(key="location"))
@@ -28,9 +31,10 @@ class ExternalData:
         self._end += padding + payload.length
 
     def save(self, message: onnx.ModelProto, path: Path) -> str | None:
-        """Returns the data file's name, if it takes one.
+        """Write the model and its data. Return the data file's name, or None if there is no external data.
 
-        The data never replaces a file, which the input or another model may need, but an identical one is reused.
+        An existing data file is never replaced, since the input or another model may need it. An identical one is
+        reused.
         """
         if not self._pieces:
             with files.replacing(path) as (stream,):
@@ -38,8 +42,11 @@ class ExternalData:
             return None
         candidates = (path.with_name(f"{path.name}.{n}.data" if n else f"{path.name}.data") for n in count())
         earlier = []
-        while (data := next(candidates)).exists() or data.is_symlink():
-            earlier += [] if data.is_symlink() else [data]
+        data = next(candidates)
+        while data.exists() or data.is_symlink():
+            if not data.is_symlink():
+                earlier.append(data)
+            data = next(candidates)
         with files.replacing(data, path) as (data_stream, stream):
             wire.write(self._pieces, data_stream)
             data_stream.flush()

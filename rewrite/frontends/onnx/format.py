@@ -30,6 +30,8 @@ PROTOBUF_LIMIT = 2**31 - 1
 
 
 class OnnxFormat(FileFormat):
+    """A loaded ONNX model's header, opsets, functions and weights, kept for writing it back."""
+
     dialect = "onnx"
 
     def __init__(self, header: onnx.ModelProto, weights: Weights | None = None) -> None:
@@ -44,7 +46,7 @@ class OnnxFormat(FileFormat):
 
     @classmethod
     def blank(cls, opset: int) -> "OnnxFormat":
-        """For a graph that did not come from an ONNX file."""
+        """A format with an empty header, for a graph that did not come from an ONNX file."""
         format = cls(onnx.ModelProto(producer_name="rewrite", ir_version=4))
         format.opset = opset
         return format
@@ -60,13 +62,13 @@ class OnnxFormat(FileFormat):
         self.ir_version = max(self.ir_version, needed)
 
     def __copy__(self) -> "OnnxFormat":
-        twin = OnnxFormat(self.header, self.weights)
-        vars(twin).update(vars(self), imports=dict(self.imports))
-        return twin
+        clone = OnnxFormat(self.header, self.weights)
+        vars(clone).update(vars(self), imports=dict(self.imports))
+        return clone
 
     def set_interface(self, editor: Editor, interface: Interface) -> None:
         super().set_interface(editor, interface)
-        if interface.input_shapes:  # what the file says of shapes was for the old ones
+        if interface.input_shapes:  # the file's value_info describes the old input shapes
             editor.forget_sources(value for node in editor.model.graph.walk() for value in node.outputs)
             self._reshaped = True
 
@@ -125,7 +127,7 @@ class OnnxFormat(FileFormat):
             model.note(f"The weights are in {name}, which must stay beside {path.name}.")
 
     def _message(self, model: Model, place: Callable[[wire.Payload, onnx.TensorProto], None]) -> onnx.ModelProto:
-        """`place` deals with the data of each large tensor."""
+        """Build the ModelProto. `place` is called to store the data of each large tensor."""
 
         def store(tensor: Tensor, message: onnx.TensorProto) -> None:
             span = self.weights.packed.get(tensor)
@@ -187,7 +189,7 @@ def load(path: Path) -> Model:
 
 
 def from_proto(message: onnx.ModelProto) -> Model:
-    """The caller's message is left as it is."""
+    """Read a model from a message in memory, which is not modified."""
     header, weights = onnx.ModelProto(), Weights(None)
     copy_fields(message, header, leaving={"graph"})
     copy_fields(message.graph, header.graph, leaving={"initializer"})

@@ -53,6 +53,7 @@ def means_the_same(function: onnx.FunctionProto, opset: int) -> bool:
 
 
 def expand(call: Node, function: onnx.FunctionProto, reader: Reader) -> list[Value]:
+    """Instantiate the function's body as detached nodes for this call, and return its results."""
     body = onnx.FunctionProto()
     body.CopyFrom(function)
     arguments = {attribute.name: attribute for attribute in (*function.attribute_proto, *call.source.attribute)}
@@ -70,5 +71,6 @@ def expand(call: Node, function: onnx.FunctionProto, reader: Reader) -> list[Val
     for inner in reader.read_nodes(body.node, scope, scope, depth=0):
         inner.name = f"{call.label}/{inner.name}" if inner.name else ""
         for value in inner.outputs:
-            value.name = value.name and None  # named afresh for each call; an omitted output stays omitted
+            if not value.is_omitted:
+                value.name = None  # each call gets fresh names
     return [scope[name] for name in function.output[: len(call.outputs)]]

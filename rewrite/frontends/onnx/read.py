@@ -1,4 +1,4 @@
-"""From ONNX's messages to a graph."""
+"""Builds a graph from ONNX's messages."""
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, MutableMapping
@@ -27,6 +27,8 @@ _CONSTANT_TYPES = {
 
 
 class Reader:
+    """Reads the graphs and nodes of one model."""
+
     def __init__(self, model: Model, weights: Weights, ir_version: int, functions: Iterable[tuple[str, ...]]) -> None:
         self.model, self.weights, self.ir_version = model, weights, ir_version
         self.functions = set(functions)
@@ -55,7 +57,7 @@ class Reader:
         nodes = self.read_nodes(message.node, scope, local, depth)
         require_text([*local, *self.named_sizes])
         for declared in (*message.value_info, *message.output):
-            # A wrong element type would stop the model from loading at all, so that much can be trusted.
+            # A runtime would refuse a model with a wrong element type, so that part of value_info can be trusted.
             if (result := local.get(declared.name)) and result.producer:
                 result.dtype, result.source = TYPE_NAMES.get(declared.type.tensor_type.elem_type), declared
         graph.source = message
@@ -63,7 +65,7 @@ class Reader:
         return graph
 
     def read_nodes(self, messages: Iterable[onnx.NodeProto], scope: Scope, local: Scope, depth: int) -> list[Node]:
-        """All results are named before any is looked up, as nodes may be out of order."""
+        """Read a list of nodes. All outputs are defined before any input is resolved, as nodes may be out of order."""
         pending = []
         for message in messages:
             op, names = self._operator(message), message.output[:]
@@ -138,7 +140,7 @@ class Reader:
 
 
 def require_text(names: list[Any]) -> None:
-    """Protobuf hands over as bytes a name that is not UTF-8."""
+    """Raise InputError if a name is not UTF-8. Protobuf returns such a name as bytes."""
     if bytes in map(type, names):
         raise InputError(f"the name {next(name for name in names if type(name) is bytes)!r} is not UTF-8 text")
 

@@ -1,4 +1,4 @@
-"""Where an ONNX model's weights lie: inside the file, or in external data beside it."""
+"""Locates an ONNX model's weights, inside the file or in external data beside it."""
 
 from math import prod
 from pathlib import Path
@@ -33,7 +33,7 @@ class Weights:
         self.path = path
         self.tickets = Tickets()
         self.external_files: dict[str, File] = {}
-        self.taken_out: dict[str, Tensor] = {}  # of a message in memory, whose copy has only their names
+        self.taken_out: dict[str, Tensor] = {}  # by name: initializers that `from_proto` left out of the header
         self.packed: dict[Tensor, Span] = {}  # the stored bytes of tensors with several elements to a byte
 
     def tensor(self, message: TensorProto) -> Tensor:

@@ -1,4 +1,4 @@
-"""ONNX's text syntax."""
+"""Parsing of ONNX's text syntax."""
 
 import re
 from itertools import accumulate

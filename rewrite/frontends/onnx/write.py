@@ -1,4 +1,4 @@
-"""From a graph to ONNX's messages."""
+"""Converts a graph to ONNX's messages."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -20,7 +20,10 @@ _GRAPH_CONTENTS = {"node", "initializer", "sparse_initializer", "input", "output
 
 
 class Writer:
-    """`store` fills in a TensorProto's type, shape and data."""
+    """Writes graphs and nodes, with a unique name for each value.
+
+    `store` fills in a TensorProto's type, shape and data.
+    """
 
     def __init__(
         self,
@@ -30,21 +33,21 @@ class Writer:
         constant_nodes: bool = False,
     ) -> None:
         self.store, self.opset, self.ir_version = store, opset, ir_version
-        self.constant_nodes = constant_nodes  # whether what came as a Constant node stays one
+        self.constant_nodes = constant_nodes  # whether a constant read from a Constant node is written as one
         self.names: dict[Value | None, str] = {None: ""}
         self.domains: set[str] = set()
         self._taken = Names()
-        self._spoken_for: set[str | None] = set()
+        self._reserved: set[str | None] = set()
 
     def write_model_graph(
         self, graph: Graph, message: onnx.GraphProto, defaults: Mapping[Value, Value], kept: Iterable[Value]
     ) -> None:
-        """Constants all go to the top level, where every body can see them."""
+        """Write the top-level graph. All constants go there, where every body can see them."""
         nodes = list(graph.walk())
         read = dict.fromkeys(value for node in (*graph.nodes, graph.sink) for value in reads_with_bodies(node))
         read.update(dict.fromkeys(kept))
         constants = [value for value in read if value.tensor]
-        self._spoken_for = {value.name for value in (*read, *(value for node in nodes for value in node.outputs))}
+        self._reserved = {value.name for value in (*read, *(value for node in nodes for value in node.outputs))}
         for value in (*graph.inputs, *graph.outputs, *kept):
             self.name(value)
         for value, default in defaults.items():
@@ -64,14 +67,14 @@ class Writer:
                 message.input.append(onnx.helper.make_tensor_value_info(stored.name, stored.data_type, stored.dims))
 
     def name(self, value: Value | None) -> str:
-        """A value keeps its name unless another has it already."""
+        """The name under which a value is written: its own, unless another value has taken that."""
         name = self.names.get(value)
         if name is None:
             assert value
             if value.is_omitted and not value.readers:
                 return ""
             name = self._taken.claim(value.name or "constant")
-            while name != value.name and name in self._spoken_for:
+            while name != value.name and name in self._reserved:
                 name = self._taken.claim(value.name or "constant")
             self.names[value] = name
         return name
@@ -99,14 +102,16 @@ class Writer:
         if not message.name:
             message.name = "graph"
         for value in graph.inputs:
-            self._declare(value, value.source, message.input.add(name=self.name(value)), as_known=graph.owner is None)
+            self._declare(
+                value, value.source, message.input.add(name=self.name(value)), update_sizes=graph.owner is None
+            )
         node_names, outputs = Names(), set(graph.outputs)
         for node in running_order(graph):
             self.write_node(node, message.node.add())
             if node.name:
                 message.node[-1].name = node_names.claim(node.name)
             for value in node.outputs:
-                if isinstance(value.source, onnx.ValueInfoProto) and value not in outputs and _is_borne_out(value):
+                if isinstance(value.source, onnx.ValueInfoProto) and value not in outputs and _is_still_valid(value):
                     message.value_info.append(value.source)
                     message.value_info[-1].name = self.name(value)
 
@@ -115,11 +120,13 @@ class Writer:
         for slot, value in enumerate(graph.outputs):
             name = self.name(value)
             if graph.owner and (value in written or value.producer not in graph.nodes):
-                # A body's outputs must be its own, and distinct.
-                message.node.add(op_type="Identity", input=[name], output=[name := self.name(Value(name))])
+                # A body's outputs must be distinct, and computed inside the body.
+                copy_name = self.name(Value(name))
+                message.node.add(op_type="Identity", input=[name], output=[copy_name])
+                name = copy_name
             written.add(value)
             declared = original.output[slot] if graph.owner and original.output else by_name.get(name, value.source)
-            self._declare(value, declared, message.output.add(name=name), as_known=False)
+            self._declare(value, declared, message.output.add(name=name), update_sizes=False)
 
     def write_node(self, node: Node, message: onnx.NodeProto) -> None:
         if isinstance(node.source, onnx.NodeProto):
@@ -144,18 +151,22 @@ class Writer:
         message.output.extend(map(self.name, node.outputs))
 
     def _bodies(self, node: Node, attribute: AttributeProto) -> None:
-        listed = {f"{attribute.name}/{index}": body for index, body in enumerate(attribute.graphs)}
-        for name, message in (
-            listed if attribute.type == AttributeProto.GRAPHS else {attribute.name: attribute.g}
-        ).items():
+        if attribute.type == AttributeProto.GRAPHS:
+            bodies = {f"{attribute.name}/{index}": body for index, body in enumerate(attribute.graphs)}
+        else:
+            bodies = {attribute.name: attribute.g}
+        for name, message in bodies.items():
             message.Clear()
             self._graph(node.bodies[name], message)
 
-    def _declare(self, value: Value, original: Any, message: onnx.ValueInfoProto, as_known: bool) -> None:
-        """The file's own declaration stands unless it is known to be wrong, or `as_known` and out of date."""
+    def _declare(self, value: Value, original: Any, message: onnx.ValueInfoProto, update_sizes: bool) -> None:
+        """Declare a value's type, as the file did unless that is known to be wrong.
+
+        With `update_sizes`, a declaration whose sizes are out of date is replaced too.
+        """
         if isinstance(original, onnx.ValueInfoProto):
             copy_fields(original, message, leaving={"name"})
-            if _fits(original, value) and not (as_known and _is_outdated(original, value)):
+            if _is_compatible(original, value) and not (update_sizes and _is_outdated(original, value)):
                 return
         redeclare(value, message)
 
@@ -185,7 +196,7 @@ def _size_name(size: sizes.Size) -> str:
     return atom.name if atom else ""
 
 
-def _fits(declared: onnx.ValueInfoProto, value: Value) -> bool:
+def _is_compatible(declared: onnx.ValueInfoProto, value: Value) -> bool:
     tensor = declared.type.tensor_type
     if value.shape is None or not tensor.HasField("shape"):
         return True
@@ -195,11 +206,11 @@ def _fits(declared: onnx.ValueInfoProto, value: Value) -> bool:
     )
 
 
-def _is_borne_out(value: Value) -> bool:
-    """Whether a stored value_info fixes no size that may vary."""
+def _is_still_valid(value: Value) -> bool:
+    """Whether a stored value_info agrees with the inferred shape, and fixes no size that may vary."""
     dims = value.source.type.tensor_type.shape.dim
     fixed = (dim.HasField("dim_value") and not isinstance(size, int) for dim, size in zip(dims, value.shape or ()))
-    return _fits(value.source, value) and not any(fixed)
+    return _is_compatible(value.source, value) and not any(fixed)
 
 
 def _is_outdated(declared: onnx.ValueInfoProto, value: Value) -> bool:

@@ -23,6 +23,8 @@ _PLAIN, _SNAPPY = 0, 1
 
 
 class Bundle:
+    """An open checkpoint, from which variables are read as lazy tensors."""
+
     def __init__(self, model: Path) -> None:
         self._model = model
         self._shards: dict[int, File] = {}
@@ -36,9 +38,10 @@ class Bundle:
             raise InputError(f"{index.path} was saved on a big-endian machine")
 
     def tensor(self, key: bytes, part: bytes) -> Tensor:
+        """The variable with this key. `part` selects a slice of a partitioned variable, and is otherwise empty."""
         name = key.decode(errors="replace")
         with suppress(ValueError, IndexError, OverflowError):
-            if part and (own := _key_of_part(key, part)) in self._entries:  # a lone part is stored as the whole
+            if part and (own := _key_of_part(key, part)) in self._entries:  # a single part is stored unsliced
                 key = own
         if key not in self._entries:
             raise InputError(f"{self._model}: the checkpoint lacks the variable {name}")
@@ -68,30 +71,33 @@ def _checksum(chunks: Iterable[bytes]) -> int:
 
 
 def _key_of_part(name: bytes, part: bytes) -> bytes:
-    """A partitioned variable's part is given as in `4 3 0,2:-`: all sizes, then a start and a length for each axis."""
+    """The checkpoint key of one part of a partitioned variable.
+
+    The part is written like `4 3 0,2:-`: all the sizes, then a start and a length for each axis.
+    """
     extents = part.split()[-1].split(b":")
     numbers = [int(number) for extent in extents for number in (b"0,-1" if extent == b"-" else extent).split(b",")]
     return b"\0" + name + bytes([0, 1, 1, len(extents)]) + b"".join(map(_sortable, numbers))
 
 
 def _sortable(number: int) -> bytes:
-    """A bit set for each byte, and then the number."""
+    """Encode a number so that the bytes sort in numeric order: one set bit for each byte, then the number."""
     length = number.bit_length() // 7 + 1
     return b"\x7f" if number == -1 else ((2**length - 1) << 7 * length | number).to_bytes(length, "big")
 
 
 class Table:
-    """A LevelDB table. Damage raises ValueError or IndexError."""
+    """A reader for a LevelDB table. It raises ValueError or IndexError if the table is damaged."""
 
     def __init__(self, data: bytes) -> None:
         if len(data) < _FOOTER or not data.endswith(_MAGIC):
             raise ValueError
         self._data = data
-        self._room = min(limits.TEXT_BYTES, 1000 * len(data))  # blocks and keys are both compressed
+        self._budget = min(limits.TEXT_BYTES, 1000 * len(data))  # limits the expansion of compressed blocks and keys
 
     def entries(self) -> Iterator[tuple[bytes, bytes]]:
         footer = self._data[-_FOOTER:]
-        _, position = read_varint(footer, read_varint(footer, 0)[1])  # past the place of the meta index
+        _, position = read_varint(footer, read_varint(footer, 0)[1])  # skip the meta index's handle
         for _, place in self._block(footer[position:]):
             yield from self._block(place)
 
@@ -108,16 +114,16 @@ class Table:
         key, position = b"", 0
         while position < end:
             shared, position = read_varint(block, position)
-            fresh, position = read_varint(block, position)
+            unshared, position = read_varint(block, position)
             size, position = read_varint(block, position)
-            key = key[:shared] + block[position : position + fresh]
+            key = key[:shared] + block[position : position + unshared]
             self._spend(len(key) + 64)
-            position += fresh + size
+            position += unshared + size
             yield key, block[position - size : position]
         if position != end:
             raise ValueError
 
     def _spend(self, count: int) -> None:
-        self._room -= count
-        if self._room < 0:
+        self._budget -= count
+        if self._budget < 0:
             raise ValueError

@@ -36,20 +36,22 @@ _RANKS = {
 
 
 class GraphDefFormat(FileFormat):
+    """A loaded GraphDef's header, function library and weights, kept for writing it back."""
+
     dialect = "tf"
 
     def __init__(self, header: Message, weights: Weights, operators: Iterable[Message] = ()) -> None:
         self.header, self.weights = header, weights
         self.library = Library(header.library.function, operators)
-        self.spare_functions: set[str] = set()  # those that no node called, which are written back all the same
+        self.uncalled_functions: set[str] = set()  # no node called these, but they are written back anyway
         self._reshaped = False
 
     def read(self, model: Model) -> None:
-        """The outputs are the nodes that nothing reads."""
+        """Read the GraphDef into the model. The outputs are the nodes that nothing reads."""
         nodes = by_name(self.header.node)
         if not nodes:
             raise InputError("the graph has no nodes")
-        self.spare_functions = self.library.functions.keys() - self.library.reachable(self.header.node)
+        self.uncalled_functions = self.library.functions.keys() - self.library.reachable(self.header.node)
         reader = self._reader(model)
         results = reader.read_graph(nodes)
         read = {Reference.parse(text).node for node in self.header.node for text in node.input}
@@ -67,7 +69,7 @@ class GraphDefFormat(FileFormat):
                 model.flow.insert(node, model.graph)
 
     def find(self, model: Model, names: Iterable[str]) -> list[Value]:
-        """`x` and `x:0` are one tensor."""
+        """Look up values by name. `x` and `x:0` are the same tensor."""
         known, found = _by_reference(model) if names else {}, []
         for name in names:
             reference = Reference.parse(name)
@@ -78,7 +80,7 @@ class GraphDefFormat(FileFormat):
         return found
 
     def prepare_names(self, editor: Editor, names: list[str]) -> None:
-        """An unknown operator has as many outputs as are asked for."""
+        """Add the outputs that the user named to unknown operators, whose output count the file does not give."""
         known = _by_reference(editor.model) if names else {}
         for reference in map(Reference.parse, names):
             first = known.get(reference._replace(slot=0))
@@ -92,7 +94,7 @@ class GraphDefFormat(FileFormat):
         if interface.inputs:
             use_defaults(editor, self.find(model, interface.inputs))
         if interface.outputs:
-            editor.set_outputs(model.graph.outputs)  # without the control inputs
+            editor.set_outputs(model.graph.outputs)  # this drops the graph's control inputs
         super().set_interface(editor, interface)
         self._reshaped |= bool(interface.input_shapes)
 
@@ -141,8 +143,8 @@ class GraphDefFormat(FileFormat):
         message.CopyFrom(self.header)
         del message.node[:], message.library.function[:]
         callers = [node.source or messages.NodeDef(op=node.op) for node in model.graph.walk() if not node.bodies]
-        callers += [node for name in self.spare_functions for node in functions[name].node_def]
-        kept, bodies = self.spare_functions | self.library.reachable(callers), list[Message]()
+        callers += [node for name in self.uncalled_functions for node in functions[name].node_def]
+        kept, bodies = self.uncalled_functions | self.library.reachable(callers), list[Message]()
         try:
             Writer(self.weights, bodies, Names(kept)).write_model(model, message)
         except ValueError as error:
@@ -172,7 +174,7 @@ def use_defaults(editor: Editor, fed: list[Value]) -> None:
 
 
 def _copy(value: Value, like: Value, replaced: Node | None = None) -> Value:
-    """The output of a new Identity of the value, which stands for `like` and waits for what `replaced` did."""
+    """The output of a new Identity of `value`, named after `like` and with the control inputs of `replaced`."""
     node = Node("tf", "Identity", [value], [Value(like.name, value.dtype or like.dtype, value.shape)])
     if replaced:
         node.name, node.control_inputs = replaced.name, list(replaced.control_inputs)

@@ -13,21 +13,23 @@ from rewrite.frontends.tensorflow.read import Reader, Use, attributes_of
 from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import Tensor
 
-_CHANGING = ("Assign", "Apply", "SparseApply", "Scatter", "CountUpTo")  # of variables that are not resources
+_MUTATING = ("Assign", "Apply", "SparseApply", "Scatter", "CountUpTo")  # for reference variables, not resources
 
 
 class Inliner(Reader):
+    """A reader that inlines every function call."""
+
     def node(self, use: Use) -> list[Value]:
         function = self.library.callee(use.message)
         return super().node(use) if function is None else self.inline(function, use)
 
     def checkpoint_keys(self, nodes: dict[str, Message], restore: str) -> dict[str, tuple[bytes, bytes]]:
-        """Each variable's key and the part that it holds, found by following its assignment back to a RestoreV2."""
+        """Each variable's checkpoint key and slice, found by tracing its assignment back to a RestoreV2."""
         self.read_graph(nodes, [Reference.parse(restore).node])
         keys = {}
         for node in self.nodes:
             if node.op in ("Assign", "AssignVariableOp") and len(node.inputs) == 2:
-                target, restored = map(_behind_copies, node.reads()[:2])
+                target, restored = map(_skip_copies, node.reads()[:2])
                 variable, source = target.producer, restored.producer
                 if variable and source and source.op == "RestoreV2":
                     slot, count = source.outputs.index(restored), len(source.outputs)
@@ -38,12 +40,12 @@ class Inliner(Reader):
 
 
 class Freezer(Inliner):
-    """A variable's constant also stands for its handle, and is passed wherever that was."""
+    """A reader that also turns variables into constants. The constant replaces the variable's handle everywhere."""
 
     def __init__(self, variable: Callable[[str], Tensor], *context: Any) -> None:
         super().__init__(*context)
         self.variable = variable
-        self.frozen: dict[Value, bool] = {}  # with whether it was a resource
+        self.frozen: dict[Value, bool] = {}  # each frozen variable, and whether it was a resource
 
     def node(self, use: Use) -> list[Value]:
         op, message = use.message.op, use.message
@@ -74,17 +76,17 @@ class Freezer(Inliner):
         if (op in IFS or op in WHILES) and self.nodes[-1].bodies:
             passed = use.inputs if op in WHILES else []
             return [old if old and old in self.frozen else new for old, new in zip(passed, outputs)] or outputs
-        if is_resource or (op.startswith(_CHANGING) and use.inputs[0] is first):
+        if is_resource or (op.startswith(_MUTATING) and use.inputs[0] is first):
             raise InputError(f"the variable {first} cannot be frozen, as {op} {use.name} may change it")
         return outputs
 
 
-def _behind_copies(value: Value) -> Value:
+def _skip_copies(value: Value) -> Value:
     while (node := value.producer) and node.op in ("Identity", "IdentityN", "Const") and node.inputs:
         value = node.reads()[node.outputs.index(value)]
     return value
 
 
 def _strings(value: Value, count: int) -> list[bytes]:
-    tensor = _behind_copies(value).tensor
+    tensor = _skip_copies(value).tensor
     return [*tensor.array()] if tensor and tensor.dtype == "string" and tensor.shape == (count,) else []

@@ -20,12 +20,14 @@ _FIRST_PORTS = ("output", "outputs", "out", "y", "z", "handle")  # TensorFlow gi
 
 
 class Reference(NamedTuple):
+    """A reference to one output of a node, or a control edge from it."""
+
     node: str
     slot: int  # or CONTROL
 
     @classmethod
     def parse(cls, text: str) -> "Reference":
-        """As a graph's nodes, and users, write it: `name`, `name:1` or `^name`."""
+        """Parse the syntax that graphs and users use: `name`, `name:1` or `^name`."""
         if text.startswith("^"):
             return cls(text[1:], CONTROL)
         found = re.fullmatch(r"(.*):([0-9]{1,5})", text) if ":" in text else None
@@ -33,6 +35,8 @@ class Reference(NamedTuple):
 
 
 class Library:
+    """A graph's functions, and the operator definitions that came with it."""
+
     def __init__(self, functions: Iterable[Message], operators: Iterable[Message] = ()) -> None:
         self.functions = {function.signature.name: function for function in functions}
         self._definitions = {operator.name: operator for operator in operators}
@@ -51,7 +55,10 @@ class Library:
         return reachable(self._call_graph, {name for node in nodes for name in self._mentioned(node)})
 
     def reference(self, text: str, nodes: dict[str, Message]) -> Reference | None:
-        """As a function writes it: `argument`, `node:port:index` or `^node`. None if the port's place is unknown."""
+        """Parse the syntax used inside functions: `argument`, `node:port:index` or `^node`.
+
+        Returns None if the port's output slot is unknown.
+        """
         name, _, rest = text.partition(":")
         port, _, index = rest.partition(":")
         if name not in nodes or not port or port.isdecimal():
@@ -92,7 +99,10 @@ class Library:
             yield from (name for name in names if name in self.functions)
 
     def _if_readable(self, name: str) -> Message | None:
-        """A generic function, or one with a loop of TensorFlow 1 or a port that cannot be placed, stays as it is."""
+        """The function with this name, or None if it cannot be read and must stay as it is.
+
+        That is so if it is generic, has a TensorFlow 1 loop, or uses a port whose output slot is unknown.
+        """
         function = self.functions.get(name)
         if function is None or function.signature.attr:
             return None
@@ -122,7 +132,7 @@ class Library:
 
 
 def is_invariant(function: Message, slot: int) -> bool:
-    """Whether a loop's body returns this argument as it got it."""
+    """Whether a loop's body returns this argument unchanged."""
     copies = {node.name: node.input[0] for node in function.node_def if node.op == "Identity" and node.input}
     text = function.ret.get(function.signature.output_arg[slot].name, "")
     while (name := text.partition(":")[0]) in copies:

@@ -26,10 +26,11 @@ GRAPH_LAYOUT: Layout = {1: _NODE, 2: {1: {3: _NODE}}}  # node; library, function
 SAVED_MODEL_LAYOUT: Layout = {2: {2: GRAPH_LAYOUT}}  # meta_graphs, graph_def
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
-TYPE_CODES: dict[str, int] = {
-    _NUMPY_NAMES.get(name := entry.name.removeprefix("DT_").lower(), name): entry.number
+_TYPE_ENUM = {
+    entry.name.removeprefix("DT_").lower(): entry.number
     for entry in TensorProto.DESCRIPTOR.fields_by_name["dtype"].enum_type.values
 }
+TYPE_CODES: dict[str, int] = {_NUMPY_NAMES.get(name, name): code for name, code in _TYPE_ENUM.items()}
 _TYPE_NAMES = {code: name for name, code in TYPE_CODES.items()}
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "type": "type", "shape": "shape"}
 _KINDS = {bool: "bool", int: "int", float: "float", str: "string"}
@@ -54,7 +55,7 @@ def parse(path: Path, kind: Any, layout: Layout, tickets: Tickets) -> Message:
 
 
 def type_name(code: int) -> str:
-    """A reference has the type of what it refers to."""
+    """The name of a DataType. A reference type gets the name of the type that it refers to."""
     return _TYPE_NAMES.get(code % 100, "invalid")
 
 
@@ -71,6 +72,7 @@ def dims_of(shape: Message) -> tuple[int, ...] | None:
 
 
 def symbolic(dims: Sequence[int] | None) -> sizes.Shape | None:
+    """A shape with a new unknown in place of each negative size."""
     return None if dims is None else tuple(sizes.unknown() if size < 0 else size for size in dims)
 
 
@@ -109,13 +111,18 @@ def _decode(field: str, content: Any) -> Any:
 
 
 def encode_attribute(message: Message, value: Any, kind: str | None = None) -> None:
-    """`kind` is as in operators.txt. Without one, it follows from the value. Raises ValueError."""
+    """Store a value in an AttrValue. Raises ValueError if it cannot be stored.
+
+    `kind` is as in operators.txt. By default it is deduced from the value.
+    """
     if kind is None:
         sample = next(iter(value), 0) if isinstance(value, tuple) else value
         if type(sample) not in _KINDS:
             raise ValueError(f"an attribute cannot hold {value!r}")
         is_type = isinstance(sample, str) and sample in TYPE_CODES
-        kind = ("type" if is_type else _KINDS[type(sample)]) + "s" * isinstance(value, tuple)
+        kind = "type" if is_type else _KINDS[type(sample)]
+        if isinstance(value, tuple):
+            kind += "s"
     field = _FIELDS[kind.removesuffix("s")]
     message.Clear()
     if kind == "shape":

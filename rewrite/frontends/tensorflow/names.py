@@ -1,4 +1,7 @@
-"""The names of the nodes to be written. A tensor is known by its node's name, so the interface decides first."""
+"""Names the nodes to be written.
+
+A tensor is known by its node's name, so the model's inputs and outputs get their names first.
+"""
 
 import re
 from collections import defaultdict
@@ -14,17 +17,20 @@ Owner = Node | Value  # what becomes a NodeDef: a node, an input or a constant
 
 
 def legal(name: str) -> str:
+    """The name, changed where needed to one that TensorFlow accepts."""
     return re.sub(r"^(?![A-Za-z0-9.])", "n", re.sub(r"[^A-Za-z0-9_./>-]", "_", name))
 
 
 class NodeNames:
+    """Unique, legal node names for one graph or function."""
+
     def __init__(self) -> None:
         self.of: dict[Owner, str] = {}
-        self.aliases: dict[str, dict[int, Value]] = {}  # nodes to add, which give values their names, by slot
+        self.aliases: dict[str, dict[int, Value]] = {}  # Identity nodes to add: name, then slot, to value
         self._taken = Names()
 
-    def claim(self, wish: str) -> str:
-        return self._taken.claim(legal(wish))
+    def claim(self, preferred: str) -> str:
+        return self._taken.claim(legal(preferred))
 
     def name_interface(self, model: Model) -> None:
         wanted: dict[str, dict[int, Value]] = defaultdict(dict)
@@ -46,11 +52,11 @@ class NodeNames:
                 self.aliases[name] = values
 
     def name_all(self, owners: Iterable[Owner]) -> None:
-        """What was in the file keeps its name ahead of what is new."""
+        """Name the remaining nodes. Those from the file have priority over new ones."""
         for owner in sorted(owners, key=lambda owner: owner.source is None):
             if owner not in self.of:
-                wish = owner.label if isinstance(owner, Node) else owner.name or "constant"
-                self.of[owner] = self.claim(Reference.parse(wish).node)
+                preferred = owner.label if isinstance(owner, Node) else owner.name or "constant"
+                self.of[owner] = self.claim(Reference.parse(preferred).node)
 
 
 def slot_of(value: Value) -> int:

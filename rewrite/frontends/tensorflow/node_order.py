@@ -1,4 +1,4 @@
-"""The nodes of a graph or function in an order in which they can be read, with the back edges of loops cut."""
+"""Topological sorting of the NodeDefs of a graph or function, with the back edges of loops removed."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
@@ -29,7 +29,10 @@ def sorted_edges(
     arguments: Collection[str] = (),
     wanted: Iterable[str] | None = None,
 ) -> Edges:
-    """Upstream nodes come first. With `wanted`, only those nodes and what they need are there."""
+    """Each node's inputs, with the nodes in topological order.
+
+    With `wanted`, only those nodes and their ancestors are included.
+    """
     edges: Edges = {}
     pending = list(nodes if wanted is None else wanted)
     while pending:
@@ -57,7 +60,7 @@ def sorted_edges(
 
 
 def _cut_loops(nodes: dict[str, Message], edges: Edges) -> None:
-    """In place of its back edges, a loop's Exits get control edges, so that whoever needs one needs the whole loop."""
+    """Remove each loop's back edges, and give its Exits control edges so that they still need the whole loop."""
 
     def frame(name: str) -> bytes | None:
         for _ in range(4):  # Exit, Switch, Merge, Enter

@@ -1,4 +1,4 @@
-"""From NodeDefs to a graph."""
+"""Builds a graph from NodeDefs."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -24,29 +24,32 @@ class Use(NamedTuple):
     message: Message
     name: str  # with the names of the calls that it was inlined from
     inputs: list[Value | None]
-    after: list[Value]
+    after: list[Value]  # its control inputs
     slots: int  # how many outputs other nodes read
 
 
 class Reader:
-    """The nodes that it makes are in no graph until `fill` puts them there."""
+    """Turns NodeDefs into nodes, which are detached until `fill` puts them in a graph."""
 
     def __init__(self, model: Model, weights: Weights, library: Library, producer: int) -> None:
         self.model, self.weights, self.library, self.producer = model, weights, library, producer
         self.nodes: list[Node] = []  # of the graph or body that is being read
 
     def read_graph(self, nodes: dict[str, Message], wanted: Iterable[str] | None = None) -> dict[str, list[Value]]:
-        """Each node's outputs."""
+        """Read a graph's nodes, or only the `wanted` ones and their ancestors. Return each node's outputs."""
         return self._read(nodes, sorted_edges(nodes, Reference.parse, wanted=wanted), {}, "", self._top_level)
 
     def fill(self, graph: Graph, outputs: Sequence[Value], after: Sequence[Value]) -> None:
-        """Fill a graph with those of the nodes that the outputs and the awaited values need."""
+        """Fill a graph with the nodes that its outputs and its control inputs, `after`, depend on."""
         graph.fill((), outputs, after)
         needed = set(topological_sort([graph.sink], lambda node: node.graph is None))
         graph.fill((node for node in self.nodes if node in needed), outputs, after)
 
     def inline(self, function: Message, use: Use) -> list[Value]:
-        """The results of a call. They wait for the function's effects, which wait for the call's control edges."""
+        """Inline a call and return its results.
+
+        The results depend on the function's side effects, and the inlined nodes on the call's control inputs.
+        """
         first = len(self.nodes)
         results, effects = self._call(function, use.inputs, f"{use.name}/")
         for node in self.nodes[first:] if use.after else ():
@@ -57,6 +60,7 @@ class Reader:
         return self.make("IdentityN", use, {"T": tuple(value.dtype for value in results)}).outputs
 
     def make(self, op: str, use: Use, attributes: Mapping[str, Any], source: Message = None) -> Node:
+        """Create a node with its outputs, typed from the operator's signature if there is one."""
         found = signature(op)
         count = _count_outputs(found, use, attributes) if found else max(use.slots, 1)
         outputs = [Value(f"{use.name}:{slot}") for slot in range(count)]
@@ -73,11 +77,12 @@ class Reader:
         return node
 
     def node(self, use: Use) -> list[Value]:
+        """Read one NodeDef and return its outputs."""
         message, op = use.message, use.message.op
         if op == "Const":
             return self._constant(use)
         attributes = attributes_of(message)
-        if (found := signature(op)) and not _takes(found, len(use.inputs)):
+        if (found := signature(op)) and not _accepts_operands(found, len(use.inputs)):
             raise InputError(f"{use.name} has {len(use.inputs)} inputs, and the operator is {found.operator}")
         if op in IFS or op in WHILES:
             names = ("then_branch", "else_branch") if op in IFS else ("cond", "body")
@@ -104,7 +109,7 @@ class Reader:
                 if edge is None or edge.slot != CONTROL:
                     use.inputs.append(edge and value_of(edge, results))
                 elif edge.node in nodes:
-                    use.after.extend(_finished(results[edge.node][0]))
+                    use.after.extend(_control_sources(results[edge.node][0]))
             results[name] = convert(use)
         return results
 
@@ -140,7 +145,7 @@ class Reader:
     def _call(
         self, function: Message, arguments: Sequence[Value | None], prefix: str
     ) -> tuple[list[Value], list[Value]]:
-        """The function's results, and the values that stand for its effects."""
+        """Read a function's body for these arguments. Return its results, and the values that stand for its effects."""
         declared, nodes = function.signature, by_name(function.node_def)
         self.library.check_size(declared.name)
         if len(arguments) != len(declared.input_arg) or any(p.name not in function.ret for p in declared.output_arg):
@@ -164,7 +169,9 @@ class Reader:
             value.dtype = value.dtype or messages.type_name(port.type)
         read = {edge.node for edge in (*returned, *(edge for inputs in edges.values() for edge in inputs)) if edge}
         kept = set(function.control_ret.values())
-        effects = [results[name][0] for name in edges if name in kept or (name not in read and _acts(nodes[name].op))]
+        effects = [
+            results[name][0] for name in edges if name in kept or (name not in read and _has_effects(nodes[name].op))
+        ]
         return values, [value for value in effects if value.producer]
 
     def _body(self, function: Message, arguments: Sequence[Value | None], fixed: Mapping[int, Value] = {}) -> Graph:
@@ -175,7 +182,7 @@ class Reader:
         return body
 
     def _if(self, use: Use, attributes: dict[str, Any], functions: dict[str, Message]) -> Node:
-        """The branches read the values around them, so the node keeps only its condition."""
+        """Read an If. Its branches capture outer values directly, so the node's only input is the condition."""
         bodies = {name: self._body(function, use.inputs[1:]) for name, function in functions.items()}
         node = self.make(use.message.op, use._replace(inputs=use.inputs[:1]), attributes, use.message)
         if any(len(body.outputs) != len(attributes["Tout"]) for body in bodies.values()):
@@ -184,7 +191,7 @@ class Reader:
         return node
 
     def _while(self, use: Use, attributes: dict[str, Any], functions: dict[str, Message]) -> Node:
-        """What the loop never changes is read from around it, where rules can see that it is a constant."""
+        """Read a While. Its bodies capture loop invariants directly, so that rules can see which are constants."""
         step, shapes = functions["body"], attributes.get("output_shapes")
         counts = {len(use.inputs), len(step.signature.input_arg), len(step.signature.output_arg)}
         if len(counts) > 1 or len(functions["cond"].signature.output_arg) != 1:
@@ -220,7 +227,7 @@ def attributes_of(message: Message) -> dict[str, Any]:
     return {name: messages.decode_attribute(stated[name]) for name in sorted(stated) if name and name[0] != "_"}
 
 
-def _takes(found: Signature, count: int) -> bool:
+def _accepts_operands(found: Signature, count: int) -> bool:
     least = sum(not port.is_mixed for port in found.inputs)
     return least <= count <= found.operator.max_operands
 
@@ -235,18 +242,22 @@ def _count_outputs(found: Signature, use: Use, attributes: Mapping[str, Any]) ->
     return max(count, 1)
 
 
-def _acts(op: str) -> bool:
+def _has_effects(op: str) -> bool:
     found = signature(op)
     return not (found and (found.operator.pure or found.operator.removable))
 
 
-def _finished(first: Value) -> list[Value]:
-    """A control edge from a Switch itself does not depend on the side taken, as one from its output would."""
+def _control_sources(first: Value) -> list[Value]:
+    """The values to depend on for a control edge from the node whose first output is `first`.
+
+    A control edge from a Switch does not depend on the side taken, whereas one from its output would. So a Switch is
+    represented by its inputs.
+    """
     return first.producer.reads() if first.producer and first.producer.op == "Switch" else [first]
 
 
 def _remember_ports(texts: Iterable[str], parse: Callable[[str], Reference], results: dict[str, list[Value]]) -> None:
-    """Only the file says what an unknown operator calls its results, which a function must be written with."""
+    """Record the port names of unknown operators. Only the file has them, and writing a function needs them."""
     for text in texts:
         if ":" in text and not text.startswith("^"):
             value = value_of(parse(text), results)

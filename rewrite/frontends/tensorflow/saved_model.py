@@ -29,6 +29,8 @@ _DEFAULT = "serving_default"
 
 
 class SavedModelFormat(GraphDefFormat):
+    """A GraphDef format that reads one signature's graph, with the checkpoint's variables as constants."""
+
     def __init__(self, path: Path, meta: Message, weights: Weights) -> None:
         super().__init__(meta.graph_def, weights, meta.meta_info_def.stripped_op_list.op)
         self.path, self.meta = path, meta
@@ -49,7 +51,7 @@ class SavedModelFormat(GraphDefFormat):
         super().set_interface(editor, replace(interface, signature=None))
 
     def find(self, model: Model, names: Iterable[str]) -> list[Value]:
-        """A tensor of the signature answers to its key and to its own name."""
+        """Look up values by name. A tensor of the signature can be named by its key or by its own name."""
         present = {Reference.parse(value.name or "") for value in (*model.graph.inputs, *model.graph.outputs)}
         keys = {reference: key for reference, key in self._keys.items() if reference not in present}
         return super().find(model, [keys.get(Reference.parse(name), name) for name in names])
@@ -58,7 +60,7 @@ class SavedModelFormat(GraphDefFormat):
         if not self._chosen:
             self._signature(None, required=True)
         for node in model.graph.walk():
-            if "HashTable" in node.op:  # left empty, a mutable one would answer every key with its default
+            if "HashTable" in node.op:  # a mutable table left empty would silently return its default for every key
                 raise InputError(
                     f"the lookup table {node.name} is filled when the SavedModel loads, which a frozen graph cannot do;"
                     " cut after the lookup with --inputs"
@@ -94,7 +96,7 @@ class SavedModelFormat(GraphDefFormat):
             use_defaults(editor, list(named.values()))
 
     def _name_by_keys(self, reader: Reader, inputs: dict[str, Value], outputs: dict[str, Value]) -> list[Value]:
-        """Returns the outputs, copied where two keys name one tensor."""
+        """Name inputs and outputs by their keys. Return the outputs, copied where two keys name one tensor."""
         for key, value in inputs.items():
             value.name = key
         names, returned = Names(inputs), []
@@ -108,7 +110,7 @@ class SavedModelFormat(GraphDefFormat):
         return returned
 
     def _signature(self, name: str | None, required: bool) -> tuple[dict[str, Message], dict[str, Message]]:
-        """Its inputs and outputs, by key."""
+        """The inputs and outputs of the chosen signature, by key."""
         chosen = name or self.default
         if chosen is None and not required:
             return {}, {}
@@ -125,7 +127,7 @@ class SavedModelFormat(GraphDefFormat):
         return inputs, outputs
 
     def _placeholder(self, info: Message) -> Message:
-        """A signature may feed any tensor."""
+        """A Placeholder for an input of the signature, which may feed any tensor of the graph."""
         name, slot = Reference.parse(info.name)
         if self._nodes[name].op.startswith("Placeholder"):
             return self._nodes[name]

@@ -1,4 +1,4 @@
-"""TensorProtos as lazy tensors, and back."""
+"""Conversion between TensorProtos and lazy tensors."""
 
 from math import prod
 
@@ -27,13 +27,13 @@ _LISTS = {
 
 
 def storage_type(code: int) -> str | None:
-    """None for what is not an array of numbers or strings, such as a variant."""
+    """The element type in which a DataType is stored. None unless it is a number or a string, as for a variant."""
     dtype = messages.type_name(code)
     return QUANTIZED.get(dtype) or (dtype if dtype in _LISTS else None)
 
 
 def blank_tensor(code: int, shape: Message) -> Tensor:
-    """Raises ValueError."""
+    """A tensor of this type and shape that has no data yet. Raises ValueError if either is unusable."""
     dtype, dims = storage_type(code), messages.dims_of(shape)
     if dtype is None or dims is None or min(dims, default=0) < 0 or prod(max(size, 1) for size in dims) >> 56:
         raise ValueError
@@ -41,7 +41,7 @@ def blank_tensor(code: int, shape: Message) -> Tensor:
 
 
 class Weights:
-    """The tensors of one file. One that a rewrite leaves alone is written back as it came."""
+    """Reads and writes the tensors of one file. An unchanged tensor is written back as it was read."""
 
     def __init__(self) -> None:
         self.tickets = wire.Tickets()
@@ -57,7 +57,7 @@ class Weights:
         return tensor
 
     def declared_type(self, tensor: Tensor) -> str:
-        """It tells a quantized tensor from plain integers."""
+        """The element type that the file gave the tensor, which distinguishes quantized types from plain integers."""
         return messages.type_name(self._originals[tensor].dtype) if tensor in self._originals else tensor.dtype
 
     def write(self, tensor: Tensor, message: Message) -> None:
@@ -68,7 +68,7 @@ class Weights:
         messages.set_shape(message.tensor_shape, tensor.shape)
         if tensor.dtype == "string":
             message.string_val.extend(item.encode() if isinstance(item, str) else item for item in tensor.array().flat)
-        elif tensor.dtype in _LISTS and (element := _only_element(tensor)) is not None:
+        elif tensor.dtype in _LISTS and (element := _splat_element(tensor)) is not None:
             field, bits = _LISTS[tensor.dtype]
             getattr(message, field).extend(np.frombuffer(element, bits).tolist())
         elif tensor.nbytes < wire.LARGE:
@@ -87,7 +87,7 @@ class Weights:
         elif content:
             return Tensor.of(np.frombuffer(content, dtype).reshape(tensor.shape))
         elif tensor.dtype == "string":
-            listed = np.array(list(message.string_val) or [b""] * bool(tensor.nbytes), object)
+            listed = np.array(list(message.string_val) or ([b""] if tensor.nbytes else []), object)
         else:
             listed = np.array(getattr(message, field), np.int64 if field in ("int_val", "half_val") else bits)
             listed = listed.astype(bits).view(dtype)
@@ -95,7 +95,8 @@ class Weights:
         if missing <= 0:
             return Tensor.of(listed[: prod(tensor.shape)].reshape(tensor.shape))
 
-        self._expanded += tensor.nbytes * (tensor.nbytes > SMALL)
+        if tensor.nbytes > SMALL:
+            self._expanded += tensor.nbytes
         if self._expanded > limits.EXPANDED_BYTES:
             most = limits.EXPANDED_BYTES // limits.MB
             raise InputError(f"{name}: constants that repeat one value may stand for at most {most} MB in all")
@@ -113,8 +114,8 @@ def _short_floats(span: Span, tensor: Tensor) -> np.ndarray:
     return np.frombuffer(span.read(), np.float32)
 
 
-def _only_element(tensor: Tensor) -> bytes | None:
-    """Its bytes, if the tensor holds nothing else."""
+def _splat_element(tensor: Tensor) -> bytes | None:
+    """The bytes of one element if all the tensor's elements are equal, else None."""
     element, width = None, numpy_type(tensor.dtype).itemsize
     for chunk in tensor.chunks() if tensor.nbytes else ():
         element = element or bytes(chunk[:width])

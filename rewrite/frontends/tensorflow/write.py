@@ -1,4 +1,4 @@
-"""From a graph to NodeDefs. The bodies of If and While become functions again."""
+"""Converts a graph to NodeDefs. The bodies of If and While become functions again."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from rewrite.graph.names import Names
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import reads_with_bodies, running_order
 
-# Notes on a node's arguments and results, which go out of date when its functions are written anew.
+# Attributes that describe a node's arguments and results by position. Rewriting its functions invalidates them.
 _POSITIONAL = ("_output_shapes", "_read_only_resource_inputs", "_num_original_outputs")
 
 
@@ -52,7 +52,10 @@ class Writer:
     def write_function(
         self, body: Graph, arguments: Sequence[Value], results: Sequence[Value], aliases: Mapping[Any, int]
     ) -> str:
-        """`aliases` maps values from around the body to the positions of the arguments that carry them."""
+        """Write a body as a function, and return its name.
+
+        `aliases` maps captured outer values to the positions of the arguments that carry them.
+        """
         function = FunctionDef()
         self._messages, self._in_function = function.node_def, True
         declared = function.signature
@@ -124,7 +127,7 @@ class Writer:
 
     def _node(self, node: Node) -> None:
         name = self.names.of[node]
-        # What is added for the sake of this node must come before it.
+        # Any helper nodes that this one needs are written before it.
         after = [value for value in node.control_inputs if not (node.op.endswith("Exit") and _ends_iteration(value))]
         controls = [f"^{name}" for name in self._control_inputs(after)]
         if node.op == "Const" and node.inputs:
@@ -148,7 +151,7 @@ class Writer:
                 raise ValueError("an operand is absent, or the graph was cut inside a loop")
             return self.names.of[end]
         if value.tensor and self._back_edges and (inner := [read for read in node.reads() if read in self._nesting]):
-            # All of a node's inputs must come from one loop, and a control edge puts a constant there.
+            # All of a node's inputs must be in the same loop frame. A control edge puts a constant in that frame.
             controls = [f"^{name}" for name in self._control_inputs(inner[:1])]
             name = self.names.claim(f"{self.names.of[node]}/constant")
             self._constant(value, name).input.extend(controls)
@@ -157,12 +160,16 @@ class Writer:
 
     def _write_attributes(self, node: Node, message: Message) -> None:
         dtypes, found = [self._dtype(value) for value in node.inputs if value], signature(node.op)
-        derived = found.derive(dtypes, len(node.outputs)) if found else {"T": dtypes[0]} if any(dtypes[:1]) else {}
+        derived = {}
+        if found:
+            derived = found.derive(dtypes, len(node.outputs))
+        elif dtypes and dtypes[0]:
+            derived = {"T": dtypes[0]}
         for name, value in (derived | dict(node.attributes)).items():
             encode_attribute(message.attr[name], value, found.kinds[name] if found else None)
 
     def _write_bodies(self, node: Node, message: Message) -> None:
-        """What the bodies read from around them is passed as arguments."""
+        """Write a node's bodies as functions. The outer values that they capture become extra arguments."""
         inside = {value for body in node.bodies.values() for inner in body.walk() for value in inner.outputs}
         inside |= {value for owner in _with_bodies(node) for body in owner.bodies.values() for value in body.inputs}
         read = [
@@ -212,7 +219,7 @@ class Writer:
     def _control_inputs(self, values: Iterable[Value]) -> list[str]:
         names = []
         for value in values:
-            if value.producer and value.producer.op == "Switch":  # only a reader of one side can stand for that side
+            if value.producer and value.producer.op == "Switch":  # depending on one side needs an Identity of it
                 if value not in self._pivots:
                     self._pivots[value] = self.names.claim(f"{self.names.of[value.producer]}/taken")
                     self._copy(self._pivots[value], [value])
@@ -222,7 +229,7 @@ class Writer:
         return list(dict.fromkeys(names))
 
     def _clean_colocations(self) -> None:
-        """TensorFlow refuses a graph that asks for a node to be placed with one that is gone."""
+        """Drop colocation constraints that name a removed node, since TensorFlow refuses those."""
         present = {f"loc:@{message.name}".encode() for message in self._messages}
         for message in self._messages:
             if "_class" in message.attr:
