@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rewrite.errors import Declined
 from rewrite.graph import sizes
 from rewrite.graph.nodes import NOTHING, Node, Value
-from rewrite.graph.tensor import Tensor, is_float
+from rewrite.graph.tensor import Tensor, convert, is_float, is_integer
 
 MANY = 2**31 - 1
 HAS_BODIES = "has bodies, and patterns match only inside those"
@@ -36,6 +36,8 @@ class SizeOperators(NamedTuple):
 
 @dataclass(eq=False)
 class Operator:
+    """The signature and properties of an operator."""
+
     name: str
     operands: tuple[str, ...]  # "bias?" is optional, "*rest" is any number
     attributes: Mapping[str, Any] = field(default_factory=dict)  # with their defaults, None where there is none
@@ -45,12 +47,12 @@ class Operator:
     min_outputs: int = 1
     max_outputs: int = 1
     pure: bool = False  # equal operands give equal results, so it may be folded and merged
-    removable: bool = False  # it may go when nothing reads it, as a pure operator may
+    removable: bool = False  # it may be deleted when nothing reads it, even if it is not pure
     commutative: bool = False
     results: Callable[[Node], Sequence[Type]] | None = None  # the types that a rule file declares
     version: int = 1  # of a declared operator's domain
     summary: str = ""
-    unmatchable: str = ""  # why no pattern can match it, to follow its name in a sentence
+    unmatchable: str = ""  # why no pattern can match it, as a phrase to follow its name
 
     @cached_property
     def min_operands(self) -> int:
@@ -72,9 +74,9 @@ class Operator:
 
 
 class Semantics:
-    """Infers and evaluates what a dialect cannot by itself. This base class knows nothing.
+    """A fallback that infers and evaluates the nodes that a dialect cannot. This base class does neither.
 
-    A run gives ONNX a backend to evaluate in, and every other dialect its lowering rules.
+    For ONNX the fallback evaluates in a backend. For every other dialect it uses the lowering rules.
     """
 
     def infer(self, node: Node) -> Sequence[Type]:
@@ -85,7 +87,10 @@ class Semantics:
 
 
 class Dialect:
-    """One instance serves one run on one model. A dialect that is a plain table need only fill `table`."""
+    """A family of operators: how to look them up, read them, infer their types and build them.
+
+    One instance serves one run on one model. A dialect that is a plain table need only fill `table`.
+    """
 
     name: str
     identity: str  # the operator that copies a value, for an output that needs a name of its own
@@ -93,7 +98,7 @@ class Dialect:
     groups: Mapping[str, tuple[str, ...]] = NOTHING  # lists of operators that rules may loop over
     opset: int | None = None
     size_operators: SizeOperators | None = None
-    names_layers = False  # so a rebuilt node keeps its own name, where others take that of the root they replace
+    names_layers = False  # if so, a rebuilt node keeps its own name instead of taking that of the replaced root
 
     def __init__(self) -> None:
         self.declared: dict[str, Operator] = {}
@@ -108,7 +113,7 @@ class Dialect:
         return [*self.table, *self.declared]
 
     def functions(self) -> dict[str, Callable[..., Any]]:
-        """What rules may ask of the model as a whole."""
+        """The dialect's built-in functions, with which rules ask about the model as a whole."""
 
         def opset() -> int | None:
             """The ONNX opset that the result will have."""
@@ -121,7 +126,7 @@ class Dialect:
         return operator is not None and operator.pure and not (node.bodies or node.control_inputs or node.opaque)
 
     def is_removable(self, node: Node) -> bool:
-        """Whether the node may go once nothing reads it. An unknown operator may have effects."""
+        """Whether the node may be deleted once nothing reads it. An unknown operator may have side effects."""
         operator = self.operator(node.op)
         return operator is not None and (operator.pure or operator.removable)
 
@@ -133,7 +138,7 @@ class Dialect:
         return ()
 
     def branch_taken(self, node: Node) -> str | None:
-        """If the node's results are those of one body, whatever the input: that body's name."""
+        """The name of the body that always gives the node's results, if there is one."""
         return None
 
     # Reading a node
@@ -159,14 +164,14 @@ class Dialect:
         if operator is None:
             node.canonical_attributes = node.nondefault_attributes = given
             return
-        usual = {**operator.attributes, **defaults} if defaults else operator.attributes
+        all_defaults = {**operator.attributes, **defaults} if defaults else operator.attributes
         if given:
-            node.canonical_attributes = {**usual, **given}
+            node.canonical_attributes = {**all_defaults, **given}
             node.nondefault_attributes = {
-                k: v for k, v in given.items() if k not in operator.derived and v != usual.get(k)
+                k: v for k, v in given.items() if k not in operator.derived and v != all_defaults.get(k)
             }
         else:
-            node.canonical_attributes, node.nondefault_attributes = usual, NOTHING
+            node.canonical_attributes, node.nondefault_attributes = all_defaults, NOTHING
 
     def attribute_value(self, op: str, name: str, written: Any) -> Any:
         """The canonical value of an attribute, given how a rule wrote it."""
@@ -187,13 +192,13 @@ class Dialect:
         return operator.results(node) if operator and operator.results else self.semantics.infer(node)
 
     def evaluate(self, node: Node, operands: Sequence[Tensor | None]) -> Results:
-        """The node's results for these values of its canonical inputs, or None if they cannot be had."""
+        """The node's results for these values of its canonical inputs, or None if they cannot be computed."""
         return self.semantics.evaluate(node, operands)
 
     # Building a node
 
     def operand_type(self, op: str, slot: int, known: Sequence[str | None], natural: str) -> str:
-        """The element type for a computed operand, given the other operands' and the one that it has by nature."""
+        """The element type for a computed operand, given the other operands' types and its own `natural` type."""
         first = next(filter(None, known), natural)
         return first if is_float(first) or not is_float(natural) else natural
 
@@ -206,6 +211,15 @@ class Dialect:
         return Node(self.name, op, list(operands), [Value() for _ in range(outputs)], attributes)
 
 
+def retype_constant(value: Value, dtype: str) -> Value | None:
+    """A copy of a constant in another width of the same kind, float or integer. None for any other value or type.
+
+    Raises Declined if the numbers do not fit.
+    """
+    same_kind = (is_float(value.dtype) and is_float(dtype)) or (is_integer(value.dtype) and is_integer(dtype))
+    return Value.of(convert(value.tensor.array(), dtype)) if value.tensor and same_kind else None
+
+
 def refine_type(
     value: Value, dtype: str | None, shape: Sequence[sizes.Dim | None] | None, contents: Any = None
 ) -> bool:
@@ -216,7 +230,7 @@ def refine_type(
     if shape is not None and shape != (old := value.shape):
         if None in shape or old is not None:
             previous = old if old is not None and len(old) == len(shape) else (None,) * len(shape)
-            shape = [_better(size, was) for size, was in zip(shape, previous)]
+            shape = [_more_precise(size, previous_size) for size, previous_size in zip(shape, previous)]
         value.shape = tuple(shape)  # type: ignore[arg-type]
         changed |= value.shape != old
     if contents is not None and (value.contents is None or contents.tolist() != value.contents.tolist()):
@@ -224,7 +238,7 @@ def refine_type(
     return changed
 
 
-def _better(size: sizes.Dim | None, was: sizes.Dim | None) -> sizes.Dim:
-    if size is None or (isinstance(was, int) and not isinstance(size, int)):
-        return sizes.unknown() if was is None else was
+def _more_precise(size: sizes.Dim | None, previous_size: sizes.Dim | None) -> sizes.Dim:
+    if size is None or (isinstance(previous_size, int) and not isinstance(size, int)):
+        return sizes.unknown() if previous_size is None else previous_size
     return size

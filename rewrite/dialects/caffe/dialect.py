@@ -12,7 +12,7 @@ from rewrite.graph.nodes import Node, Value
 
 
 class Unfilled(NamedTuple):
-    """The source of a blob that no caffemodel gave. Inference finds its shape."""
+    """The source of a blob that the caffemodel lacks. Inference finds its shape."""
 
     filler: str | None  # None if the layer names none and has no useful default
     value: float = 0.0
@@ -23,12 +23,14 @@ def is_blob(value: Value | None) -> bool:
 
 
 class CaffeDialect(TypedDialect):
+    """Caffe's layers. Every blob is float32."""
+
     name = "caffe"
     identity = "Split"
     table = LAYERS
 
     def is_worth_folding(self, node: Node) -> bool:
-        """A constant bottom is written as a Parameter layer."""
+        """Folding a Parameter layer gains nothing, since a constant bottom is written as one again."""
         return node.op != "Parameter"
 
     def operand_type(self, op: str, slot: int, known: Sequence[str | None], natural: str) -> str:

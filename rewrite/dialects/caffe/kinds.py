@@ -1,4 +1,4 @@
-"""Operators whose attributes have types, which Caffe and Caffe2 both insist on."""
+"""Typed attributes, which Caffe and Caffe2 both require, and the operators that have them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class Kind:
     choices: Mapping[int, str] = field(default_factory=dict)  # of an enumeration
 
     def fit(self, value: Any) -> Any:
-        """The value in this type. Raises ValueError."""
+        """Convert a value to this type. Raises ValueError if it does not fit."""
         if self.many:
             return tuple(map(self._fit_one, value if isinstance(value, tuple) else [value]))
         return self._fit_one(value)
@@ -43,6 +43,7 @@ INTS, FLOATS = Kind(int, (), many=True), Kind(float, (), many=True)
 
 
 def each_axis(default: int | None, times: int = 1) -> Kind:
+    """The kind of a list of integers with `times` items for each spatial axis."""
     return Kind(int, default, many=True, per_axis=times)
 
 
@@ -54,13 +55,15 @@ def single(number: float) -> float:
 
 @dataclass(eq=False)
 class TypedOperator(Operator):
+    """An operator with a Kind for each attribute."""
+
     kinds: Mapping[str, Kind] = field(default_factory=dict)
 
 
 def describe(
     name: str, operands: str, attributes: Mapping[str, Any], derived: str = "", **traits: Any
 ) -> TypedOperator:
-    """An attribute is given by its Kind, or by a default that shows its type."""
+    """Define an operator. Each attribute is given as a Kind, or as a default value that implies its type."""
     kinds = {key: kind if isinstance(kind, Kind) else Kind(type(kind), kind) for key, kind in attributes.items()}
     return TypedOperator(
         name,

@@ -67,7 +67,7 @@ _LAYERS = [
     describe("RNN", "x cont weights bias recurrent readout readout_bias", {"num_output": INT}, "num_output"),
     describe("ReLU", "x", {"negative_slope": 0.0}),
     describe("Reduction", "x", {"operation": _enum("SUM", "SUM ASUM SUMSQ MEAN", 1), "axis": 0, "coeff": 1.0}),
-    # Its axis names a gap between axes, so -1 is not the last axis.
+    # Its axis is a position between axes, so -1 does not mean the last axis.
     describe("Reshape", "x", {"shape": INTS, "axis": 0, "num_axes": -1}, axes=frozenset()),
     describe("SPP", "x", {"pyramid_height": INT, "pool": _POOL}, required=frozenset({"pyramid_height"})),
     describe("Scale", "x scale bias?", {"axis": 1, "num_axes": 1, "bias_term": False}, "num_axes bias_term"),
@@ -80,14 +80,14 @@ _LAYERS = [
 ]
 LAYERS: dict[str, TypedOperator] = {layer.name: layer for layer in _LAYERS}
 
-# The first operand that is a blob. That of Scale and Bias may be a bottom instead.
+# The slot of each layer's first blob. For Scale and Bias that operand may be a bottom instead.
 FIRST_BLOB = {
     **dict.fromkeys(["Convolution", "Deconvolution", "InnerProduct", "Embed", "BatchNorm"], 1),
     **dict.fromkeys(["Scale", "Bias", "PReLU", "Normalize"], 1),
     **dict.fromkeys(["LSTM", "RNN"], 2),
     "Parameter": 0,
 }
-# Those that give the same result when their first top is their first bottom.
+# Layers that can work in place, with their first top in the blob of their first bottom.
 IN_PLACE = frozenset({
     "BNLL", "BatchNorm", "Bias", "Clip", "Dropout", "ELU", "Exp", "Log", "MVN", "Normalize", "PReLU", "Power", "ReLU",
     "Scale", "Sigmoid", "Softmax", "Swish", "TanH", "Threshold",

@@ -13,6 +13,8 @@ Expected: TypeAlias = dict[int, Sequence[sizes.Dim | None]]  # shapes by operand
 
 
 class TypedDialect(Dialect):
+    """The base class of the Caffe and Caffe2 dialects."""
+
     table: Mapping[str, TypedOperator]
     names_layers = True
 
@@ -21,15 +23,15 @@ class TypedDialect(Dialect):
         raise NotImplementedError
 
     def weight_shapes(self, node: Node) -> Expected:
-        """What the node's view and its input ask of its weights."""
+        """The shapes that the node's canonical attributes and its input require of its weights."""
         raise NotImplementedError
 
     def is_elementwise(self, node: Node) -> bool:
-        """Whether its result has the type and shape of its first operand, given that that is float32."""
+        """Whether the node's result has the type and shape of its first operand, if that is float32."""
         raise NotImplementedError
 
     def is_understood(self, node: Node) -> bool:
-        """A fork's attribute may change what a known operator computes."""
+        """Whether the operator and all its attributes are known. An attribute from a fork may change its meaning."""
         operator = self.table.get(node.op)
         return operator is not None and node.attributes.keys() <= operator.kinds.keys()
 
@@ -54,7 +56,8 @@ class TypedDialect(Dialect):
                 if kind.default is not None:
                     defaults[name] = (kind.default,) * count * kind.per_axis
         if operator.axes and (shape := shape_of(node, 0)) is not None:
-            node.axis_rank = rank = len(shape) + bool("Concat" in node.op and given.get("add_axis"))
+            rank = len(shape) + 1 if "Concat" in node.op and given.get("add_axis") else len(shape)
+            node.axis_rank = rank
             for name in operator.axes:
                 for values, axis in ((given, given.get(name)), (defaults, operator.attributes[name])):
                     if axis is not None and -rank <= axis < 0:
@@ -66,7 +69,7 @@ class TypedDialect(Dialect):
         return ranks[0] - 2 if ranks else max(lengths) if max(lengths) > 1 else 2
 
     def infer(self, node: Node) -> Sequence[Type]:
-        """Most nodes of a net keep their operand's type. That is quicker to say than to lower, and needs no weights."""
+        """Infer element-wise nodes directly, which is faster than lowering them and needs no weights."""
         first = node.inputs[0] if node.inputs else None
         if first and first.dtype == "float32" and self.is_elementwise(node) and self.is_understood(node):
             return [Type(first.dtype, first.shape)]
@@ -74,7 +77,7 @@ class TypedDialect(Dialect):
 
     def refresh(self, node: Node) -> bool:
         changed = super().refresh(node)
-        if node.source and (problem := self._misfit(node)):
+        if node.source and (problem := self._weight_mismatch(node)):
             raise InputError(f"the weights do not fit the definition and its input: in {node}, {problem}")
         return changed
 
@@ -97,14 +100,14 @@ class TypedDialect(Dialect):
             except ValueError as error:
                 raise Declined(f"{op}'s {name} {error}") from None
         node = super().build(op, operands, typed, outputs)
-        afresh = self.derive(node)
-        node.attributes = {name: value for name, value in typed.items() if name not in afresh}
+        derived_now = self.derive(node)
+        node.attributes = {name: value for name, value in typed.items() if name not in derived_now}
         self.fill_canonical_form(node)
-        if problem := self._misfit(node):
+        if problem := self._weight_mismatch(node):
             raise Declined(f"in the new {op}, {problem}")
         return node
 
-    def _misfit(self, node: Node) -> str | None:
+    def _weight_mismatch(self, node: Node) -> str | None:
         for slot, wanted in (self.weight_shapes(node) if self.is_understood(node) else {}).items():
             shape = shape_of(node, slot)
             if shape is not None and sizes.shapes_differ(shape, wanted):

@@ -16,6 +16,8 @@ _INTEGER_OPERANDS = ("indices", "lengths", "target", "shape", "first", "last")
 
 
 class Caffe2Dialect(TypedDialect):
+    """Caffe2's operators, as inference nets use them."""
+
     name = "caffe2"
     identity = "Copy"
     table = OPERATORS
@@ -32,7 +34,7 @@ class Caffe2Dialect(TypedDialect):
         return super().is_pure(node) and node.attributes.get("is_test", 1) != 0
 
     def is_worth_folding(self, node: Node) -> bool:
-        """Not where no fill can hold the result, or where that is on another device."""
+        """False if no fill operator can hold the result, or if the result is on another device."""
         return node.op not in operators.TRANSFERS and node.outputs[0].dtype in operators.GIVEN_FILLS
 
     def attribute_value(self, op: str, name: str, written: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The elements of small integer tensors that are computed from shapes."""
+"""Symbolic evaluation of the small integer tensors that are computed from shapes."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -19,15 +19,11 @@ LONGEST = 64
 
 
 def contents_of(node: Node) -> list[np.ndarray]:
-    """For a node whose outputs' shapes have been inferred. Raises Unknown."""
+    """The symbolic elements of each output. Their shapes must have been inferred. Raises Unknown."""
     op = node.op
     if op == "Shape":
-        return [
-            np.array(
-                operand_queries.shape(node)[node.canonical_attributes["start"] : node.canonical_attributes["end"]],
-                object,
-            )
-        ]
+        start, end = node.canonical_attributes["start"], node.canonical_attributes["end"]
+        return [np.array(operand_queries.shape(node)[start:end], object)]
     if op == "Size":
         return [np.array(sizes.product(operand_queries.shape(node)), object)]
     if op == "ConstantOfShape":
@@ -39,7 +35,7 @@ def contents_of(node: Node) -> list[np.ndarray]:
         if any(type(size) is int and abs(size) > sizes.LARGEST for size in np.asarray(result, object).flat):
             raise Unknown  # it may have wrapped around
         if op == "Mul" and any(_is_huge(size, node.outputs[0].dtype) for part in operands for size in part.flat):
-            raise Unknown  # so may data, or a hash of a size
+            raise Unknown  # a product with data, or a hash of a size, may wrap around too
     elif op == "Concat":
         result = MOVES[op](node, *map(_tracked_or_opaque, node.canonical_inputs))
     elif op in MOVES:
@@ -61,22 +57,22 @@ def _tracked(value: Value | None) -> np.ndarray:
 
 
 def _numbers(value: Value | None) -> np.ndarray:
-    """A symbolic size fails to convert."""
+    """The elements as integers. It raises an exception if one is a symbolic size."""
     return operand_queries.elements(value).astype(np.int64, copy=False)
 
 
 def _tracked_or_opaque(value: Value | None) -> np.ndarray:
-    """One element that comes from data should not hide the sizes beside it."""
+    """The elements. A single one that comes from data becomes an unknown, so a Concat keeps its other sizes."""
     if value and value.tensor is None and value.contents is None and value.dtype == "int64" and value.shape == (1,):
         value.contents = np.array([sizes.unknown(low=-(2**63), high=2**63)], object)
     return _tracked(value)
 
 
 def _is_huge(size: Dim, dtype: str | None) -> bool:
-    return _is_data(size) if isinstance(size, Size) else dtype == "int32" and abs(size) >= 2**20
+    return _comes_from_data(size) if isinstance(size, Size) else dtype == "int32" and abs(size) >= 2**20
 
 
-def _is_data(size: Size) -> bool:
+def _comes_from_data(size: Size) -> bool:
     return sizes.bounds(size)[0] < -(2**62)
 
 
@@ -87,7 +83,7 @@ def _decided(answer: bool | None) -> bool:
 
 
 def _divide(a: Dim, b: Dim) -> Dim:
-    """ONNX truncates, where sizes round down."""
+    """ONNX's integer division. It truncates while sizes round down, so the signs must be known."""
     if b == 0:
         raise Unknown
     (low, high), positive = sizes.bounds(a), sizes.bounds(b)[0] >= 0
@@ -111,8 +107,8 @@ def _floored_modulo(a: Dim, b: Dim) -> Dim:
 
 
 def _to_int32(size: Dim) -> Dim:
-    """Sizes are taken to fit; data, and numbers that do not, wrap around."""
-    if _is_data(size) if isinstance(size, Size) else not -(2**31) <= size < 2**31:
+    """Cast a size to int32. Symbolic sizes are assumed to fit; data and large numbers may wrap, so they are unknown."""
+    if _comes_from_data(size) if isinstance(size, Size) else not -(2**31) <= size < 2**31:
         raise Unknown
     return size + 0
 

@@ -15,10 +15,12 @@ from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Dim
 from rewrite.graph.tensor import Tensor
 
-OLDEST = 7  # before it, operators broadcast in another way and rules do not fire
+OLDEST = 7  # older opsets broadcast differently, so rules do not fire on them
 
 
 class OnnxDialect(Dialect):
+    """ONNX's operators. Rules see them as the newest opset has them, and nodes are built for the model's opset."""
+
     name = "onnx"
     identity = "Identity"
     names_layers = True
@@ -36,7 +38,8 @@ class OnnxDialect(Dialect):
     def __init__(self, opset: int = schemas.NEWEST) -> None:
         super().__init__()
         self.opset = opset
-        self.behind: dict[Node, int] = {}  # while the opset is raised: nodes that are still spelt for an older one
+        # While the opset is being raised: the old opset of each node not yet converted.
+        self.behind: dict[Node, int] = {}
 
     def operator(self, name: str) -> Operator | None:
         return history.operator(name) or self.declared.get(name)
@@ -56,12 +59,12 @@ class OnnxDialect(Dialect):
         return self.opset >= OLDEST and super().is_pure(node)
 
     def is_worth_folding(self, node: Node) -> bool:
-        """Quantized weights stay quantized, and the size of strings cannot be told from their shape."""
+        """False for dequantization, which would undo quantized weights, and for strings, whose size is unknown."""
         result = node.outputs[0]
         return not (node.op.startswith("Dequantize") or result.dtype == "string" or _is_zero_divisor(result))
 
     def positive_sizes(self, node: Node) -> Sequence[Dim]:
-        """A convolution needs room for one window."""
+        """The spatial sizes of a convolution's result, since the input must hold at least one window."""
         result = node.outputs[0] if node.op == "Conv" and node.outputs else None
         return result.shape[2:] if result and result.readers and result.shape else ()
 
@@ -145,6 +148,9 @@ def _may_be_sequence(value: Value | None) -> bool:
 
 
 def _is_zero_divisor(value: Value) -> bool:
-    """ONNX Runtime will not load a division by a constant zero, even in a branch that is never taken."""
+    """Whether the value is a divisor that contains 0.
+
+    It must not be folded: ONNX Runtime refuses to load a division by a constant zero, even in a dead branch.
+    """
     divides = (reader.op in ("Div", "Mod") and reader.inputs[-1] is value for reader in value.readers)
     return value.contents is not None and 0 in value.contents.ravel().tolist() and any(divides)

@@ -1,4 +1,4 @@
-"""Making a node that a given opset accepts."""
+"""Converts a node from its canonical form to the one that a given opset accepts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto
 
+from rewrite.dialects.base import retype_constant
 from rewrite.dialects.onnx import history, schemas
 from rewrite.dialects.onnx.forms import FORMS, Form
 from rewrite.dialects.onnx.history import Operands
@@ -14,10 +15,11 @@ from rewrite.dialects.onnx.messages import TYPE_CODES
 from rewrite.dialects.onnx.schemas import Schema, schema
 from rewrite.errors import Declined, OpsetTooOld
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.tensor import Tensor, convert, is_float, is_integer
+from rewrite.graph.tensor import Tensor, is_float, is_integer
 
 
 def operand_type(found: Schema, slot: int, known: Sequence[str | None], natural: str) -> str:
+    """The element type for a computed operand. See `Dialect.operand_type`."""
     op = found.operator.name
     variable = found.variable(slot)
     siblings = [dtype for index, dtype in enumerate(known) if dtype and found.variable(index) == variable]
@@ -29,8 +31,8 @@ def operand_type(found: Schema, slot: int, known: Sequence[str | None], natural:
     if all(map(is_integer, allowed)):
         return "int64" if "int64" in allowed else min(allowed)
     first = next(filter(None, known), None)
-    wishes = [first if is_float(first) and (is_float(natural) or op != "Where") else None, natural, "float32"]
-    return next((dtype for dtype in wishes if dtype in allowed), min(allowed))
+    preferences = [first if is_float(first) and (is_float(natural) or op != "Where") else None, natural, "float32"]
+    return next((dtype for dtype in preferences if dtype in allowed), min(allowed))
 
 
 def emit(node: Node, opset: int) -> tuple[list[Value | None], dict[str, Any]]:
@@ -52,15 +54,18 @@ def emit(node: Node, opset: int) -> tuple[list[Value | None], dict[str, Any]]:
 
 
 def _backdated(node: Node, operands: Operands, attributes: dict[str, Any], target: Schema, opset: int) -> Operands:
-    """The attributes change in place."""
+    """The operands as the target opset takes them. The attributes are converted in place."""
     op, operator = node.op, target.operator
     since, moved = history.BECAME_OPERANDS.get(op, (0, ()))
-    if len(operands) > (room := 1 + len(moved) if opset < since else operator.max_operands):
+    max_operands = 1 + len(moved) if opset < since else operator.max_operands
+    if len(operands) > max_operands:
         form = Form(node, list(operands), attributes)
         if op in FORMS:
             FORMS[op](form)
-        if form.significant_inputs is not None and form.significant_inputs <= room:  # the rest are at their defaults
-            operands = form.operands[:room]
+        if (
+            form.significant_inputs is not None and form.significant_inputs <= max_operands
+        ):  # the rest are at their defaults
+            operands = form.operands[:max_operands]
     defaults = history.operator(op).attributes  # type: ignore[union-attr]
     if op in history.CHANGED:
         history.backdate(op, opset, operands, attributes, defaults)
@@ -98,15 +103,15 @@ def _check_fit(node: Node, operands: Operands, attributes: dict[str, Any], targe
 
 
 def _fit_constants(found: Schema, operands: Sequence[Value | None]) -> list[Value | None]:
-    """A constant of the wrong width takes the type that its reader needs."""
+    """Convert each constant of the wrong width to the type of its type variable, which other operands fix first."""
     fitted, chosen = list(operands), dict[str, str]()
     typed = [(slot, value, value.dtype) for slot, value in enumerate(operands) if value and value.dtype]
     for slot, value, dtype in sorted(typed, key=lambda entry: entry[1].tensor is not None):
         variable = found.variable(slot)
         allowed = found.allowed[variable]
         needed = chosen.setdefault(variable, min(allowed) if len(allowed) == 1 else dtype)
-        if value.tensor and needed != dtype and any(kind(needed) and kind(dtype) for kind in (is_float, is_integer)):
-            fitted[slot] = Value.of(convert(value.tensor.array(), needed))
+        if needed != dtype:
+            fitted[slot] = retype_constant(value, needed) or value
     return fitted
 
 
@@ -128,7 +133,8 @@ def _avoid_negative_axes(node: Node, attributes: dict[str, Any], target: Schema)
         if (axes < 0).any():
             if data is None or data.shape is None:
                 raise Declined(f"before opset 11, {node.op} takes no negative axis, and the rank is unknown")
-            axes = axes % (len(data.shape) + (axes.size if node.op == "Unsqueeze" else node.op == "OneHot"))
+            new_axes = {"Unsqueeze": axes.size, "OneHot": 1}.get(node.op, 0)
+            axes = axes % (len(data.shape) + new_axes)
             attributes[name] = tuple(axes.tolist()) if axes.ndim else axes.item()
 
 

@@ -13,7 +13,10 @@ from rewrite.support import limits
 
 
 def evaluate(node: Node, operands: Sequence[Tensor | None]) -> list[Tensor] | None:
-    """None if it would take too much memory. Raises Unknown where it takes a runtime."""
+    """Compute a node's results in numpy.
+
+    Returns None if that would take too much memory, and raises Unknown if it needs a runtime.
+    """
     op, data = node.op, operands[0] if operands else None
     if data and data.is_lazy and data.dtype not in PACKED:  # a weight stays on disk until it is written
         if op in kernels.RESHAPES:

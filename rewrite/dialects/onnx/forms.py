@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rewrite.dialects.onnx.operand_queries import small_constant
 from rewrite.dialects.onnx.schemas import REDUCTIONS
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Shape, is_static
@@ -14,7 +15,11 @@ from rewrite.graph.tensor import SMALL, numpy_type
 
 @dataclass
 class Form:
-    """A canonical form that is being computed."""
+    """A canonical form that is being computed.
+
+    Unlike the functions of `operand_queries`, its queries return None for what is unknown. They read only constants,
+    not the symbolic contents of a tensor of sizes.
+    """
 
     node: Node
     operands: list[Value | None]
@@ -34,17 +39,16 @@ class Form:
         return None if shape is None else len(shape)
 
     def numbers(self, slot: int) -> list | None:
-        value = self.operand(slot)
-        if value is None or value.tensor is None or value.tensor.nbytes > SMALL:
-            return None
-        return value.tensor.array().ravel().tolist()
+        array = small_constant(self.operand(slot))
+        return None if array is None else array.ravel().tolist()
 
     def put(self, slot: int, numbers: Any, dtype: str | None = "int64") -> None:
+        """Set an operand to a constant with these numbers."""
         self.operands += [None] * (slot + 1 - len(self.operands))
         self.operands[slot] = Value.of(np.array(numbers, numpy_type(dtype or "int64")))
 
     def axes(self, slot: int, rank: int | None) -> list[int] | None:
-        """Count an operand of axes from the front."""
+        """Make the axes in an operand non-negative if the rank is known, and return them."""
         axes, self.node.axis_rank = self.numbers(slot), rank
         if axes and rank is not None and min(axes) < 0:
             axes = [axis + rank if axis < 0 else axis for axis in axes]
@@ -56,17 +60,20 @@ FORMS: dict[str, Callable[[Form], None]] = {}
 
 
 def form_of(*ops: str) -> Callable[[Callable[[Form], None]], None]:
+    """Register a function that computes the canonical form of these operators."""
     return lambda function: FORMS.update(dict.fromkeys(ops, function))
 
 
 def count_axis_from_front(form: Form, default: int | None) -> None:
-    """For any operator with an `axis` attribute."""
+    """Make the `axis` attribute, and its default, non-negative if the rank is known."""
     op, rank = form.node.op, form.rank()
     if op == "Concat":
         rank = next((len(value.shape) for value in form.operands if value and value.shape is not None), None)
     if rank is None or op == "ConcatFromSequence":
         return
-    form.node.axis_rank = rank = rank + (op == "OneHot")
+    if op == "OneHot":
+        rank += 1
+    form.node.axis_rank = rank
     if default is not None and default < 0:
         form.defaults["axis"] = default + rank
     if -rank <= form.attributes.get("axis", 0) < 0:
@@ -125,7 +132,8 @@ def _reduction(form: Form) -> None:
     if form.operand(1) is None or axes == []:
         if form.attributes.get("noop_with_empty_axes"):
             return
-        form.put(1, axes := list(range(rank)))
+        axes = list(range(rank))
+        form.put(1, axes)
     if axes:
         form.attributes.pop("noop_with_empty_axes", None)
     if axes is not None and sorted(axes) == list(range(rank)):

@@ -1,7 +1,7 @@
-"""How operators were spelt at older opsets, in both directions.
+"""Conversion of operators between older opsets and the newest, in both directions.
 
-Rules see each operator as the newest opset has it. Where an old operator meant something that the new
-one cannot say, its view has an extra attribute, which keeps closed patterns from matching it.
+Rules see each operator as the newest opset has it. If an old operator meant something that the new one cannot express,
+its canonical form has an extra attribute, which keeps closed patterns from matching it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -33,14 +33,14 @@ BECAME_OPERANDS: dict[str, tuple[int, tuple[str, ...]]] = {
     "Upsample": (9, ("scales",)),
     "DFT": (20, ("", "axis")),
 }
-# What an operator did, without an attribute to say so, before this opset.
+# The attribute values that an operator implied before the given opset, when it had no such attributes.
 IMPLIED: dict[str, tuple[int, dict[str, Any]]] = {
     "RoiAlign": (16, {"coordinate_transformation_mode": "output_half_pixel"}),
     "Resize": (11, {"coordinate_transformation_mode": "asymmetric"}),
     "GroupNormalization": (21, {"per_group": 1}),
 }
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
-# Attributes that only views of old nodes have.
+# Attributes that only the canonical forms of old nodes have.
 FLAGS = {**dict.fromkeys(SOFTMAXES, "flatten"), "GroupNormalization": "per_group"}
 CHANGED = frozenset({*BECAME_OPERANDS, *IMPLIED, *SOFTMAXES, "GridSample"})
 _OBSOLETE = ("consumed_inputs", "is_test")
@@ -63,7 +63,7 @@ def changes(op: str) -> list[int]:
 
 
 def modernize(op: str, opset: int, operands: Operands, attributes: dict[str, Any]) -> None:
-    """Turn the spelling at this opset into the newest, in place."""
+    """Convert operands and attributes from this opset to the newest, in place."""
     for name in _OBSOLETE:
         attributes.pop(name, None)
     since, names = BECAME_OPERANDS.get(op, (0, ()))
@@ -95,7 +95,7 @@ def modernize(op: str, opset: int, operands: Operands, attributes: dict[str, Any
 
 
 def backdate(op: str, opset: int, operands: Operands, attributes: dict[str, Any], defaults: Mapping[str, Any]) -> None:
-    """Turn the newest spelling into that at this opset, in place."""
+    """Convert operands and attributes from the newest opset to this one, in place. Raises Declined."""
     since, names = BECAME_OPERANDS.get(op, (0, ()))
     if opset < since:
         if op == "DFT":
@@ -151,7 +151,7 @@ def _is_last_axis(axis: int, data: Value | None) -> bool:
 
 
 def _old_rounding(scales: Value | None, attributes: Mapping[str, Any]) -> str:
-    """Opset 10 rounds down when it enlarges and up when it shrinks."""
+    """The nearest_mode that equals opset 10's Resize, which rounds down when it enlarges and up when it shrinks."""
     if attributes.get("mode", "nearest") != "nearest":
         return "round_prefer_floor"
     factors: Sequence[float] = scales.tensor.array().tolist() if scales and scales.tensor else ()

@@ -1,4 +1,4 @@
-"""The types of a node's results."""
+"""Type and shape inference for ONNX nodes."""
 
 from contextlib import suppress
 from math import prod
@@ -16,12 +16,12 @@ from rewrite.graph.sizes import Dim, Size
 from rewrite.graph.tensor import SMALL
 from rewrite.support import limits
 
-# A node that would fail if it ran, as one in a branch that is never taken may, has results of unknown type.
+# What inference raises for a node that would fail if it ran, as in a dead branch. Its results stay untyped.
 INVALID = (Unknown, LookupError, ValueError, TypeError, ArithmeticError, AttributeError)
 
 
 def infer(node: Node, schema: Schema, opset: int) -> bool:
-    """Teach the node's outputs their types, and say whether that changed any. `schema` is the view's."""
+    """Refine the types of the node's outputs, and return whether any changed. `schema` is the canonical form's."""
     outputs = node.outputs
     dtypes = _element_types(node, schema)
     if node.op == "Dropout" and opset < 10:  # its mask was not yet boolean
@@ -61,7 +61,8 @@ def _element_types(node: Node, schema: Schema) -> list[str | None]:
         return [getattr(node.canonical_attributes["value"], "dtype", "float32")]
     if node.bodies:
         results = next(iter(node.bodies.values())).outputs
-        return [value.dtype for value in results[node.op == "Loop" :]]
+        first = 1 if node.op == "Loop" else 0  # a Loop's body returns its condition first
+        return [value.dtype for value in results[first:]]
     found: list[str | None] = []
     for slot in range(len(node.outputs)):
         variable = schema.output_variables[min(slot, len(schema.output_variables) - 1)]
@@ -76,11 +77,12 @@ def _element_types(node: Node, schema: Schema) -> list[str | None]:
 
 
 def _ask_onnx(node: Node, schema: Schema, opset: int, shapes: bool) -> bool:
-    """ONNX's own inference serves the operators whose sizes need no arithmetic here."""
+    """Fall back on ONNX's own inference, which is enough for operators that do no arithmetic on sizes."""
     symbols: dict[str, Dim] = {}
 
     def name_of(size: Size) -> str:
-        symbols[name := f"s{id(size)}"] = size
+        name = f"s{id(size)}"
+        symbols[name] = size
         return name
 
     inputs = {f"in{slot}": value for slot, value in enumerate(node.inputs) if value}

@@ -1,7 +1,7 @@
-"""Evaluation in numpy, for the operators that exporters leave in bulk. ONNX Runtime does the rest.
+"""Numpy kernels for the operators that exporters leave most often. ONNX Runtime evaluates the rest.
 
-A kernel takes the node and its view's operands as arrays. It raises Unknown where numpy and a runtime
-may disagree. Those that only move elements serve tensors of symbolic sizes too.
+A kernel takes the node and its canonical inputs as arrays. It raises Unknown where numpy and a runtime may disagree.
+Kernels that only move elements also work on tensors of symbolic sizes.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Asking what is known of an operand. Each function raises Unknown rather than guess."""
+"""Queries about a node's canonical inputs. Those that need a shape or elements raise Unknown rather than guess."""
 
 from typing import Any
 
@@ -21,28 +21,36 @@ def shape(node: Node, slot: int = 0) -> Shape:
     return value.shape
 
 
+def small_constant(value: Value | None) -> np.ndarray | None:
+    """The value's array if it is a small constant, else None."""
+    tensor = value.tensor if value else None
+    return tensor.array() if tensor is not None and tensor.nbytes <= SMALL else None
+
+
 def elements(value: Value | None) -> np.ndarray:
-    """Of a small constant, or of a tensor of sizes."""
-    if value is not None:
-        if value.tensor is not None and value.tensor.nbytes <= SMALL:
-            return value.tensor.array()
-        if value.contents is not None:
-            return value.contents
-    raise Unknown
+    """The elements of a small constant, or of a tensor of sizes."""
+    array = small_constant(value)
+    if array is not None:
+        return array
+    if value is None or value.contents is None:
+        raise Unknown
+    return value.contents
 
 
 def dims(node: Node, slot: int) -> list[Dim]:
+    """An operand's elements as a flat list, which may hold symbolic sizes."""
     return elements(operand(node, slot)).ravel().tolist()
 
 
 def numbers(node: Node, slot: int) -> list[Any]:
+    """An operand's elements as a flat list of plain numbers."""
     found = dims(node, slot)
     if Size in map(type, found):
         raise Unknown
     return found
 
 
-def dims_or_gaps(node: Node, slot: int) -> list[Any]:
+def dims_or_unknown(node: Node, slot: int) -> list[Any]:
     """A vector's elements, or a None for each if only its length is known."""
     try:
         return dims(node, slot)

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from rewrite.dialects.base import Dialect, Operator, Type
+from rewrite.dialects.base import Dialect, Operator, Type, retype_constant
 from rewrite.dialects.tensorflow.nesting import Nesting
 from rewrite.dialects.tensorflow.signatures import IFS, QUANTIZED, VARIABLES, Signature, operator_names, signature
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Shape
-from rewrite.graph.tensor import convert, is_float, is_integer
 
 _FORWARDING = frozenset({"Identity", "Const", "Switch", "Enter", "Exit", "NextIteration", "LoopCond"})
 
 
 class TensorFlowDialect(Dialect):
+    """The operators of operators.txt. It tracks TensorFlow 1's control flow, inside which nothing may be folded."""
+
     name = "tf"
     identity = "Identity"
     groups = {  # noqa: RUF012
@@ -46,7 +47,7 @@ class TensorFlowDialect(Dialect):
         return super().is_removable(node)
 
     def is_worth_folding(self, node: Node) -> bool:
-        """Quantized weights stay quantized."""
+        """False for nodes that would undo quantized weights."""
         return node.op == self.identity or node.attributes.get("T") not in QUANTIZED
 
     def branch_taken(self, node: Node) -> str | None:
@@ -76,23 +77,23 @@ class TensorFlowDialect(Dialect):
         elif node.op in _FORWARDING and (data := next(iter(node.inputs), None)):
             types = [Type(data.dtype, data.shape, data.contents)] * len(node.outputs)
         elif node.op == "Merge":
-            types = [_either(node.inputs), Type("int32", ())]
+            types = [_common_type(node.inputs), Type("int32", ())]
         else:
             types = self._by_signature(node, found)
-        # Inside a condition, a constant in a node's place would arrive even when its branch is not taken.
+        # Drop the contents inside a condition: a constant in the node's place would be live in the untaken branch too.
         return [Type(*known[:2]) for known in types] if node.outputs[0] in self._nesting else types
 
     def _by_signature(self, node: Node, found: Signature) -> list[Type]:
         derived = found.derive([value.dtype if value else None for value in node.inputs], len(node.outputs))
         dtypes = found.result_types(derived | dict(node.attributes), len(node.outputs))
-        # A list is a variant until, on the way to ONNX, it gets the type of its items.
+        # A tensor list is a variant until lowering gives it the type of its items.
         dtypes = [value.dtype if dtype == "variant" else dtype for dtype, value in zip(dtypes, node.outputs)]
-        meant = self.semantics.infer(node) if dtypes else ()
+        inferred = self.semantics.infer(node) if dtypes else ()
         return [
             known._replace(dtype=dtype or known.dtype)
             if known and (dtype is None or known.dtype in (dtype, None))
             else Type(dtype)
-            for dtype, known in zip_longest(dtypes, meant)
+            for dtype, known in zip_longest(dtypes, inferred)
         ]
 
     def operand_type(self, op: str, slot: int, known: Sequence[str | None], natural: str) -> str:
@@ -120,15 +121,15 @@ class TensorFlowDialect(Dialect):
             raise Declined(f"{op} cannot have {outputs} outputs")
         own = {name: _as_kind(op, name, value, found.kinds.get(name)) for name, value in attributes.items()
                if name not in operator.derived}  # fmt: skip
-        return super().build(op, _of_one_type(found, present), own, outputs)
+        return super().build(op, _unify_types(found, present), own, outputs)
 
 
 def _reads_variable(node: Node) -> bool:
     return any(value and value.producer and value.producer.op in VARIABLES for value in node.inputs)
 
 
-def _either(values: Sequence[Value | None]) -> Type:
-    """What holds for whichever of the values arrives."""
+def _common_type(values: Sequence[Value | None]) -> Type:
+    """The most precise type that holds for every one of the values."""
     dtype = next((value.dtype for value in values if value and value.dtype), None)
     shapes: list[Shape] = [value.shape for value in values if value and value.shape is not None]
     if len(shapes) < len(values) or len(set(map(len, shapes))) != 1:
@@ -138,16 +139,16 @@ def _either(values: Sequence[Value | None]) -> Type:
 
 def _through_bodies(node: Node) -> list[Type]:
     if node.op in IFS:
-        return list(map(_either, zip(*(body.outputs for body in node.bodies.values()))))
+        return list(map(_common_type, zip(*(body.outputs for body in node.bodies.values()))))
     body = node.bodies["body"]
     return [
-        _either([first] if after is before else [first, before])
+        _common_type([first] if after is before else [first, before])
         for first, before, after in zip(node.inputs, body.inputs, body.outputs)
     ]
 
 
-def _of_one_type(found: Signature, operands: list[Value]) -> list[Value]:
-    """Operands that share a type attribute must agree. A constant of the wrong width is converted."""
+def _unify_types(found: Signature, operands: list[Value]) -> list[Value]:
+    """Make the operands that share a type attribute agree, by converting constants of the wrong width."""
     fitted, chosen = list(operands), dict[str, str]()
     slots = enumerate(zip(found.operand_ports(len(operands)), operands))
     for slot, (port, value) in sorted(slots, key=lambda entry: entry[1][1].tensor is not None):
@@ -155,9 +156,10 @@ def _of_one_type(found: Signature, operands: list[Value]) -> list[Value]:
             continue
         needed = port.type if port.is_fixed else chosen.setdefault(port.type, value.dtype)
         if needed != value.dtype:
-            if not value.tensor or not any(kind(needed) and kind(value.dtype) for kind in (is_float, is_integer)):
+            retyped = retype_constant(value, needed)
+            if retyped is None:
                 raise Declined(f"{found.operator.name}'s {port.name} must be {needed}, not {value.dtype}")
-            fitted[slot] = Value.of(convert(value.tensor.array(), needed))
+            fitted[slot] = retyped
     return fitted
 
 

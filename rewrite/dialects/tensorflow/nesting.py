@@ -1,16 +1,16 @@
-"""How deep a value lies in the conditions and loops of TensorFlow 1.
+"""Tracks how deeply each value is nested in the conditions and loops of TensorFlow 1.
 
-There a node runs only if its inputs arrive, so being computed from a value means more than reading its elements.
+Inside those a node runs only if its inputs are live, so an input is a control dependency as well as data.
 """
 
 from rewrite.graph.nodes import Node, Value
 
 
 class Nesting(dict[Value, int]):
-    """Holds the values that are not at the top level."""
+    """The nesting depth of each value that is not at the top level."""
 
     def record(self, node: Node) -> bool:
-        """For nodes in running order. Says whether the depth of the node's outputs changed."""
+        """Record the depth of a node's outputs, and return whether it changed. Call it on nodes in running order."""
         if not self and node.op not in ("Switch", "Enter"):
             return False
         depth = max((self.get(value, 0) for value in node.reads()), default=0)

@@ -28,11 +28,11 @@ _EACH = "..."
 
 
 class Port(NamedTuple):
-    """An operand or a result, or a run of them."""
+    """An operand or a result, or a variadic list of them."""
 
     name: str
     type: str  # an element type, or the attribute that holds one
-    length: str | None  # the attribute that holds a run's length, or "..." if `type` lists one type for each
+    length: str | None  # the attribute that holds a list's length, or "..." if `type` gives a type for each item
 
     @property
     def is_fixed(self) -> bool:
@@ -50,6 +50,8 @@ class Port(NamedTuple):
 
 @dataclass
 class Signature:
+    """An operator with the types of its operands, results and attributes."""
+
     operator: Operator
     inputs: list[Port]
     outputs: list[Port]
@@ -88,7 +90,7 @@ class Signature:
 
 
 def _spread(ports: list[Port], count: int) -> list[Port]:
-    """The port of each slot. No operator here has two runs on one side."""
+    """The port of each of `count` slots. No operator here has two variadic ports on one side."""
     return [port for port in ports for _ in range(count - len(ports) + 1 if port.length else 1)]
 
 
@@ -123,11 +125,11 @@ def signature(op: str) -> Signature | None:
     variadic = any(port.length for port in outputs)
     operator = Operator(
         op,
-        tuple("*" * bool(port.length) + port.name for port in inputs),
+        tuple(f"*{port.name}" if port.length else port.name for port in inputs),
         dict.fromkeys(own | derived) | defaults,
         required=frozenset(own.keys() - defaults.keys()),
         derived=frozenset(derived.keys() | (own.keys() & _HINTS)),
-        min_outputs=max(len(outputs), 1),  # an operator without results has one for control edges to start from
+        min_outputs=max(len(outputs), 1),  # an operator without results gets one, for control edges
         max_outputs=MANY if variadic else max(len(outputs), 1),
         pure=section == "pure",
         removable=section == "removable",

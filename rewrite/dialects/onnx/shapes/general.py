@@ -1,7 +1,7 @@
-"""Element-wise operators, generators, reductions, products and control flow."""
+"""Shape functions for element-wise operators, generators, reductions, products and control flow."""
 
 from rewrite.dialects.onnx import schemas
-from rewrite.dialects.onnx.operand_queries import dims, dims_or_gaps, numbers, operand, shape
+from rewrite.dialects.onnx.operand_queries import dims, dims_or_unknown, numbers, operand, shape
 from rewrite.dialects.onnx.shapes.registry import shape_of
 from rewrite.errors import Unknown
 from rewrite.graph import sizes
@@ -48,12 +48,12 @@ def _scalar(node: Node) -> Shape:
 
 @shape_of("ConstantOfShape")
 def _constant_of_shape(node: Node) -> tuple:
-    return tuple(dims_or_gaps(node, 0))
+    return tuple(dims_or_unknown(node, 0))
 
 
 @shape_of("Expand")
 def _expand(node: Node) -> tuple:
-    data, target = shape(node), dims_or_gaps(node, 1)
+    data, target = shape(node), dims_or_unknown(node, 1)
     if None not in target:
         return broadcast_shapes([data, tuple(target)])
     kept = [size if isinstance(size, int) and size != 1 else None for size in data]
@@ -63,7 +63,7 @@ def _expand(node: Node) -> tuple:
 
 @shape_of("Tile")
 def _tile(node: Node) -> tuple:
-    return tuple(None if times is None else size * times for size, times in zip(shape(node), dims_or_gaps(node, 1)))
+    return tuple(None if times is None else size * times for size, times in zip(shape(node), dims_or_unknown(node, 1)))
 
 
 @shape_of("Range")
@@ -101,7 +101,11 @@ def _matmul(node: Node) -> Shape:
 
 @shape_of("Einsum")
 def _einsum(node: Node) -> tuple:
-    """A letter's sizes broadcast. ONNX's inference takes the first, and would refuse a model that says more."""
+    """Broadcast the sizes of each letter.
+
+    ONNX's inference takes a letter's first size and would refuse a model that declares another, so a letter on which
+    the two could disagree stays unknown.
+    """
     terms, arrow, result = node.canonical_attributes["equation"].replace(" ", "").replace("...", ".").partition("->")
     found: dict[str, list[Shape]] = {}
     for slot, term in enumerate(terms.split(",")):
@@ -120,7 +124,9 @@ def _einsum(node: Node) -> tuple:
 @shape_of("Gemm")
 def _gemm(node: Node) -> tuple:
     left, right = (value.shape or (None, None) for value in node.canonical_inputs[:2] if value)
-    return left[bool(node.canonical_attributes["transA"])], right[not node.canonical_attributes["transB"]]
+    rows = left[1] if node.canonical_attributes["transA"] else left[0]
+    columns = right[0] if node.canonical_attributes["transB"] else right[1]
+    return rows, columns
 
 
 @shape_of("Attention")

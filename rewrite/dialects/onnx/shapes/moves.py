@@ -1,8 +1,8 @@
-"""Operators that rearrange elements."""
+"""Shape functions for operators that rearrange elements."""
 
 from typing import Any
 
-from rewrite.dialects.onnx.operand_queries import dims, dims_or_gaps, numbers, operand, shape
+from rewrite.dialects.onnx.operand_queries import dims, dims_or_unknown, numbers, operand, shape
 from rewrite.dialects.onnx.shapes.registry import shape_of
 from rewrite.errors import Unknown
 from rewrite.graph import sizes
@@ -40,10 +40,11 @@ def _unsqueeze(node: Node) -> Shape:
 
 @shape_of("Reshape")
 def _reshape(node: Node) -> tuple:
-    data, target = operand(node, 0).shape, dims_or_gaps(node, 1)  # type: ignore[union-attr]
+    data, target = operand(node, 0).shape, dims_or_unknown(node, 1)  # type: ignore[union-attr]
     copies = not node.canonical_attributes["allowzero"]
     if data is None:
-        return tuple(size if size is not None and sizes.bounds(size)[0] >= copies else None for size in target)
+        least = 1 if copies else 0  # a 0 would copy the input's size
+        return tuple(size if size is not None and sizes.bounds(size)[0] >= least else None for size in target)
     target = [data[axis] if size == 0 and copies else size for axis, size in enumerate(target)]
     total = product(data)
     if None not in target and -1 not in target and product(target) == total:
@@ -58,7 +59,7 @@ def _reshape(node: Node) -> tuple:
 
 
 def _is_taken_literally(size: Dim, data: Shape, axis: int, copies: bool) -> bool:
-    """A computed size may turn out to be -1, or a 0 that copies the input's."""
+    """Whether a size in Reshape's target is the result's size. A computed one may be -1, or a 0 that copies."""
     if sizes.bounds(size)[0] < 0 and size not in data:
         return False
     return not copies or axis >= len(data) or sizes.zero_implies_zero(size, data[axis])
@@ -76,7 +77,7 @@ def _concat(node: Node) -> tuple:
 def _split(node: Node) -> list[tuple]:
     data, axis, count = shape(node), node.canonical_attributes["axis"], len(node.outputs)
     if operand(node, 1):
-        lengths = dims_or_gaps(node, 1)
+        lengths = dims_or_unknown(node, 1)
     else:
         part = ceil_divide(data[axis], count)
         lengths = [part] * (count - 1) + [data[axis] - part * (count - 1)]
@@ -87,7 +88,7 @@ def _split(node: Node) -> list[tuple]:
 def _slice(node: Node) -> tuple:
     result: list[Any] = list(shape(node))
     try:
-        cuts = zip(numbers(node, 3), dims_or_gaps(node, 1), dims_or_gaps(node, 2), dims_or_gaps(node, 4))
+        cuts = zip(numbers(node, 3), dims_or_unknown(node, 1), dims_or_unknown(node, 2), dims_or_unknown(node, 4))
     except Unknown:
         return (None,) * len(result)
     for axis, start, end, step in cuts:
@@ -96,9 +97,9 @@ def _slice(node: Node) -> tuple:
 
 
 def slice_bounds(length: int, start: int, end: int, step: int) -> slice:
-    """As Python's, except that going backwards ONNX clamps the start to the first element."""
+    """The Python slice for ONNX's Slice. They differ in that ONNX clamps a backward slice's start to element 0."""
     if step < 0 and end >= LARGEST:
-        raise Unknown  # ONNX Runtime runs to the front, and the specification takes nothing
+        raise Unknown  # ONNX Runtime slices to the front, while the specification gives an empty result
     return slice(start if step > 0 else max(start, -length), end, step)
 
 

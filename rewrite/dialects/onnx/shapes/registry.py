@@ -1,3 +1,5 @@
+"""The table of shape functions, by operator."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -8,4 +10,5 @@ SHAPES: dict[str, Callable[[Node], Any]] = {}
 
 
 def shape_of(*ops: str) -> Callable[[Callable[[Node], Any]], None]:
+    """Register a shape function for these operators."""
     return lambda function: SHAPES.update(dict.fromkeys(ops, function))

@@ -1,4 +1,4 @@
-"""Operators that slide over, or resample, the spatial axes."""
+"""Shape functions for operators that slide over, or resample, the spatial axes."""
 
 from collections.abc import Sequence
 from typing import Any
