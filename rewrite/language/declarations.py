@@ -19,6 +19,7 @@ _TAGS = ("version", "pure", "commutative")
 
 
 def declare(declaration: s.Declaration, dialect: Dialect, context: Context, attempt: Attempt) -> None:
+    """Add the operator of an `op` statement to the dialect."""
     signature, tags = declaration.signature, read_tags(declaration.tags)
     name = signature.callee.name
     if name not in dialect.declared and dialect.operator(name):
@@ -61,7 +62,7 @@ def declare(declaration: s.Declaration, dialect: Dialect, context: Context, atte
 
 
 def evaluate_now(tree: s.Syntax, context: Context, attempt: Attempt, convert: Callable[[Any], Any]) -> Any:
-    """For what must be known on loading: a default, or the list of a rule's `for`."""
+    """Evaluate an expression at load time, such as a default or the list of a rule's `for`."""
     Checker(context).expression(tree)
     try:
         return convert(compile_expression(tree, context)(Scope(attempt, {})))

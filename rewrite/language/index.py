@@ -9,7 +9,7 @@ from rewrite.graph.nodes import Node
 from rewrite.language.match.index_key import CONSTANT, Head, Labels
 from rewrite.language.rule import Rule
 
-_FEW = 24
+_MAX_UNFILTERED = 24
 
 
 class _Bucket(NamedTuple):
@@ -22,9 +22,9 @@ class _Bucket(NamedTuple):
 
 
 class Index:
-    """By root operator, then by what produces each operand, and by attributes.
+    """An index of rules by root operator, by what produces each operand, and by attributes.
 
-    `present` holds the operators that the graph has had so far, and grows.
+    `present` holds the operators that the graph has had so far, and grows during a run.
     """
 
     def __init__(self, rules: Sequence[Rule], dialect: Dialect, present: Set[str] | None = None) -> None:
@@ -32,7 +32,7 @@ class Index:
         self._count = len(rules)
         self._rules: dict[str, list[Rule]] = {}
         self._buckets: dict[str, _Bucket] = {}
-        self._answers: dict[tuple, list[Rule]] = {}
+        self._cache: dict[tuple, list[Rule]] = {}
         for rule in rules:
             for op in rule.root_operators:
                 self._rules.setdefault(op, []).append(rule)
@@ -41,12 +41,12 @@ class Index:
         return self._count
 
     def candidates(self, node: Node) -> Sequence[Rule]:
-        """In order of priority."""
+        """The rules that could match at the node, in order of priority."""
         if node.op not in self._rules:
             return ()
         if self._present is not None and len(self._present) != self._seen:
             self._seen = len(self._present)
-            self._answers.clear()
+            self._cache.clear()
         bucket = self._bucket(node.op)
         labels: list[Hashable] = [node.op]
         for value in node.canonical_inputs:
@@ -62,17 +62,17 @@ class Index:
             else ()
         )
         key = (*labels, *settings)
-        answer = self._answers.get(key)
+        answer = self._cache.get(key)
         if answer is None:
-            answer = self._answers[key] = self._search(node.op, labels[1:], dict(zip(bucket.attributes, settings)))
-        return _sifted(answer, node) if len(answer) > _FEW else answer
+            answer = self._cache[key] = self._search(node.op, labels[1:], dict(zip(bucket.attributes, settings)))
+        return _filter_by_second_level(answer, node) if len(answer) > _MAX_UNFILTERED else answer
 
     def depths(self) -> dict[str, int]:
-        """Of the deepest rule for each operator that is present."""
+        """For each operator that is present, the depth of its deepest rule."""
         return {op: self._bucket(op).depth for op in self._rules if self._present is None or op in self._present}
 
     def _bucket(self, op: str) -> _Bucket:
-        """Made when the operator is first met, as most of a pack is for operators that a model lacks."""
+        """The operator's bucket. It is built on first use, as most rules are for operators that a model lacks."""
         if op not in self._buckets:
             rules = self._rules[op]
             entries = [(rule, head) for rule in rules for head in rule.index_key.heads or () if head.label == op]
@@ -110,8 +110,8 @@ class Index:
         return list(dict.fromkeys(rule for rule, head in possible if fits(head)))
 
 
-def _sifted(rules: list[Rule], node: Node) -> list[Rule]:
-    """Many rules with the same top are told apart by one more level."""
+def _filter_by_second_level(rules: list[Rule], node: Node) -> list[Rule]:
+    """Narrow a long list of candidates by the labels of the operands' operands."""
     producers = [value.producer for value in node.canonical_inputs if value and value.producer]
     if any(producer.stale for producer in producers):
         return rules
@@ -121,7 +121,7 @@ def _sifted(rules: list[Rule], node: Node) -> list[Rule]:
             offered.add(value.tensor.array().item())
         elif value.producer:
             offered.add(value.producer.op)
-    return [rule for rule in rules if not any(map(offered.isdisjoint, rule.needs_beyond))]
+    return [rule for rule in rules if not any(map(offered.isdisjoint, rule.second_level_labels))]
 
 
 def _comparable(setting: object) -> Hashable:
@@ -129,7 +129,10 @@ def _comparable(setting: object) -> Hashable:
 
 
 def _differ(written: Hashable, actual: Hashable) -> bool:
-    """Beyond doubt, that is: a negative number may be an axis, and a dialect may accept other spellings."""
+    """Whether two attribute values certainly differ.
+
+    A negative number may be an axis, and a dialect may accept other spellings, so neither counts as different.
+    """
     if isinstance(written, tuple) and isinstance(actual, tuple):
         return len(written) != len(actual) or any(map(_differ, written, actual))
     if isinstance(written, int | float) and isinstance(actual, int | float):

@@ -1,4 +1,4 @@
-"""From rule files and packs to the phases that the engine runs."""
+"""Loads rule files and packs into the phases that the engine runs."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -26,15 +26,15 @@ from rewrite.support.text import suggestion
 LIBRARY = Path(__file__).resolve().parents[1] / "rules"
 PACKS = ("optimize", "canonicalize", "decompose", "lower")
 _USE_NESTING = 32
-_COST_OF_USE = 10  # toward the limit on rules
-_USUAL_LENGTH = 500  # characters: toward the limit on rules, a longer one counts as several
+_COST_OF_USE = 10  # how many rules a `use` counts as, toward the limit on rules
+_USUAL_LENGTH = 500  # characters: a longer rule counts as several toward that limit
 
 Stage = tuple[str, str]  # the dialect of left sides, and of right sides
 Definitions = dict[tuple[str, str], Defined]
 
 
 def find_file(source: str | PathLike[str], passes: Collection[str], buffers: Collection[Path] = ()) -> Path | None:
-    """None for the name of a pack or a pass."""
+    """The path of a rule file, or None for the name of a pack or a pass. Raises InputError for anything else."""
     if isinstance(source, str) and (source in PACKS or source in passes):
         return None
     for path in (Path(source), LIBRARY / source):
@@ -44,7 +44,7 @@ def find_file(source: str | PathLike[str], passes: Collection[str], buffers: Col
 
 
 def used_path(name: str, user: Path) -> Path | None:
-    """A used file is beside the one that uses it, or else in the library."""
+    """Find the file that a `use` names: beside the file that uses it, or else in the library."""
     return next(filter(isfile, (user.parent / name, LIBRARY / name)), None)
 
 
@@ -54,7 +54,7 @@ def parse_file(path: Path, buffers: Mapping[Path, str]) -> list[s.Syntax]:
 
 @dataclass
 class Phase:
-    """What runs together until nothing changes. Passes come first; among rules, the earlier has priority."""
+    """Passes and rules that run together to a fixpoint. Passes come first, and earlier rules have priority."""
 
     passes: list[str] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=list)
@@ -71,40 +71,44 @@ class Phase:
 
 @dataclass
 class Loader:
+    """The settings for loading rules, and what has been learned from the files so far."""
+
     dialects: Mapping[str, Dialect]  # those that the run reaches
     default: str  # the dialect of a file that names none
     known_dialects: Collection[str]
     known_passes: Collection[str]
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)  # the user's
-    buffers: Mapping[Path, str] = field(default_factory=dict)  # an editor's text, which stands for the file's
-    on_error: Callable[[RuleError], None] | None = None  # to go on after a faulty statement
-    trusts_library: bool = True  # not to validate the built-in rules saves time
-    names: set[str] = field(default_factory=set)  # of every rule met, whatever its dialect
-    stages: dict[Stage, s.DialectLine] = field(default_factory=dict)  # every one that a file has named
-    parsed: dict[Path, list[s.Syntax]] = field(default_factory=dict)  # every file met
+    buffers: Mapping[Path, str] = field(default_factory=dict)  # an editor's unsaved text, by path
+    on_error: Callable[[RuleError], None] | None = None  # if set, loading continues after a faulty statement
+    trusts_library: bool = True  # whether to save time by not validating built-in rules
+    names: set[str] = field(default_factory=set)  # the names of all rules seen, in any dialect
+    stages: dict[Stage, s.DialectLine] = field(default_factory=dict)  # every stage that a file has named
+    parsed: dict[Path, list[s.Syntax]] = field(default_factory=dict)  # every file read so far
 
     def load(self, source: str | PathLike[str], stage: Stage) -> list[Phase]:
         """The rules of one stage, from a file, a pack or a pass."""
-        reading = _Reading(self, stage)
+        stage_loader = _StageLoader(self, stage)
         if path := find_file(source, self.known_passes, self.buffers):
-            reading.use_file(path, None)
+            stage_loader.use_file(path, None)
         else:
-            reading.use_name(str(source), None)
-        for phase in reading.phases if reading.faulty else ():
-            phase.rules = [rule for rule in phase.rules if rule not in reading.faulty]
-        return [phase for phase in reading.phases if phase.rules or phase.passes]
+            stage_loader.use_name(str(source), None)
+        for phase in stage_loader.phases if stage_loader.faulty else ():
+            phase.rules = [rule for rule in phase.rules if rule not in stage_loader.faulty]
+        return [phase for phase in stage_loader.phases if phase.rules or phase.passes]
 
 
-class _Reading:
+class _StageLoader:
+    """The state of one call of `Loader.load`: it follows `use` statements and collects the phases of one stage."""
+
     def __init__(self, loader: Loader, stage: Stage) -> None:
         self.loader, self.stage = loader, stage
         self.phases = [Phase()]
         self.open_files: list[Path] = []
         self.seen: dict[tuple[Path, Stage | None], Definitions] = {}  # in this phase
         self.expanded: dict[s.RuleText, list[Rule]] = {}
-        self.sound: set[s.Definition] = set()
+        self.valid_definitions: set[s.Definition] = set()
         self.faulty: set[Rule] = set()
-        self.attempt = Attempt()  # all that is computed on loading shares its limits
+        self.attempt = Attempt()  # all load-time computation shares this one's limits
         self.functions = {**FUNCTIONS, **loader.functions}
         self._resolved, self._used_path = cache(Path.resolve), cache(used_path)  # packs use files over and over
         self.budget = limits.EXPANDED_RULES
@@ -117,7 +121,7 @@ class _Reading:
             self.use_file(path, section)
 
     def use_file(self, path: Path, section: Stage | None) -> Definitions:
-        """Returns the file's definitions. `section` is the dialect that it inherits, if one was named."""
+        """Load a file and return its definitions. `section` is the `dialect` line that it inherits, if any."""
         real = self._resolved(path)
         if (real, section) in self.seen:
             return self.seen[real, section]
@@ -127,7 +131,7 @@ class _Reading:
             self.loader.parsed[real] = parse_file(path, self.loader.buffers)
         statements = self.loader.parsed[real]
         self.open_files.append(real)
-        later: list[Callable[[], None]] = []  # once every definition is known
+        deferred: list[Callable[[], None]] = []  # checks to run once every definition is known
         start = len(self.phases) - 1, len(self.phases[-1].rules)
         for statement in statements:
             try:
@@ -137,10 +141,10 @@ class _Reading:
                 elif isinstance(statement, s.Then) and statement.repeats:
                     self._repeat_from(*start, statement)
                 else:
-                    later += self._statement(statement, section, definitions, path, builtin)
+                    deferred += self._statement(statement, section, definitions, path, builtin)
             except RuleError as error:
                 self._report(error)
-        for action in later:
+        for action in deferred:
             try:
                 action()
             except RuleError as error:
@@ -188,12 +192,14 @@ class _Reading:
                 definitions.update(self.use_file(self._used_file(file, path), section))
             case s.Definition():
                 kind = f"{stage[0]} pattern" if statement.is_pattern else f"{stage[1]} piece"
-                if not isinstance(statement.name, s.OpName):  # it computes, so it serves in any dialect
+                if not isinstance(statement.name, s.OpName):  # a plain function works in any dialect
                     kind, context = "function", context or self._context(self.stage, definitions)
                 if context:
                     definitions[kind, statement.name.name] = Defined(statement, context)
                     if validating and stage == self.stage:
-                        yield partial(Checker(context, (statement,), self.sound).check_definition, statement)
+                        yield partial(
+                            Checker(context, (statement,), self.valid_definitions).check_definition, statement
+                        )
             case s.Declaration() if context:
                 has_domain = "." in statement.signature.callee.name
                 declare(statement, context.target if has_domain else context.source, context, self.attempt)
@@ -214,13 +220,13 @@ class _Reading:
     def _validate(self, rules: list[Rule]) -> None:
         try:
             for rule in rules:
-                validate_rule(rule, self.sound)
+                validate_rule(rule, self.valid_definitions)
         except RuleError:
             self.faulty.update(rules)
             raise
 
     def _context(self, stage: Stage, definitions: Definitions) -> Context | None:
-        """None for a dialect that the run never reaches."""
+        """The context for a stage's statements, or None if the run never reaches one of its dialects."""
         source, target = map(self.loader.dialects.get, stage)
         if source is None or target is None:
             return None
@@ -272,4 +278,5 @@ class _TooManyRules(RuleError):
 
 @lru_cache(8)
 def constants_of(dialect: Dialect) -> dict[str, Any]:
+    """The language's constants together with the dialect's groups of operators."""
     return CONSTANTS | {name: tuple(map(OperatorName, ops)) for name, ops in dialect.groups.items()}

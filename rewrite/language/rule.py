@@ -31,7 +31,7 @@ class Rule:
 
     text: s.RuleText
     context: Context
-    builtin: bool  # it is shipped, so it is not checked as it fires
+    builtin: bool  # built-in rules are not checked when they fire
 
     @cached_property
     def name(self) -> str:
@@ -47,17 +47,17 @@ class Rule:
 
     @cached_property
     def root_operators(self) -> frozenset[str]:
-        plainly = root_operators(self.text.left[0], self.context)
-        return plainly or frozenset(str(head.label) for head in self.index_key.heads or ())
+        operators = root_operators(self.text.left[0], self.context)
+        return operators or frozenset(str(head.label) for head in self.index_key.heads or ())
 
     @property
     def is_lowering(self) -> bool:
         return self.context.source is not self.context.target
 
     @cached_property
-    def needs_beyond(self) -> tuple[Labels, ...]:
+    def second_level_labels(self) -> tuple[Labels, ...]:
         heads = self.index_key.heads or []
-        return heads[0].beyond if len(heads) == 1 else ()
+        return heads[0].second_level if len(heads) == 1 else ()
 
     def always_builds(self, op: str) -> bool:
         return any(isinstance(tree, s.NodeCall) and tree.callee.name == op for tree in self.text.right)
@@ -71,7 +71,7 @@ class Rule:
                     if self._is_closed(scope):
                         yield scope
         except (LimitExceeded, RecursionError) as error:
-            raise self._too_much(error) from None
+            raise self._limit_error(error) from None
 
     def build(self, scope: Scope) -> dict[Value, Value]:
         """The new value for each root that has one. Raises Declined."""
@@ -84,7 +84,7 @@ class Rule:
         return replacements if _types_agree(replacements) else self._retyped(scope) or replacements
 
     def _retyped(self, scope: Scope) -> dict[Value, Value] | None:
-        """Whole numbers that nothing gives a type are taken for indices, but may be meant in the root's type."""
+        """Build again with untyped integers in the root's type, instead of the index type that they get by default."""
         attempt = scope.attempt
         if attempt.roots and attempt.roots[0].dtype:
             with suppress(Declined):
@@ -110,11 +110,11 @@ class Rule:
         except (Unknown, *MISTAKES) as error:
             raise Declined(str(error)) from None
         except (LimitExceeded, RecursionError) as error:
-            raise self._too_much(error) from None
+            raise self._limit_error(error) from None
         finally:
             attempt.integer_type = None
 
-    def _too_much(self, error: Exception) -> RuleError:
+    def _limit_error(self, error: Exception) -> RuleError:
         reason = "its patterns and pieces nest too deeply" if isinstance(error, RecursionError) else error
         return RuleError(self.text, f"rule {self.name} goes past a limit: {reason}")
 
@@ -131,9 +131,9 @@ class Rule:
         return compile_roots(self.text, self.context, self.index_key.depth, "shared" in self.tags)
 
     def _is_closed(self, scope: Scope) -> bool:
-        """Nothing outside the match may read what the rule would take away."""
+        """Whether the match may be rewritten: nothing outside it reads a value that the rule would remove."""
         attempt = scope.attempt
-        if "once" in self.tags and self._has_been_here(attempt):
+        if "once" in self.tags and self._already_fired_here(attempt):
             if attempt.misses is not None:
                 attempt.miss(self.text, "the rule is [once], and it built this", scope)
             return False
@@ -144,18 +144,18 @@ class Rule:
             if "shared" in self.tags and roots.isdisjoint(node.outputs):
                 continue
             for value in node.outputs:
-                if value not in roots and (outsider := next((n for n in value.readers if n not in inside), None)):
+                if value not in roots and (outside_reader := next((n for n in value.readers if n not in inside), None)):
                     if attempt.misses is not None:
                         attempt.passed += 1
-                        attempt.miss(self.text.left[0], _also_read(value, outsider, value in reached), scope)
+                        attempt.miss(self.text.left[0], _also_read(value, outside_reader, value in reached), scope)
                         attempt.passed -= 1
                     attempt.is_nonlocal = True  # the other reader may go later
                     attempt.siblings.clear()  # the others may match without this root
                     return False
         return True
 
-    def _has_been_here(self, attempt: Attempt) -> bool:
-        """A right side may wrap the root itself, which stays."""
+    def _already_fired_here(self, attempt: Attempt) -> bool:
+        """Whether this rule built one of the matched nodes, or a node that its right side wrapped around the root."""
         here = attempt.nodes[0].origin
         wrappers = [reader for root in attempt.roots for reader in root.readers if reader.origin == here]
         return any(node.built_by is self.text for node in (*attempt.nodes, *wrappers))

@@ -17,16 +17,16 @@ _SUBJECT = s.Name(s.Source("", ""), 0, 0, "_")
 _NESTING = 20
 
 
-def validate_rule(rule: Rule, sound: set[s.Definition]) -> None:
-    """Raises RuleError for the first mistake. `sound` gathers the definitions that have none."""
+def validate_rule(rule: Rule, valid_definitions: set[s.Definition]) -> None:
+    """Raise RuleError for a rule's first mistake. `valid_definitions` caches the definitions found to be correct."""
     text = rule.text
     for tree, tag in zip(text.tags, rule.tags):
         if tag not in TAGS:
             raise RuleError(tree, f"unknown tag {tag}{suggestion(tag, TAGS) or '; the tags are ' + ', '.join(TAGS)}")
         if (tag == "tolerance") != isinstance(tree, s.Attribute):
             raise RuleError(tree, "tolerance, and no other tag, takes a number, as in [tolerance=1e-2]")
-    checker = Checker(rule.context, sound=sound)
-    checker.run(text.left)
+    checker = Checker(rule.context, valid_definitions=valid_definitions)
+    checker.patterns(text.left)
     checker.clauses(text.clauses)
     checker.expressions(text.right)
     for tree in text.right:
@@ -43,13 +43,16 @@ def _needs_operands(tree: s.OpName) -> RuleError:
 
 
 class Checker:
-    """Walks in the order of matching, so it knows which names are bound."""
+    """Validates patterns and expressions, in the order of matching so that it knows which names are bound."""
 
     def __init__(
-        self, context: Context, within: tuple[s.Definition, ...] = (), sound: set[s.Definition] | None = None
+        self,
+        context: Context,
+        within: tuple[s.Definition, ...] = (),
+        valid_definitions: set[s.Definition] | None = None,
     ) -> None:
         self.context, self.within = context, within
-        self.sound = set() if sound is None else sound
+        self.valid_definitions = set() if valid_definitions is None else valid_definitions
         self.bound: dict[str, s.Name] = {}
         self.used: set[str] = set()
 
@@ -67,7 +70,7 @@ class Checker:
 
     # Left sides
 
-    def run(self, trees: Sequence[s.Syntax]) -> None:
+    def patterns(self, trees: Sequence[s.Syntax]) -> None:
         for tree in trees:
             match tree:
                 case s.Splat(inner=s.Each() as each):
@@ -77,7 +80,7 @@ class Checker:
                     for name in each.loops[0].names:
                         if self.bound.pop(name.name, None) is None:
                             raise RuleError(name, f"the pattern never binds {name.name}")
-                    self.run(lists)
+                    self.patterns(lists)
                 case s.Splat(inner=s.NodeCall() as call) if self.context.pattern(
                     self.context.operator_name(call.callee)
                 ):
@@ -85,7 +88,7 @@ class Checker:
                 case s.Splat():
                     self.pattern(tree.inner)
                 case s.Optional():
-                    self.run([tree.name, *filter(None, [tree.pattern])])
+                    self.patterns([tree.name, *filter(None, [tree.pattern])])
                 case _:
                     self.pattern(tree)
 
@@ -99,7 +102,7 @@ class Checker:
                 self.used.update([name] if name in self.bound else [])
                 self.bound.setdefault(name, tree)
             case s.Bind():
-                self.run([tree.pattern, tree.name])
+                self.patterns([tree.pattern, tree.name])
             case s.Either():
                 before = dict(self.bound)
                 for option in tree.options:
@@ -112,7 +115,7 @@ class Checker:
             case s.Conditional() if any(isinstance(part, s.NodeCall) for part in tree.walk()):
                 raise RuleError(tree, "a pattern chooses between nodes with |, as in (A(x) if c) | B(x)")
             case s.List():
-                self.run(tree.items)
+                self.patterns(tree.items)
             case s.Index(subject=s.NodeCall() as call):
                 if not isinstance(tree.index, s.Literal) or type(tree.index.value) is not int or tree.index.value < 0:
                     raise RuleError(tree.index, "an output is chosen by a number, as in Op(x)[1]")
@@ -122,10 +125,10 @@ class Checker:
                 self.pattern(call)
             case s.NodeCall() if defined := self.context.pattern(self.context.operator_name(tree.callee)):
                 self._definition(tree, defined)
-                self.run(list(defined.definition.arguments_in(tree).values()))
+                self.patterns(list(defined.definition.arguments_in(tree).values()))
             case s.NodeCall():
                 self._node(tree, self.context.source)
-                self.run([*tree.operands, *(a.value for a in tree.attributes), *(rest.name for rest in tree.rest)])
+                self.patterns([*tree.operands, *(a.value for a in tree.attributes), *(rest.name for rest in tree.rest)])
             case s.Call(callee=s.Name(name="near")):  # it has the subject as its first argument
                 self.expression(s.Call(tree.source, tree.start, tree.end, tree.callee, [_SUBJECT, *tree.arguments]))
             case _:
@@ -205,7 +208,8 @@ class Checker:
         least = sum(not isinstance(tree, s.Splat) for tree in call.operands)
         most = least if least == len(call.operands) else MANY
         if least > operator.max_operands or most < operator.min_operands:
-            raise RuleError(call, f"the operator is {operator}, and this has {least} operand{'s' * (least != 1)}")
+            noun = "operand" if least == 1 else "operands"
+            raise RuleError(call, f"the operator is {operator}, and this has {least} {noun}")
         given = [attribute.name for attribute in call.attributes]
         for attribute in call.attributes:
             name = attribute.name
@@ -238,9 +242,9 @@ class Checker:
             definition.arguments_in(call)
         if definition in self.within or len(self.within) > _NESTING:
             raise RuleError(call, f"{definition.name.name} uses itself, or definitions nest more than {_NESTING} deep")
-        if definition not in self.sound:
-            Checker(home, (*self.within, definition), self.sound).check_definition(definition)
-            self.sound.add(definition)
+        if definition not in self.valid_definitions:
+            Checker(home, (*self.within, definition), self.valid_definitions).check_definition(definition)
+            self.valid_definitions.add(definition)
 
     def check_definition(self, definition: s.Definition) -> None:
         for part in (part for default in definition.defaults for part in default.value.walk()):

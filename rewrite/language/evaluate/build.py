@@ -1,4 +1,4 @@
-"""Making the nodes and constants of a right side. They join no graph until the engine accepts them."""
+"""Builds the nodes and constants of a right side. They stay detached until the engine accepts them."""
 
 from collections.abc import Mapping, Sequence
 from ctypes import c_float
@@ -20,6 +20,7 @@ from rewrite.support import limits
 def build_node(
     dialect: Dialect, op: str, operands: Sequence[Any], attributes: Mapping[str, Any], outputs: int, attempt: Attempt
 ) -> Node:
+    """Build a detached node, turning computed operands into constants of the type that it needs."""
     operator = dialect.operator(op)
     if operator is None:
         raise Declined(f"{op} is not an operator")
@@ -39,7 +40,8 @@ def build_node(
     known = [operand.dtype or "" if isinstance(operand, Value) else None for operand in operands]
     inputs = list(operands)
     arrays = {slot: stored(operand) for slot, operand in enumerate(operands) if not isinstance(operand, Value | None)}
-    for slot in sorted(arrays, key=lambda slot: arrays[slot].dtype.kind != "f"):  # beside 0.5, a 0 is no integer
+    # Floats first, so that 0 becomes a float beside 0.5.
+    for slot in sorted(arrays, key=lambda slot: arrays[slot].dtype.kind != "f"):
         known[slot] = dtype = dialect.operand_type(op, slot, known, _natural_type(arrays[slot], attempt))
         inputs[slot] = constant(arrays[slot], dtype, attempt)
     settings = {name: _attribute(value) for name, value in attributes.items() if value is not None}
@@ -58,7 +60,10 @@ def constant(computed: Any, dtype: str | None, attempt: Attempt) -> Value:
 
 
 def _natural_type(array: np.ndarray, attempt: Attempt) -> str:
-    """Wide arithmetic forgets how precise its operands were, so the value being replaced says."""
+    """The default type of a computed constant.
+
+    Arithmetic is done in 64 bits and loses the operands' precision, so a float takes that of the replaced value.
+    """
     if array.dtype == np.int64 and attempt.integer_type:
         return attempt.integer_type
     if array.dtype != np.float64:
@@ -79,7 +84,7 @@ def _attribute(value: Any) -> Any:
 
 
 def as_stored(value: Any, default: Any = None) -> Any:
-    """A declared operator's attribute as a file holds it: of its default's type, and in single precision."""
+    """Convert a declared operator's attribute to what a file holds: its default's type, in single precision."""
     if isinstance(value, tuple):
         return tuple(as_stored(item, default[0] if isinstance(default, tuple) and default else None) for item in value)
     if isinstance(value, float) or (isinstance(value, int) and isinstance(default, float)):

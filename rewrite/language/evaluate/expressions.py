@@ -46,6 +46,7 @@ SPECIAL_FORMS = {
 
 
 def compile_expression(tree: s.Syntax, context: Context) -> Expression:
+    """Compile an expression to a function that evaluates it in a scope."""
     sub = partial(compile_expression, context=context)
     match tree:
         case s.Literal(value=value):
@@ -76,7 +77,12 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
             return _conditional(sub(tree.condition), sub(tree.value), sub(tree.otherwise))
         case s.Index(subject=s.NodeCall() as call) if not context.piece(context.operator_name(call.callee)):
             node, position = _node(call, context), sub(tree.index)
-            return lambda scope: node(scope, (slot := position(scope)) + 1).outputs[slot]
+
+            def output(scope: Scope) -> Value:
+                slot = position(scope)
+                return node(scope, slot + 1).outputs[slot]
+
+            return output
         case s.Index():
             subject, position = sub(tree.subject), sub(tree.index)
             return lambda scope: _index(subject(scope), plain(position(scope)))
@@ -105,7 +111,10 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
 
 
 def compile_list(trees: Sequence[s.Syntax], context: Context) -> Callable[..., tuple]:
-    """A node under a splat gets as many outputs as the list needs to reach `length`."""
+    """Compile a list of expressions and splats to a function of a scope and an optional `length`.
+
+    A node under a splat gets as many outputs as the list needs to reach `length`.
+    """
     if not any(isinstance(tree, s.Splat) for tree in trees):
         singles = [compile_expression(tree, context) for tree in trees]
         return lambda scope, length=0: tuple([single(scope) for single in singles])
@@ -132,6 +141,7 @@ def compile_list(trees: Sequence[s.Syntax], context: Context) -> Callable[..., t
 
 
 def assign(names: Sequence[s.Name], value: Any) -> dict[str, Any]:
+    """The bindings for `names = value`. Several names unpack the value."""
     if len(names) == 1:
         return {names[0].name: value}
     parts = _spread(value)
@@ -196,7 +206,7 @@ def _each(tree: s.Each, context: Context) -> Expression:
 
 
 def _conditional(condition: Expression, value: Expression, otherwise: Expression) -> Expression:
-    """Only the chosen side is evaluated, unless the condition is a tensor, which chooses by element."""
+    """Evaluate only the chosen side, unless the condition is a tensor, which selects element by element."""
 
     def evaluate(scope: Scope) -> Any:
         chosen = condition(scope)

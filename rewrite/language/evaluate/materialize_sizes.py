@@ -1,4 +1,4 @@
-"""Symbolic sizes as an operand: nodes that read them off the matched values when the model runs."""
+"""Turns symbolic sizes into nodes that compute them at run time from the shapes of the matched values."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -17,7 +17,10 @@ def has_sizes(operand: Any) -> bool:
 def materialize(
     wanted: Size | tuple, sources: Sequence[Value], ops: SizeOperators, build: Callable[..., Value], scalar: bool = True
 ) -> Any:
-    """`build(op, *operands, **attributes)` makes a node."""
+    """Build the nodes that compute a size, or a list of sizes, from the shapes of `sources`.
+
+    `build(op, *operands, **attributes)` makes a node.
+    """
 
     def size(dim: Dim) -> Any:
         if not isinstance(dim, Size):
@@ -27,13 +30,16 @@ def materialize(
                 return build(ops.pick, build(ops.shape, value), size((value.shape or ()).index(dim)))
         if atom := atom_of(dim):
             return function(atom)
-        terms = [
-            [*map(size, map(Size.of, atoms)), *[size(n)] * (n != 1 or not atoms)] for atoms, n in dim.terms.items()
-        ]
+        terms = []
+        for atoms, coefficient in dim.terms.items():
+            factors = [size(Size.of(part)) for part in atoms]
+            if coefficient != 1 or not atoms:
+                factors.append(size(coefficient))
+            terms.append(factors)
         return combine("+", [combine("*", factors) for factors in terms])
 
     def function(atom: Atom) -> Any:
-        # Operators truncate, where sizes round down.
+        # Division operators truncate while sizes round down, so the two differ on negative numbers.
         if atom.kind not in ops.arithmetic or (
             atom.kind == "//" and min(bounds(part)[0] for part in atom.arguments) < 0
         ):

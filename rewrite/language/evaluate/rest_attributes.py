@@ -9,14 +9,16 @@ from rewrite.language.evaluate.values import describe
 
 
 class RestAttributes:
+    """The attributes of a matched node that its pattern does not mention."""
+
     def __init__(self, node: Node, mentioned: Set[str]) -> None:
         self.node, self.mentioned = node, mentioned
-        self.stated = {name: value for name, value in node.nondefault_attributes.items() if name not in mentioned}
+        self.nondefault = {name: value for name, value in node.nondefault_attributes.items() if name not in mentioned}
 
     def onto(self, op: str, dialect: Dialect) -> dict[str, Any]:
-        """Another operator may have other defaults, so there the node's own are spelt out."""
+        """The attributes to give a new node. If its operator has other defaults, the old defaults become explicit."""
         if (op, dialect.name) == (self.node.op, self.node.dialect) or not (operator := dialect.operator(op)):
-            return self.stated
+            return self.nondefault
         settings = self.node.canonical_attributes
         differing = {
             name: settings[name]
@@ -24,10 +26,10 @@ class RestAttributes:
             if name in settings and name not in self.mentioned and settings[name] != default
             if default is not None or name in operator.required
         }
-        return differing | self.stated
+        return differing | self.nondefault
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, RestAttributes) and self.stated == other.stated
+        return isinstance(other, RestAttributes) and self.nondefault == other.nondefault
 
     def __repr__(self) -> str:
-        return ", ".join(f"{name}={describe(value)}" for name, value in self.stated.items()) or "no attributes"
+        return ", ".join(f"{name}={describe(value)}" for name, value in self.nondefault.items()) or "no attributes"

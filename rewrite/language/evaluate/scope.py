@@ -1,4 +1,4 @@
-"""Where names are looked up: when a rule is compiled, and when it is tried."""
+"""Name lookup and match state: the Context of a rule being compiled, and the Attempt and Scope of one being tried."""
 
 from __future__ import annotations
 
@@ -19,10 +19,12 @@ from rewrite.support import limits
 
 _ELEMENTS = 2 * limits.COMPUTED_ELEMENTS
 _SEQUENCES = frozenset({tuple, str})
-_PASSES = 32  # over each weight that a rule matched
+_WEIGHT_MULTIPLE = 32  # a match may also compute this many times the elements of its weights
 
 
 class Defined(NamedTuple):
+    """A `pattern` or `define`, with the context in which it was written."""
+
     definition: s.Definition
     context: Context
 
@@ -51,7 +53,7 @@ class Context:
 
 
 class Miss(NamedTuple):
-    """Why a match went no further. The greater its progress, the nearer it came."""
+    """Why a match failed. A greater `progress` means that it came closer to succeeding."""
 
     progress: int
     at: s.Syntax
@@ -82,14 +84,14 @@ class Attempt:
         self, graph: Graph | None = None, spill: Spill | None = None, misses: list[Miss] | None = None
     ) -> None:
         self.graph, self.spill = graph, spill
-        self.misses = misses  # None unless someone asked why
+        self.misses = misses  # None unless the reasons for misses are wanted
         self.nodes: list[Node] = []
         self.reached: list[Value] = []  # the outputs of those nodes that the pattern mentions
         self.roots: list[Value] = []
-        self.siblings: list[Node] = []  # the other roots of a template, where trying again would find the same
-        self.passed = 0  # clauses
+        self.siblings: list[Node] = []  # a template's other roots, at which the rule would find this same match
+        self.passed = 0  # how many clauses have succeeded
         self.clause_error: str | None = None  # a clause that could not be computed, and why
-        self.integer_type: str | None = None  # for whole numbers whose reader accepts any type
+        self.integer_type: str | None = None  # the type for integers whose reader accepts any
         self.is_nonlocal = False  # whether the outcome depended on nodes that are not part of the match
         self.steps = limits.MATCH_STEPS
         self.elements = 0  # of the tensors computed so far
@@ -107,7 +109,7 @@ class Attempt:
                         self.charge(item)
         elif kind is np.ndarray or (kind is Value and result.tensor and not result.readers):
             self.elements += prod(result.shape)
-            if self.elements > _ELEMENTS and self.elements > _ELEMENTS + _PASSES * self._matched_elements():
+            if self.elements > _ELEMENTS and self.elements > _ELEMENTS + _WEIGHT_MULTIPLE * self._matched_elements():
                 raise LimitExceeded(f"one match may compute at most {_ELEMENTS:,} elements beyond its weights' worth")
         return result
 
@@ -120,6 +122,7 @@ class Attempt:
         return [value for node in self.nodes for value in node.reads() if value.producer not in inside]
 
     def mark(self) -> tuple[int, int]:
+        """A checkpoint of the matched nodes, for `rewind` to backtrack to."""
         return len(self.nodes), len(self.reached)
 
     def rewind(self, mark: tuple[int, int]) -> None:
@@ -138,6 +141,8 @@ class Attempt:
 
 
 class Scope:
+    """The names that are bound so far in one attempt."""
+
     __slots__ = ("attempt", "names")
 
     def __init__(self, attempt: Attempt, names: dict[str, Any]) -> None:

@@ -16,6 +16,7 @@ MARK = "rewrite_function"  # the attribute that `@rewrite.function` sets
 
 
 def functions_in(source: Any) -> dict[str, Callable[..., Any]]:
+    """Load a function, or the decorated functions of a module or a Python file, by name."""
     if callable(source):
         return {source.__name__: _adapted(source)}
     try:
@@ -42,7 +43,7 @@ def _adapted(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _to_python(value: Any) -> Any:
-    """A constant comes as an array of its own, so the function may change it."""
+    """Convert an argument for a user's function. A constant becomes a copy, which the function may change."""
     if isinstance(value, np.ndarray) or (isinstance(value, Value) and value.tensor):
         return wide(value).copy()
     return list(map(_to_python, value)) if isinstance(value, tuple) else value

@@ -19,16 +19,16 @@ from rewrite.graph.sizes import Size
 from rewrite.graph.tensor import SMALL, Tensor, is_float, is_integer, type_name
 from rewrite.support import limits
 
-# What a computation on the wrong kind of value raises. It makes a rule miss, and `why` says so.
+# What a computation on the wrong kind of value raises. The rule then misses, and `why` reports the error.
 MISTAKES = (TypeError, ValueError, LookupError, ArithmeticError)
 
 _TENSORS = (Value, Tensor, np.ndarray)
-_HUGE = 1 << 23  # elements: a larger result is rounded to single precision at once, or it would fill the memory
-_EXACT = frozenset({-1, 0, 0.5, 1, 2, 3, 6})  # common literals that every floating-point type holds
+_HUGE = 1 << 23  # elements: a larger result is computed in single precision, to save memory
+_EXACT_LITERALS = frozenset({-1, 0, 0.5, 1, 2, 3, 6})  # common literals that every floating-point type holds
 
 
 class LimitExceeded(InputError):
-    """A rule computes without bound."""
+    """A rule has exceeded a limit on computation."""
 
 
 class OperatorName(str):
@@ -54,7 +54,7 @@ def is_tensor(value: Any) -> bool:
 
 
 def stored(value: Any) -> np.ndarray:
-    """As an array, in the type that it has."""
+    """The value as an array, in its own element type. Raises Unknown unless it is constant."""
     if isinstance(value, Value):
         if value.tensor is None:
             raise Unknown(f"{value} is not a constant")
@@ -94,6 +94,7 @@ def _wide_type(dtype: np.dtype) -> np.dtype:
 
 
 def wide(value: Any) -> np.ndarray:
+    """The value as an array, with floats and integers widened to 64 bits."""
     array = stored(value)
     return array.astype(_wide_type(array.dtype), copy=False)
 
@@ -112,6 +113,7 @@ def nested_tuples(value: Any) -> Any:
 
 
 def simplified(result: Any) -> Any:
+    """A numpy scalar as a Python number; anything else as it is."""
     return result.item() if isinstance(result, np.generic) else result
 
 
@@ -128,7 +130,7 @@ def items(value: Any) -> Sequence[Any]:
 
 
 def truth(value: Any) -> bool:
-    """A tensor is true if all of its elements are."""
+    """The value as a condition. A tensor is true if all of its elements are."""
     if value is True or value is False:
         return value
     if isinstance(value, Size):
@@ -137,16 +139,19 @@ def truth(value: Any) -> bool:
 
 
 def all_of(tests: Iterable[Callable[[], bool]], decisive: bool = False) -> bool:
-    """One decisive answer settles it even if others are unknown. With decisive=True this is `any`."""
-    doubt = None
+    """Three-valued `all`, or `any` if `decisive` is True.
+
+    One decisive answer settles the result even if other tests raise Unknown.
+    """
+    undecided = None
     for test in tests:
         try:
             if test() is decisive:
                 return decisive
         except Unknown as unknown:
-            doubt = unknown
-    if doubt:
-        raise doubt
+            undecided = unknown
+    if undecided:
+        raise undecided
     return not decisive
 
 
@@ -207,10 +212,10 @@ def _same_tensor(tensor: Any, other: Any) -> bool:
 
 
 def _in_type_of(array: np.ndarray, literal: np.ndarray) -> np.ndarray:
-    """A literal 0.1 means the nearest number that the tensor can hold, but 1e-60 never means 0."""
+    """Round a literal to the tensor's type, unless that changes it much: 0.1 is rounded, but 1e-60 never becomes 0."""
     if not is_float(type_name(array.dtype)) or literal.dtype.kind not in "if":
         return literal
-    if not literal.ndim and literal.item() in _EXACT:
+    if not literal.ndim and literal.item() in _EXACT_LITERALS:
         return literal
     with np.errstate(all="ignore"):
         rounded = literal.astype(array.dtype)
@@ -218,7 +223,7 @@ def _in_type_of(array: np.ndarray, literal: np.ndarray) -> np.ndarray:
 
 
 class _Undecided(UnknownSize):
-    """A comparison of symbolic sizes. It is raised often, so its message is worded only on demand."""
+    """A comparison of symbolic sizes that cannot be decided. It is raised often, so its message is built lazily."""
 
     def __str__(self) -> str:
         return "whether {} {} {} depends on the input".format(*self.args)
@@ -231,7 +236,7 @@ def _decided(answer: bool | None, a: Any, verb: str, b: Any) -> bool:
 
 
 def _equal(a: Any, b: Any) -> Any:
-    """A tensor against a number is compared element by element, and anything else as a whole."""
+    """The `==` operator. It compares a tensor with a number element by element, and anything else as a whole."""
     if type(a) is type(b):
         return same(a, b)
     for tensor, number in ((a, b), (b, a)):
@@ -252,7 +257,8 @@ def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def apply(a: Any, b: Any) -> Any:
         if isinstance(a, Size) or isinstance(b, Size):
             low, high = (plain(b), plain(a)) if flipped else (plain(a), plain(b))
-            return _decided(sizes.at_most(low + strict, high), low, "is below" if strict else "is at most", high)
+            least = low + 1 if strict else low
+            return _decided(sizes.at_most(least, high), low, "is below" if strict else "is at most", high)
         if type(a) is int and type(b) is int:
             return compare(a, b)
         return simplified(compare(wide(a), wide(b)))
@@ -276,7 +282,8 @@ def _arithmetic(scalar: Callable[[Any, Any], Any], elementwise: np.ufunc) -> Cal
         a, b = stored(a), stored(b)
         dtype, shape = _computed_type(a.dtype, b.dtype, scalar is operator.truediv), a.shape
         if b.shape not in (shape, ()):
-            check_elements(shape := np.broadcast(a, b).shape, a, b)
+            shape = np.broadcast(a, b).shape
+            check_elements(shape, a, b)
         out = None
         if a.size > _HUGE and a.shape == shape and a.dtype.kind == "f" and a.itemsize <= 4:
             out = a if is_own_copy and a.itemsize == 4 else np.empty(shape, np.float32)
@@ -339,17 +346,18 @@ def check_length(length: int) -> None:
 
 
 def check_elements(shape: Iterable[int], *operands: np.ndarray) -> None:
-    """Before an array of this shape is made from these."""
+    """Raise LimitExceeded if an array of this shape, computed from these operands, would be too large."""
     if prod(map(int, shape)) > max(limits.COMPUTED_ELEMENTS, min(sum(array.size for array in operands), 1 << 31)):
         raise LimitExceeded(f"a computed tensor may have at most {limits.COMPUTED_ELEMENTS:,} elements")
 
 
 def describe(value: Any) -> str:
-    """For messages."""
+    """A short description of a value, for messages."""
     if isinstance(value, Value) and value.tensor and value.tensor.nbytes <= SMALL // 8:
         value = plain(value)
     if isinstance(value, tuple):
-        return f"[{', '.join([*map(describe, value[:8]), *['...'] * (len(value) > 8)])}]"
+        more = ", ..." if len(value) > 8 else ""
+        return f"[{', '.join(map(describe, value[:8]))}{more}]"
     if isinstance(value, np.ndarray):
         return describe(plain(value)) if value.size <= 8 else f"a tensor of shape {list(value.shape)}"
     if isinstance(value, bool | None):

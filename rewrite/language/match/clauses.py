@@ -20,38 +20,38 @@ def in_sequence(steps: Sequence[ClauseMatcher]) -> ClauseMatcher:
         return lambda scope: MATCH
     first, rest = steps[0], in_sequence(steps[1:])
 
-    def run(scope: Scope) -> Iterator[None]:
+    def match(scope: Scope) -> Iterator[None]:
         for _ in first(scope):
             scope.attempt.passed += 1
             yield from rest(scope)
             scope.attempt.passed -= 1
 
-    return run
+    return match
 
 
 def let(clause: s.Let, context: Context) -> ClauseMatcher:
     value = compile_expression(clause.value, context)
 
-    def run(scope: Scope) -> Iterator[None]:
+    def match(scope: Scope) -> Iterator[None]:
         try:
             bound = assign(clause.names, value(scope))
         except _FAILURES as error:
             _fail(clause, error, scope)
             return
-        hidden = {name: scope.names[name] for name in bound if name in scope.names}
+        shadowed = {name: scope.names[name] for name in bound if name in scope.names}
         scope.names.update(bound)
         yield
         for name in bound:
             del scope.names[name]
-        scope.names.update(hidden)
+        scope.names.update(shadowed)
 
-    return run
+    return match
 
 
 def guard(condition: s.Syntax, context: Context) -> ClauseMatcher:
     holds = compile_expression(condition, context)
 
-    def run(scope: Scope) -> Matches:
+    def match(scope: Scope) -> Matches:
         try:
             if truth(holds(scope)):
                 return MATCH
@@ -62,11 +62,11 @@ def guard(condition: s.Syntax, context: Context) -> ClauseMatcher:
                 scope.attempt.miss(condition, _why_false(condition, context, scope), scope)
         return NO_MATCH
 
-    return run
+    return match
 
 
 def _fail(at: s.Syntax, error: Exception, scope: Scope) -> None:
-    """What is unknown makes a plain miss. Anything else may be the author's mistake, so the attempt remembers it."""
+    """Record a clause's failure. Unknown is an ordinary miss; anything else may be a bug in the rule, and is kept."""
     attempt, reason = scope.attempt, str(error).strip()
     if not isinstance(error, Unknown):
         attempt.clause_error = reason = reason if isinstance(error, Declined) else f"line {at.line} fails: {reason}"
@@ -85,8 +85,8 @@ def _why_false(condition: s.Syntax, context: Context, scope: Scope) -> str:
         left = value_of(condition.left)
         condition = condition.right if left is None or truth(left) else condition.left
     facts = {part.text: describe(value_of(part)) for part in _compared_in(condition)}
-    told = " and ".join(f"{text} is {value}" for text, value in facts.items() if value != text)
-    return f"`{condition.text}` is false" + f": {told}" * bool(told)
+    details = " and ".join(f"{text} is {value}" for text, value in facts.items() if value != text)
+    return f"`{condition.text}` is false: {details}" if details else f"`{condition.text}` is false"
 
 
 def _compared_in(condition: s.Syntax) -> list[s.Syntax]:

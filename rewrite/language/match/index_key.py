@@ -1,4 +1,4 @@
-"""What a rule needs of a node and its operands, read off its text so that most rules are never tried."""
+"""Index keys: what a rule requires of a node and its operands, so that most rules need never be tried there."""
 
 from __future__ import annotations
 
@@ -25,11 +25,13 @@ class Head(NamedTuple):
     label: Hashable
     operands: tuple[Labels | None, ...] = ()
     in_order: bool = True
-    settings: tuple[tuple[str, Hashable], ...] = ()  # the attributes that it spells out
-    beyond: tuple[Labels, ...] = ()  # what must be among its operands' operands
+    settings: tuple[tuple[str, Hashable], ...] = ()  # the attributes that it gives as literals
+    second_level: tuple[Labels, ...] = ()  # labels that must occur among its operands' operands
 
 
 class IndexKey(NamedTuple):
+    """A summary of what a pattern can match."""
+
     heads: list[Head] | None  # None if any value will do
     ops: frozenset[str]  # operators that every match contains
     depth: int  # of the longest path of nodes
@@ -39,16 +41,16 @@ _ANYTHING = IndexKey(None, frozenset(), 0)
 
 
 def index_key(rule: s.RuleText, context: Context) -> IndexKey:
-    reader = _Reader(context, rule.clauses, {}, [limits.PATTERN_PARTS])
-    roots = [reader.read(tree) for tree in rule.left]
+    builder = _KeyBuilder(context, rule.clauses, {}, [limits.PATTERN_PARTS])
+    roots = [builder.read(tree) for tree in rule.left]
     if roots[0].heads is None or not all(isinstance(head.label, str) for head in roots[0].heads):
         raise RuleError(rule.left[0], "a rule's left side must start with an operator")
     # The other roots' operators are left out: a miss for lack of one must be recorded, so that it is retried.
-    return IndexKey(roots[0].heads, roots[0].ops, max(root.depth for root in roots) + reader.unplaced_depth())
+    return IndexKey(roots[0].heads, roots[0].ops, max(root.depth for root in roots) + builder.unplaced_depth())
 
 
 def root_operators(tree: s.Syntax, context: Context) -> frozenset[str] | None:
-    """Far cheaper than an outline. None where only that can tell."""
+    """The operators at a pattern's root. This is far cheaper than an index key; None means that one is needed."""
     match tree:
         case s.Bind(pattern=inner) | s.Splat(inner=inner) | s.Each(item=inner) | s.Index(subject=inner):
             return root_operators(inner, context)
@@ -63,7 +65,9 @@ def root_operators(tree: s.Syntax, context: Context) -> frozenset[str] | None:
     return None
 
 
-class _Reader:
+class _KeyBuilder:
+    """Computes the index key of a pattern, following `where` clauses and named patterns."""
+
     def __init__(
         self, context: Context, clauses: list[s.Clause], arguments: Mapping[str, IndexKey], budget: list[int]
     ) -> None:
@@ -71,7 +75,7 @@ class _Reader:
         self.wheres = {clause.name.name: clause.pattern for clause in reversed(clauses) if isinstance(clause, s.Where)}
 
     def unplaced_depth(self) -> int:
-        """For `where` clauses on names that were not met as operands."""
+        """The total depth of the remaining `where` clauses, whose names were not seen as operands."""
         return sum(self.read(self.wheres.pop(name)).depth for name in list(self.wheres) if name in self.wheres)
 
     def read_with_clauses(self, tree: s.Syntax) -> IndexKey:
@@ -101,7 +105,7 @@ class _Reader:
             case s.Optional(pattern=s.Syntax() as inner):
                 return _ANYTHING._replace(depth=self.read(inner).depth)
             case s.Guarded():
-                return _Reader(self.context, tree.clauses, self.known, self.budget).read_with_clauses(tree.pattern)
+                return _KeyBuilder(self.context, tree.clauses, self.known, self.budget).read_with_clauses(tree.pattern)
             case s.Either():
                 options = [self.read(option) for option in tree.options]
                 heads = [head for option in options for head in option.heads or ()]
@@ -117,25 +121,27 @@ class _Reader:
         if defined := self.context.pattern(op):
             definition, home = defined
             arguments = {name: self.read(tree) for name, tree in definition.arguments_in(call).items()}
-            return _Reader(home, definition.clauses, arguments, self.budget).read_with_clauses(definition.body)
+            return _KeyBuilder(home, definition.clauses, arguments, self.budget).read_with_clauses(definition.body)
         operands = [self.read(tree) for tree in call.operands]
         certain = [part for part, tree in zip(operands, call.operands) if len(operands) == 1 or not _may_be_empty(tree)]
         labels = tuple(frozenset(head.label for head in part.heads) if part.heads else None for part in certain)
         in_order = not any(isinstance(tree, s.Splat) for tree in call.operands)
         settings = tuple(
-            (part.name, spelt) for part in call.attributes if (spelt := _spelt_out(part.value)) is not None
+            (part.name, literal) for part in call.attributes if (literal := _literal_value(part.value)) is not None
         )
         inner = [part.heads[0] for part in certain if part.heads and len(part.heads) == 1]
-        beyond = tuple(wanted for head in inner for wanted in head.operands if wanted)
+        second_level = tuple(wanted for head in inner for wanted in head.operands if wanted)
         ops = frozenset({op}).union(*(part.ops for part in certain))
         return IndexKey(
-            [Head(op, labels, in_order, settings, beyond)], ops, 1 + max((part.depth for part in operands), default=0)
+            [Head(op, labels, in_order, settings, second_level)],
+            ops,
+            1 + max((part.depth for part in operands), default=0),
         )
 
 
-def _spelt_out(tree: s.Syntax) -> Hashable:
+def _literal_value(tree: s.Syntax) -> Hashable:
     if isinstance(tree, s.List) and all(isinstance(item, s.Literal) for item in tree.items):
-        return tuple(map(_spelt_out, tree.items))
+        return tuple(map(_literal_value, tree.items))
     return tree.value if isinstance(tree, s.Literal) else None
 
 

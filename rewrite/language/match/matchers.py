@@ -1,10 +1,10 @@
 """The patterns that look at one value, and the ways to combine them.
 
-A pattern takes a subject and a scope, and yields once for each way that it matches, with its names
-bound in the scope. Asked for the next way, it first undoes its bindings. One that binds nothing just
-returns MATCH or NO_MATCH, which is faster than a generator.
+A pattern takes a subject and a scope, and yields once for each way that it matches, with its names bound in the scope.
+When resumed, it first undoes those bindings. A pattern that binds nothing just returns MATCH or NO_MATCH, which is
+faster than a generator.
 
-A reason for a miss is worded only if someone asked why, hence the tests of `attempt.misses`.
+The reason for a miss is built only if `attempt.misses` is not None, to keep ordinary matching fast.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -53,8 +53,8 @@ def each_in_turn(pairs: Sequence[tuple[Pattern, Any]], scope: Scope, start: int 
         yield from each_in_turn(pairs, scope, start + 1)
 
 
-def passing(tree: s.Syntax, what: str, holds: Callable[[Any, Scope], bool]) -> Pattern:
-    """`what` is the subject's name in the reason for a miss."""
+def predicate(tree: s.Syntax, what: str, holds: Callable[[Any, Scope], bool]) -> Pattern:
+    """A pattern that matches if `holds` is true of the subject. `what` names the subject in the reason for a miss."""
 
     def match(subject: Any, scope: Scope) -> Matches:
         cause = None
@@ -71,7 +71,7 @@ def passing(tree: s.Syntax, what: str, holds: Callable[[Any, Scope], bool]) -> P
 
 
 def is_near(subject: Any, target: Any, *arguments: float, **keywords: float) -> bool:
-    """Like a literal, a number stands for a scalar and a list for a vector."""
+    """Whether the subject is near the target and has its shape: a scalar for a number, a vector for a list."""
     shape = (len(subject),) if type(subject) is tuple else getattr(subject, "shape", ())
     return shape == ((len(target),) if type(target) is tuple else ()) and near(subject, target, *arguments, **keywords)
 
@@ -90,13 +90,14 @@ def constant(tree: s.Syntax, what: str) -> Pattern:
 
 
 def origin(subject: Any) -> str:
-    """Without its name, so that like misses read alike."""
+    """Where a value comes from, for a message. It omits the name so that similar misses can be grouped."""
     if type(subject) is not Value:
         return describe(subject)
     return f"from {subject.producer.op}" if subject.producer else "a constant" if subject.tensor else "an input"
 
 
 def binding(tree: s.Name) -> Pattern:
+    """A pattern that binds a name, or compares the subject with its value if it is already bound."""
     name = tree.name
 
     def match(subject: Any, scope: Scope) -> Iterator[None]:

@@ -17,7 +17,7 @@ from rewrite.language.syntax.tree import RuleError
 
 
 def compile_pattern(tree: s.Syntax, context: Context, what: str = "it") -> Pattern:
-    """`what` is the subject's name in the reason for a miss."""
+    """Compile a pattern to a matcher. `what` names the subject in the reason for a miss."""
     sub = partial(compile_pattern, context=context, what=what)
     match tree:
         case s.Name(name="_"):
@@ -38,7 +38,7 @@ def compile_pattern(tree: s.Syntax, context: Context, what: str = "it") -> Patte
             conditions = compile_clauses(tree.clauses, context)
             return matchers.both(sub(tree.pattern), lambda subject, scope: conditions(scope))
         case s.NodeCall() if defined := context.pattern(context.operator_name(tree.callee)):
-            return _when_reached(partial(_named_pattern, tree, defined, context, what))
+            return _compiled_lazily(partial(_named_pattern, tree, defined, context, what))
         case s.NodeCall():
             return nodes.one_output(tree, context.operator_name(tree.callee), 0, what, _node(tree, context))
         case s.Index(subject=s.NodeCall() as call, index=s.Literal(value=int() as slot)):
@@ -47,16 +47,18 @@ def compile_pattern(tree: s.Syntax, context: Context, what: str = "it") -> Patte
             end = sequences.end(
                 tree, lambda items, position: f"{what} is {describe(items)}, which has {len(items)} items"
             )
-            return sequences.items_of(tree, what, _run(tree.items, context, lambda slot: f"an item of {what}", end))
+            return sequences.items_of(
+                tree, what, _sequence(tree.items, context, lambda slot: f"an item of {what}", end)
+            )
         case s.Call(callee=s.Name(name="near")):
             is_near = compile_call(matchers.is_near, tree, context)
-            return matchers.passing(tree, what, lambda subject, scope: is_near(scope, subject))
+            return matchers.predicate(tree, what, lambda subject, scope: is_near(scope, subject))
     expected = compile_expression(tree, context)
-    return matchers.passing(tree, what, lambda subject, scope: same(subject, expected(scope)))
+    return matchers.predicate(tree, what, lambda subject, scope: same(subject, expected(scope)))
 
 
-def _when_reached(compile_now: Callable[[], Pattern]) -> Pattern:
-    """Most matches fail early, so most of a large pattern is never compiled."""
+def _compiled_lazily(compile_now: Callable[[], Pattern]) -> Pattern:
+    """A pattern that is compiled on first use. Most matches fail early, so most of a large pattern never is."""
     compiled = None
 
     def match(subject: Any, scope: Scope) -> matchers.Matches:
@@ -84,7 +86,7 @@ def compile_clauses(trees: Sequence[s.Clause], context: Context) -> clauses.Clau
     def step(tree: s.Clause) -> clauses.ClauseMatcher:
         if isinstance(tree, s.Where):
             name = tree.name.name
-            pattern = _when_reached(partial(compile_pattern, tree.pattern, context, name))
+            pattern = _compiled_lazily(partial(compile_pattern, tree.pattern, context, name))
             return lambda scope: pattern(scope.names.get(name), scope)
         return clauses.let(tree, context) if isinstance(tree, s.Let) else clauses.guard(tree.condition, context)
 
@@ -95,24 +97,28 @@ def _node(call: s.NodeCall, context: Context) -> nodes.NodePattern:
     operator = context.source.operator(context.operator_name(call.callee))
     if operator is None:
         raise RuleError(call.callee, f"unknown operator {call.callee.name}")
-    readings: list[nodes.Reading] = []
+    attribute_patterns: list[nodes.AttributePattern] = []
     for attribute in call.attributes:
-        meant = _as_meant(attribute.value, partial(context.source.attribute_value, operator.name, attribute.name))
-        readings.append(
-            (compile_pattern(meant, context, attribute.name), nodes.attribute_reader(attribute.name, operator))
+        canonical = _canonical_literals(
+            attribute.value, partial(context.source.attribute_value, operator.name, attribute.name)
         )
-    carried = partial(RestAttributes, mentioned={attribute.name for attribute in call.attributes})
-    readings += [(compile_pattern(rest.name, context), carried) for rest in call.rest]
-    return nodes.closed(call, context.source, _operands(call, operator, context), readings)
+        attribute_patterns.append(
+            (compile_pattern(canonical, context, attribute.name), nodes.attribute_reader(attribute.name, operator))
+        )
+    rest_attributes = partial(RestAttributes, mentioned={attribute.name for attribute in call.attributes})
+    attribute_patterns += [(compile_pattern(splat.name, context), rest_attributes) for splat in call.rest]
+    return nodes.closed(call, context.source, _operands(call, operator, context), attribute_patterns)
 
 
-def _as_meant(tree: s.Syntax, translate: Callable[[Any], Any]) -> s.Syntax:
-    """A dialect may accept several spellings of an attribute's value."""
+def _canonical_literals(tree: s.Syntax, translate: Callable[[Any], Any]) -> s.Syntax:
+    """Translate the literals of an attribute's pattern, since a dialect may accept several spellings of a value."""
     match tree:
         case s.Literal():
             return s.Literal(tree.source, tree.start, tree.end, translate(tree.value))
         case s.Either():
-            return s.Either(tree.source, tree.start, tree.end, [_as_meant(part, translate) for part in tree.options])
+            return s.Either(
+                tree.source, tree.start, tree.end, [_canonical_literals(part, translate) for part in tree.options]
+            )
     return tree
 
 
@@ -126,55 +132,55 @@ def _operands(call: s.NodeCall, operator: Operator, context: Context) -> nodes.N
             else f"{operator.name}'s {operator.operand_name(slot)}"
         )
 
-    def complaint(operands: Sequence[Any], position: int) -> str:
+    def why_too_many(operands: Sequence[Any], position: int) -> str:
         if variadic:
             return f"{operator.name} has {len(operands)} operands"
         slot = next(slot for slot in range(position, len(operands)) if operands[slot] is not None)
         return f"{name_of(slot)} is {describe(operands[slot])}, and the pattern leaves it out"
 
-    trees, end = call.operands, sequences.end(call, complaint)
+    trees, end = call.operands, sequences.end(call, why_too_many)
     singles = [tree for tree in trees if not isinstance(tree, s.Splat)]
     if operator.commutative and singles:
         splats = [tree for tree in trees if isinstance(tree, s.Splat)]
-        return nodes.in_any_order(_run([*singles, *splats], context, name_of, end), len(singles), bool(splats))
-    spelt_out = [slot for slot, tree in enumerate(trees) if _is_spelt_out(tree, context)]
-    axis_slots = [slot for slot in spelt_out if operator.operand_name(slot) in operator.axes]
-    return nodes.in_order(_run(trees, context, name_of, end, has_gaps=not variadic), axis_slots)
+        return nodes.in_any_order(_sequence([*singles, *splats], context, name_of, end), len(singles), bool(splats))
+    literal_slots = [slot for slot, tree in enumerate(trees) if _is_literal(tree, context)]
+    axis_slots = [slot for slot in literal_slots if operator.operand_name(slot) in operator.axes]
+    return nodes.in_order(_sequence(trees, context, name_of, end, has_gaps=not variadic), axis_slots)
 
 
-def _is_spelt_out(tree: s.Syntax, context: Context) -> bool:
+def _is_literal(tree: s.Syntax, context: Context) -> bool:
     if isinstance(tree, s.Name):
         return tree.name in context.constants
     return isinstance(tree, s.List | s.Either | s.Literal)
 
 
-def _run(
+def _sequence(
     trees: Sequence[s.Syntax],
     context: Context,
     name_of: Callable[[int], str],
-    run: sequences.SequenceMatcher,
+    rest: sequences.SequenceMatcher,
     has_gaps: bool = False,
 ) -> sequences.SequenceMatcher:
-    """The trees, then `run`. Where subjects may be absent, `_` and `none` match that too."""
-    leaving: int | None = 0
+    """A matcher for the trees followed by `rest`. With `has_gaps`, `_` and `none` also match an absent subject."""
+    trailing: int | None = 0
     needed_later: set[str] = set()
     for slot, tree in reversed(list(enumerate(trees))):
         match tree:
             case s.Splat(inner=s.NodeCall() as call):
-                run = sequences.outputs_of(tree, compile_all_outputs(call, context), run)
+                rest = sequences.outputs_of(tree, compile_all_outputs(call, context), rest)
             case s.Splat(inner=s.Each() as each):
-                run = sequences.splat(compile_template(each, context).match_all, leaving, run)
-            case s.Splat(inner=s.Name() as name) if leaving is None and name.name not in needed_later:
-                run = sequences.searching_splat(compile_pattern(name, context), run)
+                rest = sequences.splat(compile_template(each, context).match_all, trailing, rest)
+            case s.Splat(inner=s.Name() as name) if trailing is None and name.name not in needed_later:
+                rest = sequences.searching_splat(compile_pattern(name, context), rest)
             case s.Splat():
-                run = sequences.splat(compile_pattern(tree.inner, context), leaving, run)
+                rest = sequences.splat(compile_pattern(tree.inner, context), trailing, rest)
             case _:
                 pattern = compile_pattern(tree, context, name_of(slot))
-                run = sequences.single(tree, name_of(slot), pattern, _admits_absence(tree, has_gaps), run)
-        leaving = None if leaving is None or isinstance(tree, s.Splat | s.Optional) else leaving + 1
+                rest = sequences.single(tree, name_of(slot), pattern, _admits_absence(tree, has_gaps), rest)
+        trailing = None if trailing is None or isinstance(tree, s.Splat | s.Optional) else trailing + 1
         if any(isinstance(earlier, s.Splat) for earlier in trees[:slot]):
             needed_later |= tree.names_in()
-    return run
+    return rest
 
 
 def _admits_absence(tree: s.Syntax, has_gaps: bool) -> bool:
@@ -189,7 +195,11 @@ def _admits_absence(tree: s.Syntax, has_gaps: bool) -> bool:
 
 
 def _named_pattern(call: s.NodeCall, defined: Defined, context: Context, what: str) -> Pattern:
-    """An argument is a pattern for what the definition binds its parameter to, or else that parameter's value."""
+    """Compile a call of a named pattern.
+
+    If the definition binds a parameter, the argument is a pattern for the bound value. Otherwise the argument is
+    evaluated and passed in.
+    """
     definition = defined.definition
     body, conditions = _compiled_definition(defined, what)
     arguments = definition.arguments_in(call)

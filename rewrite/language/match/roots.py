@@ -21,6 +21,7 @@ def compile_roots(rule: s.RuleText, context: Context, depth: int, shared: bool) 
     names = [variables_in(tree, context) for tree in rule.left]
     order = _search_order(names)
     # A `where` clause may connect two roots through a value above the ones that they name.
+    # A `where` clause may connect two roots through a value upstream of the ones that they name..
     height = depth if any(isinstance(clause, s.Where) for clause in rule.clauses) else 0
 
     def match_from(step: int, node: Node, scope: Scope, found: dict[int, list[Value]]) -> Iterator[None]:
@@ -94,7 +95,7 @@ def _siblings(template: Template, depth: int, shared: bool) -> NodePattern:
             for other in _below(_anchors(scope), depth, attempt.graph):
                 before = attempt.mark()
                 more = other is not node and other.outputs and template.match_more(other.outputs[0], scope)
-                if more and (shared or _is_private(attempt.nodes[before[0] :], common)):
+                if more and (shared or _has_no_outside_readers(attempt.nodes[before[0] :], common)):
                     rows[other] = more
                     attempt.siblings.append(other)
                 else:
@@ -107,8 +108,8 @@ def _siblings(template: Template, depth: int, shared: bool) -> NodePattern:
     return match
 
 
-def _is_private(nodes: list[Node], common: set[Node]) -> bool:
-    """Whether nothing else reads a sibling's inner nodes. If something does, the others can still go without it."""
+def _has_no_outside_readers(nodes: list[Node], common: set[Node]) -> bool:
+    """Whether only the match reads a sibling's inner nodes. If not, the other siblings can still match without it."""
     inner = (node for node in nodes[1:] if node not in common)
     return all(reader in nodes for node in inner for value in node.outputs for reader in value.readers)
 

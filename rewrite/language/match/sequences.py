@@ -1,4 +1,4 @@
-"""Matching a run of operands or of a list's items: single ones, splats and templates."""
+"""Matching a sequence of operands or list items against single patterns, splats and templates."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,23 +13,27 @@ from rewrite.language.match.matchers import MATCH, NO_MATCH, Matches, Pattern, e
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 
-# Matches subjects from a position on, and must get at least as far as `needed`.
+# Called with (subjects, position, needed, scope). It matches from `position` on, and must reach at least `needed`.
 SequenceMatcher = Callable[[Sequence[Any], int, int, Scope], Matches]
 
 
-def end(whole: s.Syntax, complaint: Callable[[Sequence[Any], int], str]) -> SequenceMatcher:
-    def run(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Matches:
+def end(whole: s.Syntax, why_too_many: Callable[[Sequence[Any], int], str]) -> SequenceMatcher:
+    """The end of a sequence pattern. It matches if no significant subject is left."""
+
+    def match_sequence(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Matches:
         if position >= needed:
             return MATCH
         if scope.attempt.misses is not None:
-            scope.attempt.miss(whole, complaint(subjects, position), scope)
+            scope.attempt.miss(whole, why_too_many(subjects, position), scope)
         return NO_MATCH
 
-    return run
+    return match_sequence
 
 
 def single(tree: s.Syntax, what: str, pattern: Pattern, may_be_absent: bool, rest: SequenceMatcher) -> SequenceMatcher:
-    def run(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Iterator[None]:
+    """Match one subject, and then the `rest`."""
+
+    def match_sequence(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Iterator[None]:
         subject = subjects[position] if position < len(subjects) else None
         if subject is not None or may_be_absent:
             for _ in pattern(subject, scope):
@@ -37,36 +41,41 @@ def single(tree: s.Syntax, what: str, pattern: Pattern, may_be_absent: bool, res
         elif scope.attempt.misses is not None:
             scope.attempt.miss(tree, f"{what} is absent", scope)
 
-    return run
+    return match_sequence
 
 
-def splat(pattern: Pattern, leaving: int | None, rest: SequenceMatcher) -> SequenceMatcher:
-    """`leaving` is how many subjects the patterns after it take, if that is known."""
+def splat(pattern: Pattern, trailing: int | None, rest: SequenceMatcher) -> SequenceMatcher:
+    """Match any number of subjects, and then the `rest`. `trailing` is how many the rest takes, if that is known."""
 
-    def run(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Iterator[None]:
+    def match_sequence(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Iterator[None]:
         count = len(subjects)
-        for stop in range(position, count + 1) if leaving is None else [max(count - leaving, position)]:
+        for stop in range(position, count + 1) if trailing is None else [max(count - trailing, position)]:
             scope.attempt.spend()
             for _ in pattern(tuple(subjects[position:stop]), scope):
                 yield from rest(subjects, stop, needed, scope)
 
-    return run
+    return match_sequence
 
 
 def searching_splat(name: Pattern, rest: SequenceMatcher) -> SequenceMatcher:
-    """As in `*before, Op(x), *after`. Copying the run last keeps a search through a wide node linear."""
+    """A splat like the first in `*before, Op(x), *after`.
 
-    def run(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Iterator[None]:
+    It binds its name only after the rest has matched, which keeps a search through a wide node linear.
+    """
+
+    def match_sequence(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Iterator[None]:
         for stop in range(position, len(subjects) + 1):
             scope.attempt.spend()
             for _ in rest(subjects, stop, needed, scope):
                 yield from name(tuple(subjects[position:stop]), scope)
 
-    return run
+    return match_sequence
 
 
 def outputs_of(tree: s.Syntax, node_pattern: Pattern, rest: SequenceMatcher) -> SequenceMatcher:
-    def run(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Iterator[None]:
+    """Match all the outputs of one node, in order, and then the `rest`."""
+
+    def match_sequence(subjects: Sequence[Any], position: int, needed: int, scope: Scope) -> Iterator[None]:
         node = getattr(subjects[position], "producer", None) if position < len(subjects) else None
         if node and list(subjects[position : position + len(node.outputs)]) == node.outputs:
             for _ in node_pattern(node, scope):
@@ -74,16 +83,18 @@ def outputs_of(tree: s.Syntax, node_pattern: Pattern, rest: SequenceMatcher) -> 
         elif scope.attempt.misses is not None:
             scope.attempt.miss(tree, "the operands are not all of one node's outputs, in order", scope)
 
-    return run
+    return match_sequence
 
 
-def items_of(tree: s.List, what: str, run: SequenceMatcher) -> Pattern:
+def items_of(tree: s.List, what: str, match_sequence: SequenceMatcher) -> Pattern:
+    """A pattern for a list or a small constant vector, whose items must match a sequence."""
+
     def match(subject: Any, scope: Scope) -> Matches:
         tensor = subject.tensor if type(subject) is Value else None
         if tensor and len(tensor.shape) == 1 and tensor.nbytes <= SMALL:
             subject = plain(subject)
         if type(subject) is tuple:
-            return run(subject, 0, len(subject), scope)
+            return match_sequence(subject, 0, len(subject), scope)
         if scope.attempt.misses is not None:
             scope.attempt.miss(tree, f"{what} is {describe(subject)}, not a constant list", scope)
         return NO_MATCH
@@ -97,32 +108,33 @@ class Template:
 
     item: Pattern
     condition: ClauseMatcher
-    private: list[str]
-    lists: list[Pattern]  # one for each private name
+    loop_names: list[str]
+    lists: list[Pattern]  # one for each loop name
 
     def match_one(self, subject: Any, scope: Scope) -> Iterator[list[Any]]:
-        """Yields the private names' values, with those names free again."""
+        """Match one item. For each way, yield the values of the loop's names, and leave those names unbound."""
         names = scope.names
-        hidden = {name: names.pop(name) for name in self.private if name in names}
+        shadowed = {name: names.pop(name) for name in self.loop_names if name in names}
         for _ in self.item(subject, scope):
             for _ in self.condition(scope):
-                own = {name: names.pop(name) for name in self.private if name in names}
-                names.update(hidden)
-                yield [own.get(name) for name in self.private]
-                for name in hidden:
+                own = {name: names.pop(name) for name in self.loop_names if name in names}
+                names.update(shadowed)
+                yield [own.get(name) for name in self.loop_names]
+                for name in shadowed:
                     del names[name]
                 names.update(own)
-        names.update(hidden)
+        names.update(shadowed)
 
     def match_more(self, subject: Any, scope: Scope) -> list[Any] | None:
         """The first way that a further subject matches. Its nodes stay in the attempt until that is rewound."""
         attempt, passed = scope.attempt, scope.attempt.passed
-        attempt.steps += 1  # a wide node is not an endless search
+        attempt.steps += 1  # refund a step, so that a wide node does not exhaust the limit
         row = next(self.match_one(subject, Scope(attempt, dict(scope.names))), None)
         attempt.passed = passed
         return row
 
     def collect(self, rows: Sequence[list[Any]], scope: Scope) -> Matches:
+        """Bind each list to its column of the rows."""
         columns = [tuple(row[index] for row in rows) for index in range(len(self.lists))]
         return each_in_turn(list(zip(self.lists, columns)), scope)
 

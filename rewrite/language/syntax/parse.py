@@ -1,4 +1,4 @@
-"""From text to a syntax tree, by way of lark."""
+"""Parses a rule file into a syntax tree, using lark."""
 
 import ast
 from functools import cache
@@ -14,7 +14,7 @@ from rewrite.support import limits
 from rewrite.support.text import suggestion
 
 KEYWORDS = ("dialect", "use", "then", "pattern", "define", "op", "rule", "where", "let", "if", "fires", "skips", "for")
-_HABITS = {
+_CHARACTER_HINTS = {
     "&": "; write `and`",
     "!": "; write `not`",
     ";": "; statements need nothing between them",
@@ -37,7 +37,7 @@ def parse(path: str, text: str) -> list[Syntax]:
     except UnexpectedCharacters as error:
         start = error.pos_in_stream or 0
         reason = f"this {error.char} is not closed" if error.char in "\"'`" else f"unexpected {error.char!r}"
-        raise RuleError(Syntax(source, start, start + 1), reason + _HABITS.get(error.char, "")) from None
+        raise RuleError(Syntax(source, start, start + 1), reason + _CHARACTER_HINTS.get(error.char, "")) from None
     except UnexpectedToken as error:
         raise _explain(source, error) from None
     return [_convert(statement, source, 0) for statement in tree.children]
@@ -46,17 +46,19 @@ def parse(path: str, text: str) -> list[Syntax]:
 def _explain(source: Source, error: UnexpectedToken) -> RuleError:
     token, accepted = error.token, error.accepts or error.expected
     start, end = token.start_pos or 0, token.end_pos or 0
-    spelt = {t.name: repr(t.pattern.value) for t in _parser().terminals if t.pattern.type == "str"} | _TERMINALS
-    expected = sorted(spelt[name] for name in accepted if name in spelt)
+    spellings = {t.name: repr(t.pattern.value) for t in _parser().terminals if t.pattern.type == "str"} | _TERMINALS
+    expected = sorted(spellings[name] for name in accepted if name in spellings)
     closers: list[str] = [word for word in ("')'", "']'", "'=>'", "':'") if word in expected]
     if len(expected) > 4:
         expected = ["a value"] if "a number" in expected else closers[:2] or ["a rule"]
     if token.type == "$END":
         return RuleError(Syntax(source, end, end), f"the file ends where {' or '.join(expected)} should follow")
 
-    if source.text[start - 1 : end] == "=>":  # inside brackets, its = is taken for that of a keyword argument
+    if source.text[start - 1 : end] == "=>":  # inside brackets, the = of => is lexed as a keyword argument's
         return RuleError(Syntax(source, start - 1, end), "expected ')' or ']', not '=>'")
-    hint = suggestion(token, [word for word in KEYWORDS if repr(word) in spelt.values() and word.upper() in accepted])
+    hint = suggestion(
+        token, [word for word in KEYWORDS if repr(word) in spellings.values() and word.upper() in accepted]
+    )
     before = source.text[:start].split()[-1:]
     if token in ("-", "=", "==") and "'=>'" in expected:
         hint = "; the two sides of a rule are joined by =>"

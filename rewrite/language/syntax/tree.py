@@ -24,6 +24,8 @@ def _record(cls: type) -> Any:
 
 @_record
 class Source:
+    """A rule file's path and text."""
+
     path: str
     text: str
 
@@ -43,13 +45,15 @@ class Source:
 
 @_record
 class Syntax:
+    """The base class of syntax nodes: a range of characters in a source."""
+
     source: Source
     start: int
     end: int
 
     @property
     def text(self) -> str:
-        """As written, on one line."""
+        """The source text, on one line."""
         return " ".join(self.source.text[self.start : self.end].split())
 
     @property
@@ -101,6 +105,8 @@ class RuleError(InputError):
 
 @_record
 class Name(Syntax):
+    """An identifier."""
+
     name: str
 
 
@@ -111,11 +117,15 @@ class OpName(Name):
 
 @_record
 class Literal(Syntax):
+    """A number or a string."""
+
     value: int | float | str
 
 
 @_record
 class Call(Syntax):
+    """`function(arguments)`"""
+
     callee: Name
     arguments: list[Syntax]
 
@@ -130,6 +140,8 @@ class Call(Syntax):
 
 @_record
 class NodeCall(Syntax):
+    """`Op(operands, name=value, **rest)`"""
+
     callee: Name
     operands: list[Syntax]
     attributes: list[Attribute]
@@ -146,17 +158,23 @@ class NodeCall(Syntax):
 
 @_record
 class List(Syntax):
+    """`[a, b, c]`"""
+
     items: list[Syntax]
 
 
 @_record
 class Loop(Syntax):
+    """`for names in over`"""
+
     names: list[Name]
     over: Syntax
 
 
 @_record
 class Each(Syntax):
+    """`[item for names in list if condition]`"""
+
     item: Syntax
     loops: list[Loop]
     condition: Syntax | None
@@ -164,12 +182,16 @@ class Each(Syntax):
 
 @_record
 class Unary(Syntax):
+    """`-x` or `not x`"""
+
     operator: str
     operand: Syntax
 
 
 @_record
 class Binary(Syntax):
+    """`left operator right`"""
+
     left: Syntax
     operator: str
     right: Syntax
@@ -186,12 +208,16 @@ class Conditional(Syntax):
 
 @_record
 class Index(Syntax):
+    """`subject[index]`"""
+
     subject: Syntax
     index: Syntax
 
 
 @_record
 class Slice(Syntax):
+    """`subject[first:stop:step]`"""
+
     subject: Syntax
     first: Syntax | None
     stop: Syntax | None
@@ -200,6 +226,8 @@ class Slice(Syntax):
 
 @_record
 class Either(Syntax):
+    """`a | b`"""
+
     options: list[Syntax]
 
 
@@ -213,29 +241,39 @@ class Guarded(Syntax):
 
 @_record
 class Bind(Syntax):
+    """`name: pattern`"""
+
     name: Name
     pattern: Syntax
 
 
 @_record
 class Optional(Syntax):
+    """`name?` or `name?: pattern`"""
+
     name: Name
     pattern: Syntax | None
 
 
 @_record
 class Attribute(Syntax):
+    """`name=value`"""
+
     name: str
     value: Syntax
 
 
 @_record
 class Splat(Syntax):
+    """`*inner`"""
+
     inner: Syntax
 
 
 @_record
 class Rest(Syntax):
+    """`**name`"""
+
     name: Name
 
 
@@ -244,18 +282,24 @@ class Rest(Syntax):
 
 @_record
 class Where(Syntax):
+    """A `where` clause, which matches a bound name against a further pattern."""
+
     name: Name
     pattern: Syntax
 
 
 @_record
 class Let(Syntax):
+    """`let names = value`"""
+
     names: list[Name]
     value: Syntax
 
 
 @_record
 class Guard(Syntax):
+    """`if condition`"""
+
     condition: Syntax
 
 
@@ -267,22 +311,30 @@ Clause = Where | Let | Guard
 
 @_record
 class DialectLine(Syntax):
+    """`dialect left` or `dialect left to right`"""
+
     left: Name
     right: Name | None
 
 
 @_record
 class Use(Syntax):
+    """`use pack` or `use "file.rules"`"""
+
     target: Name | Literal
 
 
 @_record
 class Then(Syntax):
+    """A `then` statement, which starts a new phase or, with `repeat`, repeats the earlier ones."""
+
     repeats: bool
 
 
 @_record
 class Definition(Syntax):
+    """A `pattern` or `define` statement."""
+
     is_pattern: bool
     name: Name
     parameters: list[Name]
@@ -324,6 +376,8 @@ class Definition(Syntax):
 
 @_record
 class Declaration(Syntax):
+    """An `op` statement."""
+
     signature: NodeCall
     tags: list[Syntax]
     results: list[Syntax]
@@ -331,12 +385,16 @@ class Declaration(Syntax):
 
 @_record
 class Example(Syntax):
+    """A `fires` or `skips` example."""
+
     fires: bool
     outputs: list[Syntax]
 
 
 @_record
 class RuleText(Syntax):
+    """A rule as written, before its `for` loops are expanded."""
+
     name: str | None
     tags: list[Syntax]
     loops: list[Loop]
@@ -347,11 +405,12 @@ class RuleText(Syntax):
 
     @property
     def gist(self) -> str:
-        """The two sides, without what stands between them."""
+        """A one-line summary: the two sides without the clauses between them."""
         left, right = (", ".join(tree.text for tree in side) for side in (self.left, self.right))
-        return shorten(f"{left}{' ...' * bool(self.clauses)} => {right}", 2 * _QUOTED, placeholder=" ...")
+        clauses = " ..." if self.clauses else ""
+        return shorten(f"{left}{clauses} => {right}", 2 * _QUOTED, placeholder=" ...")
 
     @property
     def title(self) -> str:
-        """A rule without a name is known by its file and line."""
+        """The rule's name, or its file and line if it has none."""
         return self.name or f"{basename(self.source.path)}:{self.line}"
