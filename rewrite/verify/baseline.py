@@ -1,4 +1,4 @@
-"""What the original model gives for one input, and how far another model may stray from that."""
+"""The original model's results for one input, and how far another model's may differ from them."""
 
 from functools import cached_property, partial
 
@@ -14,19 +14,21 @@ from rewrite.verify.compare import difference, perturb, precision
 from rewrite.verify.executable import Executable
 
 _ARITHMETIC_TYPES = ("float16", "bfloat16", "float32", "float64")
-_USUAL_ROUNDING = 512  # rounding errors that a whole model may gather without further proof
-_PERTURBATION = 1e-6  # at least; more than one rounding error, so that a close call is sure to show
+_USUAL_ROUNDING = 512  # how many rounding errors a whole model may accumulate without a perturbation test
+_PERTURBATION = 1e-6  # the least relative step; it exceeds one rounding error, so that near ties show
 _PERTURBED_BYTES = range(64, 16 << 20)  # a smaller constant may be a scale or an exponent, and a larger one is slow
 
 
 class Baseline:
+    """The original model's results for one feed, against which a rewritten model is compared."""
+
     def __init__(self, original: Executable, feed: Arrays, tolerance: float) -> None:
-        """Runs the original. `tolerance` is the loosest that a rule which fired asked for."""
+        """Run the original. `tolerance` is the loosest among the rules that fired."""
         self.model: Model = original.model
         self.pipeline: Pipeline = original.pipeline
         self.feed, self.tolerance = feed, tolerance
         self.expected = original.run(feed)
-        self.amplifies_rounding = False  # whether that had to be shown, to explain a difference
+        self.amplifies_rounding = False  # whether a perturbation test was needed to explain a difference
         self.left_out = {
             name: "none of its numbers is finite"
             for name, array in self.expected.items()
@@ -60,7 +62,7 @@ class Baseline:
         return max((float(np.max(error, where=np.isfinite(error), initial=0)) for error in errors), default=0.0)
 
     def _usual_error(self, expected: np.ndarray) -> float:
-        """Scaled down for small results, such as probabilities, which would otherwise always pass."""
+        """The error allowed by default. It shrinks for small results, such as probabilities, or they would all pass."""
         if expected.dtype.kind != "f":
             return 0
         magnitudes = np.abs(expected[np.isfinite(expected)])
@@ -72,7 +74,7 @@ class Baseline:
 
     @cached_property
     def _perturbed_runs(self) -> list[Arrays]:
-        """The original with its inputs and weights a little off, one way and then the other.
+        """The original's results with its inputs and weights perturbed slightly, in each of two directions.
 
         This shows how much the net amplifies rounding, which quantized and very deep ones do a great deal.
         """
@@ -81,13 +83,15 @@ class Baseline:
         for signed in (step, -step):
             moved = {
                 value: Value.constant(
-                    Tensor(tensor.dtype, tensor.shape, recipe=partial(_moved, tensor, signed)), value.name
+                    Tensor(tensor.dtype, tensor.shape, recipe=partial(_perturb_tensor, tensor, signed)), value.name
                 )
                 for value in self.model.flow.constants()
                 if (tensor := value.tensor) and tensor.dtype in _ARITHMETIC_TYPES and tensor.nbytes in _PERTURBED_BYTES
             }
             clone = clone_model(self.model, replacing=moved)
-            runs.append(self._run(clone, {name: _moved(Tensor.of(array), signed) for name, array in self.feed.items()}))
+            runs.append(
+                self._run(clone, {name: _perturb_tensor(Tensor.of(array), signed) for name, array in self.feed.items()})
+            )
         return runs
 
     def _run(self, model: Model, feed: Arrays) -> Arrays:
@@ -98,8 +102,8 @@ class Baseline:
                 return {}
 
 
-def _moved(tensor: Tensor, step: float) -> np.ndarray:
-    """Whole numbers stay: they are exact, and may be masks or indices."""
+def _perturb_tensor(tensor: Tensor, step: float) -> np.ndarray:
+    """Perturb a float tensor. Whole numbers are left alone: they are exact, and may be masks or indices."""
     array = tensor.array()
     if tensor.dtype not in _ARITHMETIC_TYPES:
         return array

@@ -1,4 +1,4 @@
-"""Whether two results agree, as far as rounding lets them."""
+"""Compares two results, allowing for rounding."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import sqrt
@@ -7,18 +7,18 @@ import numpy as np
 
 from rewrite.graph.tensor import float_info, is_float, type_name
 
-# Attributes are single precision whatever the tensors are, so no result is held closer than this.
-_FINEST = 2.0**-26
-_BEYOND_DOUBT = 1000  # wrong elements: more jiggling would not explain so many
+# Attributes are single precision whatever the tensors are, so no comparison is stricter than this.
+_MIN_EPSILON = 2.0**-26
+_TOO_MANY_WRONG = 1000  # elements: further perturbations would not explain so many
 
 
 def precision(dtypes: Sequence[str | None]) -> float:
     """The relative rounding error of the coarsest of these types."""
-    return max([_FINEST, *(float(float_info(dtype).eps) for dtype in dtypes if dtype and is_float(dtype))])
+    return max([_MIN_EPSILON, *(float(float_info(dtype).eps) for dtype in dtypes if dtype and is_float(dtype))])
 
 
 def perturb(array: np.ndarray, epsilon: float, random: np.random.Generator) -> np.ndarray:
-    """Each number moved by a rounding error or two. A few small whole numbers, such as exponents, stay."""
+    """Move each number by a rounding error or two. Small whole numbers in a short array, such as exponents, stay."""
     if not is_float(type_name(array.dtype)):
         return array
     with np.errstate(all="ignore"):
@@ -28,7 +28,7 @@ def perturb(array: np.ndarray, epsilon: float, random: np.random.Generator) -> n
 
 
 def summing_error(result: np.ndarray, inputs: Iterable[np.ndarray]) -> float:
-    """What a long sum of like signs may lose, which jiggling its terms would not show. It is relative."""
+    """The relative error that a long sum of same-signed terms may have, which perturbing the terms would not show."""
     if not isinstance(result, np.ndarray) or result.dtype not in (np.float16, np.float32):
         return 0
     terms = max((array.size for array in inputs), default=0) / max(result.size, 1)
@@ -42,10 +42,10 @@ def difference(
     tolerance: float | None,
     perturbed: Callable[[], Iterable[np.ndarray]],
 ) -> str | None:
-    """How they differ, or None.
+    """Describe how two results differ, or return None if they agree.
 
-    `jiggled` gives the expected result again for inputs that are off by a rounding error. How far that moves it
-    shows how much a sum, a division or a threshold magnifies rounding, and is asked only when it matters.
+    `perturbed` gives the expected result again for inputs that are off by a rounding error. How far that moves it shows
+    how much a sum, a division or a threshold magnifies rounding. It is called only when needed.
     """
     if not isinstance(expected, np.ndarray) or not isinstance(actual, np.ndarray):
         return None if type(expected) is type(actual) else "one result is a tensor and the other is not"
@@ -63,12 +63,13 @@ def difference(
         floats = expected.dtype.kind == "f"
         wanted = expected.astype(np.promote_types(expected.dtype, np.float32) if floats else np.float64, copy=False)
         error = np.abs(actual - wanted)
-        allowed = ((tolerance or 0) + floats * epsilon * (4 if epsilon > 1e-5 else 16)) * (1 + np.abs(wanted))
+        rounding = epsilon * (4 if epsilon > 1e-5 else 16) if floats else 0
+        allowed = ((tolerance or 0) + rounding) * (1 + np.abs(wanted))
         wrong &= np.isfinite(wanted) & ~(error <= allowed) if floats or tolerance else True
         if wrong.any():
             for tries, slack in enumerate(_sensitivity(wanted, floats, perturbed())):
                 wrong &= ~((error <= allowed + (2 if epsilon > 1e-5 else 8) * slack) & (slack > 0))
-                if not wrong.any() or (tries >= 3 and wrong.sum() > _BEYOND_DOUBT):
+                if not wrong.any() or (tries >= 3 and wrong.sum() > _TOO_MANY_WRONG):
                     break
     if not wrong.any():
         return None
@@ -86,5 +87,5 @@ def _sensitivity(expected: np.ndarray, floats: bool, perturbed: Iterable[np.ndar
         if other.shape == expected.shape:
             moved = np.maximum(moved, np.nan_to_num(np.abs(other - expected), nan=np.inf, posinf=np.inf))
             finite = moved[np.isfinite(moved)]
-            # One element may have stayed put by luck, so what is usual among the others counts too.
+            # An element may be unmoved by chance, so the typical movement of the others counts too.
             yield moved + (np.quantile(finite, 0.9) if floats and finite.size else 0)

@@ -35,6 +35,8 @@ class Unrunnable(NotChecked):
 
 
 class FragmentPair(NamedTuple):
+    """The two sides of a rewrite, as fragments that read the same leaves."""
+
     old: Sequence[Value]
     new: Sequence[Value]
     nodes: Sequence[Node]  # of both, upstream first
@@ -42,6 +44,7 @@ class FragmentPair(NamedTuple):
 
     @classmethod
     def cut(cls, old: Sequence[Value], new: Sequence[Value], inside: Collection[Node]) -> "FragmentPair":
+        """The pair that computes `old` and `new` with the nodes in `inside`. All else that they read is a leaf."""
         last = [value.producer for value in (*old, *new) if value.producer and value.producer in inside]
         nodes = topological_sort(last, inside.__contains__)
         reads = [*(value for node in nodes for value in node.inputs if value), *old, *new]
@@ -49,9 +52,11 @@ class FragmentPair(NamedTuple):
 
 
 class EquivalenceChecker:
-    def __init__(self, book: Rulebook) -> None:
-        self.book = book
-        self._session = lru_cache(16)(book.backend.load)  # sides that differ in their numbers or sizes alone share one
+    """Tests a fragment pair on random inputs."""
+
+    def __init__(self, rulebook: Rulebook) -> None:
+        self.rulebook = rulebook
+        self._session = lru_cache(16)(rulebook.backend.load)  # sides that differ only in data or sizes share a session
         self._rounds = lru_cache(_SIZES)(samples.rounds)
 
     def fault(
@@ -62,11 +67,11 @@ class EquivalenceChecker:
         dynamic = any(not is_static(leaf.shape) or leaf.contents is not None for leaf in leaves)
         has_integers = any(not leaf.tensor and leaf.dtype and not is_float(leaf.dtype) for leaf in leaves)
         done, tried, obstacle = 0, set(), NotChecked("its inputs are too large")
-        for guess in samples.guesses(leaves):
-            stand_ins = samples.concrete(leaves, guess)
+        for config in samples.input_configs(leaves):
+            stand_ins = samples.concrete(leaves, config)
             if stand_ins is None:
                 continue
-            trial = (tuple(value.shape for value in stand_ins), has_integers and guess.integers)
+            trial = (tuple(value.shape for value in stand_ins), has_integers and config.integers)
             if trial in tried:
                 continue
             tried.add(trial)
@@ -75,7 +80,7 @@ class EquivalenceChecker:
                 clones = self._as_onnx(pair.nodes, dict(zip(leaves, stand_ins)))
                 before, after = (self._side([clones[value] for value in side]) for side in (pair.old, pair.new))
                 fault = _run_both(
-                    before, after, self._feeds([*before.inputs, *after.inputs], guess, limited), tolerance
+                    before, after, self._feeds([*before.inputs, *after.inputs], config, limited), tolerance
                 )
             except CannotRun as error:
                 kind = NotChecked if error.lacks_kernel else Unrunnable
@@ -96,31 +101,33 @@ class EquivalenceChecker:
             raise obstacle
         return None
 
-    def _feeds(self, inputs: list[Value], guess: samples.Guess, ranges: Mapping[Value, samples.Range]) -> list[Inputs]:
+    def _feeds(
+        self, inputs: list[Value], config: samples.InputConfig, ranges: Mapping[Value, samples.Range]
+    ) -> list[Inputs]:
         constants = {value: np.array(value.tensor.array(), order="C") for value in set(inputs) if value.tensor}
         free = [value for value in dict.fromkeys(inputs) if not value.tensor]
-        blanks = tuple(samples.Blank(value.dtype, value.shape, ranges.get(value)) for value in free)
-        return [constants | dict(zip(free, arrays)) for arrays in self._rounds(blanks, guess.integers)]
+        specs = tuple(samples.TensorSpec(value.dtype, value.shape, ranges.get(value)) for value in free)
+        return [constants | dict(zip(free, arrays)) for arrays in self._rounds(specs, config.integers)]
 
     def _as_onnx(self, nodes: Sequence[Node], stand_ins: dict[Value, Value]) -> dict[Value, Value]:
         """Copy the nodes onto the stand-ins, lowering those of another dialect."""
-        book, cloner = self.book, Cloner(stand_ins, blank=True)
+        rulebook, cloner = self.rulebook, Cloner(stand_ins, blank=True)
         for node in nodes:
-            if node.op in book.onnx.declared and node.dialect == "onnx":
+            if node.op in rulebook.onnx.declared and node.dialect == "onnx":
                 raise NotChecked(f"ONNX Runtime does not have {node.op}")
             clone = cloner.node(node)
             if node.dialect == "onnx":
-                book.onnx.refresh(clone)
+                rulebook.onnx.refresh(clone)
                 continue
             clone.control_inputs = ()
-            book.own.fill_canonical_form(clone)
-            if not (lowered := book.lowerer.lower(clone)):
+            rulebook.own.fill_canonical_form(clone)
+            if not (lowered := rulebook.lowerer.lower(clone)):
                 raise _NoLowering(f"this {node.op} has no lowering to ONNX")
             cloner.values.update({old: lowered.get(new, new) for old, new in zip(node.outputs, clone.outputs)})
         return cloner.values
 
     def _side(self, outputs: list[Value]) -> "_Side":
-        nodes, onnx = detached_nodes(outputs), self.book.onnx
+        nodes, onnx = detached_nodes(outputs), self.rulebook.onnx
         if any(node.dialect != "onnx" for node in nodes):
             raise NotChecked("one of its outputs has no lowering to ONNX")
         if any(node.op in RANDOM or (node.op == "Dropout" and not onnx.is_pure(node)) for node in nodes):
@@ -129,11 +136,11 @@ class EquivalenceChecker:
 
 
 class _NoLowering(NotChecked):
-    pass
+    """A node of another dialect cannot be lowered to ONNX."""
 
 
 class _Side:
-    """A model whose inputs are the random values and the floating-point constants."""
+    """One side of a pair as a runnable model. Its inputs are the random values and the floating-point constants."""
 
     def __init__(self, nodes: list[Node], outputs: list[Value], load: Callable[[list[Value]], Session]) -> None:
         reads = dict.fromkeys([*(value for node in nodes for value in node.reads()), *outputs])
@@ -149,7 +156,7 @@ class _Side:
         return self._session.run({str(slot): arrays[value] for slot, value in enumerate(self.inputs)})
 
     def perturbed(self, arrays: Inputs, slot: int) -> Iterator[np.ndarray]:
-        """One output, again and again, for inputs that are off by a rounding error."""
+        """Yield one output repeatedly, each time for inputs that are off by a rounding error."""
         random = np.random.default_rng(0)
         for _ in range(_PERTURBATIONS):
             with suppress(CannotRun):  # a constant may have to be exact

@@ -41,7 +41,7 @@ class Executable(ExitStack):
         self._is_saved = self._is_random = False
 
     def as_onnx(self, shapes: InputShapes) -> Model:
-        """A copy with its types inferred. Another format is lowered for these very shapes, as some operators need."""
+        """An ONNX copy with its types inferred. Other formats are lowered for these shapes, as some operators need."""
         lowers = self.model.format.dialect != "onnx"
         if self._onnx is None or (lowers and shapes != self._shapes):
             clone, given = clone_model(self.model), self.pipeline.options
@@ -62,7 +62,7 @@ class Executable(ExitStack):
         if not self._is_saved:
             lowered.save(self._path)
             self._is_saved = True
-        if self._session is None or self._is_random:  # a generator starts afresh only with its session
+        if self._session is None or self._is_random:  # only a new session resets the random generators
             self._unload()
             self._session = self.pipeline.book.backend.load(self._path)
         names = {str(new.name): str(old.name) for old, new in zip(self.model.graph.outputs, lowered.graph.outputs)}
@@ -95,12 +95,15 @@ def _seed_random_operators(editor: Editor) -> bool:
 
 
 def _seed_for(op: str, inputs: int) -> int | float | None:
-    """Dropout is random only with its third input, and its seed alone is an integer."""
+    """The seed to give an operator, or None if it is not random.
+
+    Dropout is random only if it has a third input, and is the only one whose seed is an integer.
+    """
     return 1.0 if op in RANDOM else 1 if op == "Dropout" and inputs == 3 else None
 
 
 def _flattened(name: str, result: Any) -> Iterator[tuple[str, np.ndarray]]:
-    """The items of a sequence or a map count as outputs of their own."""
+    """Yield a result as named arrays. Each item of a sequence or a map counts as an output."""
     if isinstance(result, list | dict):
         for key, item in result.items() if isinstance(result, dict) else enumerate(result):
             yield from _flattened(f"{name}[{key}]", item)

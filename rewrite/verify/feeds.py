@@ -22,7 +22,7 @@ Feed = str | PathLike[str] | Mapping[str, Any]
 
 
 def read_feed(feed: Feed, model: Model) -> Arrays:
-    """An array of the right type for each input that needs one. Arrays that no input wants are passed over."""
+    """Read an array of the right type for each input that needs one. Arrays that match no input are ignored."""
     given = feed if isinstance(feed, Mapping) else _read_npz(Path(feed))
     by_input = {value: given[str(value.name)] for value in model.graph.inputs if value.name in given}
     for name in given.keys() - {value.name for value in by_input}:
@@ -40,7 +40,7 @@ def describe(arrays: Arrays) -> str:
 
 
 def write_npz(path: Path, arrays: Arrays) -> None:
-    """`numpy.savez` cannot take every name, and would pickle strings."""
+    """Write an .npz file. `numpy.savez` is not used, as it cannot take every name and would pickle strings."""
     with files.replacing(path) as (stream,), ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -1,4 +1,4 @@
-"""Making up inputs for a whole model: valid ones, where the graph shows how."""
+"""Generates random inputs for a whole model, within the valid ranges that the graph reveals."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -21,11 +21,13 @@ _LOOKUPS = ("Gather", "GatherElements", "ScatterElements")
 _MOVES = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Expand",
           "Tile", "Gather")  # fmt: skip
 
-# For integers that no table bounds. Zero comes last, as they may be divisors or lengths.
+# Ranges to try for integers that index no table. Zero comes last, as they may be divisors or lengths.
 INTEGERS: tuple[Range, ...] = ((1, 10), (1, 2), (0, 1))
 
 
 class _Sizes(NamedTuple):
+    """The numbers to use for unknown sizes, by the role of the axis."""
+
     batch: int
     length: int
     side: int  # of an image
@@ -44,7 +46,7 @@ _SIZES = (
 
 
 def shapes_to_try(model: Model) -> list[InputShapes]:
-    """The most telling first. A model may accept only some of them."""
+    """Candidate input shapes, those most likely to expose a bug first. A model may accept only some of them."""
     inputs = [value for value in model.graph.inputs if value not in model.defaults]
     if unknown := [str(value) for value in inputs if value.shape is None or value.dtype is None]:
         raise InputError(f"--verify cannot tell the type or rank of {', '.join(unknown)}; give --feed or --input-shape")
@@ -60,7 +62,7 @@ def shapes_to_try(model: Model) -> list[InputShapes]:
 
 
 def _shapes(inputs: list[Value], choice: _Sizes, chosen: dict[Dim, int]) -> Iterator[tuple[str, tuple[int, ...]]]:
-    steps = count(0, choice.unequal)
+    steps = count(0, 1 if choice.unequal else 0)
     for value in inputs:
         shape = value.shape or ()
         for axis, size in enumerate(shape):
@@ -86,7 +88,7 @@ def _required_sizes(model: Model) -> Iterator[tuple[Dim, int]]:
         elif node.op in ("ConvTranspose", "BatchNormalization", "InstanceNormalization"):
             size, wanted = data[1], weight[0]
         elif node.op in ("MatMul", "Gemm") and len(weight) == 2 and not node.canonical_attributes.get("transA"):
-            size, wanted = data[-1], weight[bool(node.canonical_attributes.get("transB"))]
+            size, wanted = data[-1], weight[1 if node.canonical_attributes.get("transB") else 0]
         else:
             continue
         if isinstance(wanted, int) and not isinstance(size, int):
@@ -94,25 +96,25 @@ def _required_sizes(model: Model) -> Iterator[tuple[Dim, int]]:
 
 
 def generate_inputs(model: Model, shapes: InputShapes, sampler: Sampler, integers: Range) -> Arrays:
-    """For an ONNX model whose types are inferred."""
+    """Draw an array for each input in `shapes`. The model must be ONNX, with its types inferred."""
     arrays = {}
     for value in model.graph.inputs:
         if (name := str(value.name)) not in shapes:
             continue
-        blank, rows = Value(name, value.dtype, shapes[name]), min(_table_sizes(model, value), default=None)
+        spec, rows = Value(name, value.dtype, shapes[name]), min(_table_sizes(model, value), default=None)
         if "mask" in name.lower() and shapes[name]:
-            arrays[name] = _padding_mask(sampler.draw(blank))
+            arrays[name] = _padding_mask(sampler.draw(spec))
         elif rows:
-            arrays[name] = sampler.draw(blank, within=(0, min(rows, 127) if "8" in str(value.dtype) else rows))
+            arrays[name] = sampler.draw(spec, within=(0, min(rows, 127) if "8" in str(value.dtype) else rows))
         else:
             ranges = {"uint8": (0, 256), "int8": (-128, 128)}
             within = ranges.get(str(value.dtype), integers) if "int" in str(value.dtype) else None
-            arrays[name] = sampler.draw(blank, within=within)
+            arrays[name] = sampler.draw(spec, within=within)
     return arrays
 
 
 def _padding_mask(like: np.ndarray) -> np.ndarray:
-    """Ones, and then a few zeros. Attention over a row that is wholly masked has no meaning."""
+    """A mask of ones followed by a few zeros. A random one could mask a whole row, which breaks attention."""
     mask = np.ones_like(like)
     length = like.shape[-1]
     mask[..., length - length // 4 :] = 0
@@ -120,7 +122,7 @@ def _padding_mask(like: np.ndarray) -> np.ndarray:
 
 
 def _table_sizes(model: Model, start: Value) -> Iterator[int]:
-    """The length of each axis that the value's elements index, wherever they are moved to first."""
+    """The length of each axis that the value's elements index, directly or after being rearranged."""
 
     def moved_to(value: Value) -> Iterator[Value]:
         movers = (node for node, slot in value.uses() if node.op == "Concat" or (node.op in _MOVES and slot == 0))

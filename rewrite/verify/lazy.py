@@ -11,11 +11,13 @@ from rewrite.rulebook import Rulebook
 Check = Callable[[Rule, Edit], Verdict]
 
 
-def check_lazily(book: Rulebook) -> Check:
+def check_lazily(rulebook: Rulebook) -> Check:
+    """A check of users' rules that imports and builds the real one on its first call."""
+
     @cache
     def checker() -> Check:
         from rewrite.verify.rule_check import RuleCheck
 
-        return RuleCheck(book)
+        return RuleCheck(rulebook)
 
     return lambda rule, edit: checker()(rule, edit)

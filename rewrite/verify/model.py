@@ -23,12 +23,12 @@ from rewrite.verify.runnable_subgraph import runnable_subgraph
 from rewrite.verify.samples import Range, Sampler
 
 _SIZES = 2
-_FEW = 64  # so few numbers could agree by luck, and are drawn several times
+_FEW = 64  # elements: fewer could agree by chance, so they are drawn several times
 _DRAWS = 4
 
 
 class Verifier:
-    """Make it after `Pipeline.prepare`, and call `check` after `Pipeline.rewrite`."""
+    """Implements --verify. Create it after `Pipeline.prepare`, and call `check` after `Pipeline.rewrite`."""
 
     def __init__(self, pipeline: Pipeline, feeds: Sequence[Feed], progress: Callable[[str], None]) -> None:
         self.pipeline, self.progress = pipeline, progress
@@ -36,7 +36,7 @@ class Verifier:
         self.feeds = [read_feed(feed, self.original) for feed in feeds]
 
     def check(self) -> dict[str, Any]:
-        """What was compared, for the report. Raises CheckFailed."""
+        """Compare the two models, and return a summary for the report. Raises CheckFailed."""
         self.runnable_subgraph = runnable_subgraph(self.original, self.pipeline.model, self.pipeline.book.dialects)
         self.left_out = list(self.runnable_subgraph.left_out)
         if self.original.format.dialect != "onnx":
@@ -73,11 +73,11 @@ class Verifier:
 
     def _generated_baselines(self, original: Executable, tolerance: float) -> list[Baseline]:
         try:
-            guesses = shapes_to_try(original.as_onnx({}))
+            candidates = shapes_to_try(original.as_onnx({}))
         except InputError:  # it may be lowered once its sizes are fixed
-            guesses = shapes_to_try(original.model)
+            candidates = shapes_to_try(original.model)
         sampler, baselines, failures, sizes = Sampler(), [], [], 0
-        for shapes in guesses:
+        for shapes in candidates:
             try:
                 baselines += _baselines_at(shapes, original, sampler, tolerance)
                 sizes += 1
@@ -113,7 +113,10 @@ class Verifier:
         return largest
 
     def _blame(self, baseline: Baseline, result_runs: bool) -> str:
-        """Runs are deterministic, so one that is stopped early gives the model as it stood after any firing."""
+        """Bisect for the first firing that makes the model wrong, and describe it.
+
+        Runs are deterministic, so stopping one early reproduces the model as it was after any firing.
+        """
         firings = self.pipeline.log.firings
         last: dict[int, Firing] = {}
 
@@ -132,7 +135,7 @@ class Verifier:
             except (CannotRun, InputError):
                 return not result_runs  # else it was stopped halfway to a new opset or dialect
 
-        # The user's own rules are the likeliest, and few.
+        # Try the user's own rules first: they are few, and the most likely to be wrong.
         suspects = [n for n, firing in enumerate(firings, 1) if firing.rule and not firing.rule.builtin]
         first = bisect_left(suspects, True, key=is_wrong_after)
         if first < len(suspects) and not is_wrong_after(suspects[first] - 1):
@@ -140,7 +143,7 @@ class Verifier:
         else:
             count = bisect_left(range(len(firings) + 1), True, key=is_wrong_after)
         if count in last:
-            return _accusation(last[count], count, len(firings))
+            return _blame_message(last[count], count, len(firings))
         if count == 0 and self.pipeline.options.opset:
             return f"No rule is at fault: raising the opset to {self.pipeline.options.opset} is enough to cause it."
         return "No single firing could be found at fault."
@@ -164,7 +167,7 @@ def _baselines_at(shapes: InputShapes, original: Executable, sampler: Sampler, t
     return baselines(last)
 
 
-def _accusation(firing: Firing, number: int, total: int) -> str:
+def _blame_message(firing: Firing, number: int, total: int) -> str:
     text = firing.rule.text if firing.rule else None
     where = f" ({text.source.path}:{text.line})" if text else ""
     lines = [f"The first firing at fault is {number:,} of {total:,}: rule {firing.name}{where} at {firing.place}"]

@@ -14,8 +14,10 @@ from rewrite.verify.equivalence import EquivalenceChecker, FragmentPair, NotChec
 
 
 class RuleCheck:
-    def __init__(self, book: Rulebook) -> None:
-        self._checker = EquivalenceChecker(book)
+    """Checks each firing of a user's rule, once for each distinct kind of match. Raises CheckFailed."""
+
+    def __init__(self, rulebook: Rulebook) -> None:
+        self._checker = EquivalenceChecker(rulebook)
         self._verdicts: dict[Hashable, Verdict] = {}
 
     def __call__(self, rule: Rule, edit: Edit) -> Verdict:
@@ -24,7 +26,7 @@ class RuleCheck:
         if rule.is_lowering:
             return Verdict(False, "it is a lowering")
         pair = FragmentPair.cut(list(edit.replaced), list(edit.replaced.values()), {*edit.matched, *edit.built})
-        kind = (rule, _kind(pair))
+        kind = (rule, _cache_key(pair))
         if kind not in self._verdicts:
             try:
                 if fault := self._checker.fault(pair, rule.tags.get("tolerance")):
@@ -35,8 +37,8 @@ class RuleCheck:
         return self._verdicts[kind]
 
 
-def _kind(pair: FragmentPair) -> Hashable:
-    """Equal for matches whose operators, attributes, types, shapes and small constants are."""
+def _cache_key(pair: FragmentPair) -> Hashable:
+    """A key that is equal for pairs with the same operators, attributes, types, shapes and small constants."""
     _, results, nodes, leaves = pair
     numbers = {value: n for n, value in enumerate([*leaves, *(value for node in nodes for value in node.outputs)])}
     unknowns: dict[Size, str] = {}

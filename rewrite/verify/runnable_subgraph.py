@@ -19,10 +19,13 @@ from rewrite.rewriting.interface import Interface
 
 
 class RunnableSubgraph(NamedTuple):
-    names: Sequence[str] | None  # None if the models can run whole
-    left_out: list[str]  # in words
+    """The values to compare, and what had to be left out."""
+
+    names: Sequence[str] | None  # None if both models can run in full
+    left_out: list[str]  # a description of each output that is not compared
 
     def cut(self, model: Model, dialects: Mapping[str, Dialect]) -> Model:
+        """The model cut down to these values."""
         if self.names is None:
             return model
         clone = clone_model(model)
@@ -31,7 +34,11 @@ class RunnableSubgraph(NamedTuple):
 
 
 def runnable_subgraph(before: Model, after: Model, dialects: Mapping[str, Dialect]) -> RunnableSubgraph:
-    """The outputs that need no such operator, and the values that flow into one under the same name in both."""
+    """Choose the values to compare.
+
+    These are the outputs that need no missing operator, and the inputs of blocked nodes that have the same name in both
+    models.
+    """
     blocked = _blocked(before, dialects) | _blocked(after, dialects)
     if not blocked:
         return RunnableSubgraph(None, [])

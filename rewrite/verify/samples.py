@@ -17,32 +17,38 @@ _SIGNED = (-20, 21)
 Range = tuple[float, float]  # from the first up to, but not including, the second
 
 
-class Guess(NamedTuple):
-    """What to take for all that is unknown. A fragment may accept only some guesses."""
+class InputConfig(NamedTuple):
+    """One choice for all that is unknown about a fragment's inputs. A fragment may accept only some choices."""
 
-    sizes: tuple[int, ...]  # for the unknown ones in turn, starting over if need be
+    sizes: tuple[int, ...]  # for the unknown sizes in turn, repeating if necessary
     shape: tuple[int, ...]  # of a value of unknown rank
     integers: Range
 
 
-def guesses(leaves: Sequence[Value]) -> Iterator[Guess]:
-    """The most telling first: unequal sizes, and integers of both signs. Later ones suit windows and indices."""
+def input_configs(leaves: Sequence[Value]) -> Iterator[InputConfig]:
+    """The configurations to try, those most likely to expose a bug first.
+
+    The first has unequal sizes and integers of both signs. Later ones suit windows and indices.
+    """
     known = dict.fromkeys(size for leaf in leaves for size in leaf.shape or () if isinstance(size, int))
     for integers in (_SIGNED, (0, 2), (1, 2), (0, 1)):
-        yield Guess((3, 5, 2, 7, 4, 6), (2, 3, 4, 5), integers)
-        yield Guess((1,), (3, 4), integers)
-        yield Guess((4,), (4, 4, 4, 4), integers)
-        yield Guess((2, 32, 24, 32, 24, 32), (4, 4), integers)
-        yield Guess((1, 64, 64, 64, 64, 64), (4,), integers)
+        yield InputConfig((3, 5, 2, 7, 4, 6), (2, 3, 4, 5), integers)
+        yield InputConfig((1,), (3, 4), integers)
+        yield InputConfig((4,), (4, 4, 4, 4), integers)
+        yield InputConfig((2, 32, 24, 32, 24, 32), (4, 4), integers)
+        yield InputConfig((1, 64, 64, 64, 64, 64), (4,), integers)
         for channels in list(known)[:6]:  # an unknown size may have to fit a weight
             for shape in ((2, 9, 8, channels), (2, channels, 9, 8), (2, 3, channels), (channels,)):
-                yield Guess(shape, shape, integers)
+                yield InputConfig(shape, shape, integers)
 
 
-def concrete(leaves: Sequence[Value], guess: Guess) -> list[Value] | None:
-    """Stand-ins with known types. Constants stay, and a tensor of sizes becomes one. None if the guess is no use."""
+def concrete(leaves: Sequence[Value], config: InputConfig) -> list[Value] | None:
+    """Stand-ins for the leaves, with static types, or None if the configuration gives unusable sizes.
+
+    Constants stay as they are, and a tensor of sizes becomes a constant.
+    """
     chosen: dict[Atom, int] = {}
-    sizes = cycle(guess.sizes)
+    sizes = cycle(config.sizes)
 
     def choose(atom: Atom) -> int:
         if atom not in chosen:
@@ -58,7 +64,7 @@ def concrete(leaves: Sequence[Value], guess: Guess) -> list[Value] | None:
                 numbers = [substitute(size, choose) for size in leaf.contents.flat]
                 stand_ins.append(Value.of(np.array(numbers, leaf.dtype).reshape(leaf.contents.shape)))
             else:
-                shape = guess.shape if leaf.shape is None else tuple(substitute(size, choose) for size in leaf.shape)
+                shape = config.shape if leaf.shape is None else tuple(substitute(size, choose) for size in leaf.shape)
                 if min(shape, default=0) < 0 or prod(shape) > MOST_ELEMENTS:
                     return None
                 stand_ins.append(Value(leaf.name, leaf.dtype or "float32", shape))
@@ -67,8 +73,8 @@ def concrete(leaves: Sequence[Value], guess: Guess) -> list[Value] | None:
     return stand_ins
 
 
-class Blank(NamedTuple):
-    """What to draw for a value. Equal blanks can share their numbers."""
+class TensorSpec(NamedTuple):
+    """The type, shape and range of an array to draw. Equal specs can share their arrays."""
 
     dtype: str | None
     shape: Shape | None
@@ -76,14 +82,14 @@ class Blank(NamedTuple):
 
 
 class Sampler:
-    """The same numbers in every run."""
+    """Draws random arrays, the same ones in every run."""
 
     def __init__(self, integers: Range = _SIGNED, seed: int = 0) -> None:
         self.integers = integers
         self.random = np.random.default_rng(seed)
 
-    def draw(self, value: Value | Blank, wide: bool = False, within: Range | None = None) -> np.ndarray:
-        """Signed numbers at unit scale or, if wide, with magnitudes mixed from 1e-3 to 1e2."""
+    def draw(self, value: Value | TensorSpec, wide: bool = False, within: Range | None = None) -> np.ndarray:
+        """Draw signed numbers at unit scale or, if `wide`, with mixed magnitudes from 1e-3 to 1e2."""
         dtype, shape, random = value.dtype or "", _sizes(value), self.random
         numbers: np.ndarray
         if dtype == "string":
@@ -103,12 +109,12 @@ class Sampler:
             return np.asarray(numbers).astype(numpy_type(dtype))
 
 
-def rounds(blanks: Sequence[Blank], integers: Range) -> list[list[np.ndarray]]:
-    """Sets of inputs, at unit scale and wide by turns."""
+def rounds(specs: Sequence[TensorSpec], integers: Range) -> list[list[np.ndarray]]:
+    """Several sets of inputs, alternating between unit scale and mixed magnitudes."""
     sampler = Sampler(integers)
-    few = 0 < sum(prod(_sizes(blank)) for blank in blanks) < 16  # these could agree by luck
-    return [[sampler.draw(blank, wide, blank.within) for blank in blanks] for wide in (False, True) * (4 if few else 1)]
+    few = 0 < sum(prod(_sizes(spec)) for spec in specs) < 16  # so few numbers could agree by chance
+    return [[sampler.draw(spec, wide, spec.within) for spec in specs] for wide in (False, True) * (4 if few else 1)]
 
 
-def _sizes(value: Value | Blank) -> list[int]:
+def _sizes(value: Value | TensorSpec) -> list[int]:
     return np.array(value.shape, np.int64).tolist()

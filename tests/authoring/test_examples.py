@@ -53,7 +53,7 @@ def test_the_oldest_opset_is_tried(tmp_path, monkeypatch):
     from rewrite.verify.equivalence import EquivalenceChecker
 
     opsets = set()
-    monkeypatch.setattr(EquivalenceChecker, "fault", lambda judge, *_: opsets.add(judge.book.onnx.opset))
+    monkeypatch.setattr(EquivalenceChecker, "fault", lambda judge, *_: opsets.add(judge.rulebook.onnx.opset))
     outcomes(
         tmp_path,
         "Mul(x, HardSigmoid(x, alpha=1 / 6)) => HardSwish(x) fires Mul(x: input([9]), HardSigmoid(x, alpha=1 / 6))",
