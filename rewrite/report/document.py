@@ -12,7 +12,7 @@ from rewrite.report.notation import literal
 from rewrite.report.record import ModelStats, RunRecord
 from rewrite.rewriting.log import Firing
 
-VERSION = 1  # adding a field keeps it; removing one, or changing what one means, does not
+VERSION = 1  # adding a field keeps the version; removing or redefining one raises it
 
 Record = dict[str, Any]
 
@@ -77,13 +77,13 @@ def _rules(report: RunRecord, places: dict[Rule | None, Record]) -> list[Record]
 
 
 def _source(rule: Rule) -> str:
-    """Without its examples."""
+    """The rule's source text, without its examples."""
     text = rule.text
     return text.source.text[text.start : text.examples[0].start if text.examples else text.end].rstrip()
 
 
 class _Tables:
-    """Each node and value is described once, and otherwise referred to by its index."""
+    """The report's tables of nodes and values. Each is described once, and elsewhere referred to by its index."""
 
     def __init__(self) -> None:
         self.nodes: list[Record] = []
@@ -101,7 +101,7 @@ class _Tables:
         }
 
     def use(self, node: Node, inputs: Sequence[Value | None]) -> Record:
-        """A node's inputs change as other rules fire, so they are given with each mention of it."""
+        """A reference to a node, with its inputs. Those change as other rules fire, so each reference has its own."""
         if node not in self._indices:
             self._indices[node] = len(self.nodes)
             attributes = {name: literal(content) for name, content in node.nondefault_attributes.items()}

@@ -24,7 +24,7 @@ _COMMENT_COLUMN = 64
 
 
 class Listing:
-    """For a model whose types are inferred."""
+    """The text that `rewrite show` prints. The model's types must have been inferred."""
 
     def __init__(self, model: Model, dialects: Mapping[str, Dialect]) -> None:
         self.model, self.dialects = model, dialects
@@ -55,7 +55,8 @@ class Listing:
         nodes, size = counted(stats.operators.total(), "node"), size_in_words(stats.constant_bytes)
         yield f"# {stats.dialect}{opset}: {nodes}, {size} of constants"
         for value in graph.inputs:
-            yield f"# input  {self._declared(value)}{', which has a default' * (value in self.model.defaults)}"
+            default = ", which has a default" if value in self.model.defaults else ""
+            yield f"# input  {self._declared(value)}{default}"
         for value in graph.outputs:
             yield f"# output {self._declared(value)}"
         yield "#"
@@ -87,8 +88,10 @@ class Listing:
             )
         names = [*map(self._name, node.outputs)]
         is_single = bool(names) and not any(value.readers for value in node.outputs[1:])
-        arguments += [] if is_single else [f"outputs={len(names)}"]
-        arguments += ["**rest"] * (len(nameable) < len(node.nondefault_attributes))
+        if not is_single:
+            arguments.append(f"outputs={len(names)}")
+        if len(nameable) < len(node.nondefault_attributes):
+            arguments.append("**rest")
         call = f"{operator_name(node.op)}({', '.join(arguments)})"
         return f"{names[0]}: {call}" if is_single else f"*{call}"
 
@@ -109,7 +112,7 @@ class Listing:
         return f"{self._name(value)}: {self._typed(value)}"
 
     def _typed(self, value: Value) -> str:
-        """With the model's own name for it, which is the one that options take."""
+        """A value's type, and its name in the model if the listing uses another. Options take the model's name."""
         return type_of(value) + (f" {literal(value.name)}" if value.name and value.name != self._name(value) else "")
 
     def _operand(self, value: Value | None, role: str = "x") -> str:
@@ -118,17 +121,19 @@ class Listing:
         return (literal(value.tensor) or f"{self._name(value, role)}: const") if value.tensor else self._name(value)
 
     def _name(self, value: Value, role: str = "x") -> str:
-        """Its own name if that is a short word of the language; else its operator's, or that of its role."""
+        """The listing's name for a value: its own if that is a short identifier, else its operator's or its role's."""
         if value not in self._names:
-            wish = value.name or ""
-            if not re.fullmatch(rf"[a-z]\w{{,{_LONGEST_NAME}}}", wish, re.ASCII):
-                wish = value.producer.op.rpartition(".")[2] if value.producer else role if value.tensor else wish
-                wish = "_".join(re.findall(r"[a-z][a-z0-9]*", wish.lower()))[:_LONGEST_NAME] or "x"
-            self._names[value] = self._taken.claim(wish)
+            preferred = value.name or ""
+            if not re.fullmatch(rf"[a-z]\w{{,{_LONGEST_NAME}}}", preferred, re.ASCII):
+                preferred = (
+                    value.producer.op.rpartition(".")[2] if value.producer else role if value.tensor else preferred
+                )
+                preferred = "_".join(re.findall(r"[a-z][a-z0-9]*", preferred.lower()))[:_LONGEST_NAME] or "x"
+            self._names[value] = self._taken.claim(preferred)
         return self._names[value]
 
     def _find(self, name: str) -> list[Node]:
-        """By a node's name, by a value's, or by the name that the listing gives a value."""
+        """The nodes meant by a node's name, a value's name, or the name that the listing gives a value."""
         places: dict[str | None, list[Node]] = {}
         values = {short: value for value, short in self._names.items()} | {value.name: value for value in self._names}
         for key, value in values.items():
@@ -144,6 +149,7 @@ def _neighbourhood(flow: Dataflow, centre: list[Node], depth: int) -> set[Node]:
     layers = [
         layer
         for direction in (flow, flow.reverse(copy=False))
-        for layer in islice(nx.bfs_layers(direction, centre), min(2 * depth, len(flow)) + 1)  # every other is of values
+        # Nodes and values alternate.
+        for layer in islice(nx.bfs_layers(direction, centre), min(2 * depth, len(flow)) + 1)
     ]
     return {vertex for layer in layers for vertex in layer if isinstance(vertex, Node)}

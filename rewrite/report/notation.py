@@ -1,4 +1,4 @@
-"""Constants, attributes and types, spelt as the rule language spells them."""
+"""Formats constants, attributes and types in the syntax of the rule language."""
 
 import json
 import math

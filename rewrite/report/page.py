@@ -17,7 +17,8 @@ def page(document: dict[str, Any]) -> str:
         style=_read("page.css"),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        data=json.dumps(document, separators=(",", ":")).replace("<", "\\u003c"),  # or a name could end the element
+        # So a name cannot close the script element.
+        data=json.dumps(document, separators=(",", ":")).replace("<", "\\u003c"),
     )
 
 

@@ -13,7 +13,7 @@ from rewrite.rewriting.log import Log
 
 
 class ModelStats(NamedTuple):
-    """A model at one moment."""
+    """A model's size and operator counts at one moment."""
 
     dialect: str
     opset: int | None
@@ -29,6 +29,8 @@ class ModelStats(NamedTuple):
 
 @dataclass(repr=False)
 class RunRecord:
+    """The log of a run, with the model's statistics before and after it."""
+
     log: Log
     sources: Sequence[str]  # the rule files and packs, as they were named
     before: ModelStats

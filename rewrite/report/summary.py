@@ -37,11 +37,13 @@ def _fired(report: RunRecord) -> list[str]:
 
 
 def _checks(verdicts: Counter[Verdict]) -> str:
-    words = [
-        f"{count:,} " * (len(verdicts) > 1) + ("checked" if verdict.checked else f"not checked: {verdict.reason}")
-        for verdict, count in verdicts.most_common(_REASONS)
-    ]
-    return f"  {'; '.join(words)}{'; ...' * (len(verdicts) > _REASONS)}" if words else ""
+    words = []
+    for verdict, count in verdicts.most_common(_REASONS):
+        outcome = "checked" if verdict.checked else f"not checked: {verdict.reason}"
+        words.append(f"{count:,} {outcome}" if len(verdicts) > 1 else outcome)
+    if len(verdicts) > _REASONS:
+        words.append("...")
+    return f"  {'; '.join(words)}" if words else ""
 
 
 def _operators(report: RunRecord) -> list[str]:
@@ -52,7 +54,7 @@ def _operators(report: RunRecord) -> list[str]:
     return _table(
         [
             ("operator", "before", "after", ""),
-            *((op, f"{old:,}", f"{new:,}", f"{new - old:+,}" * (old != new)) for op, old, new in counts),
+            *((op, f"{old:,}", f"{new:,}", f"{new - old:+,}" if old != new else "") for op, old, new in counts),
             ("constants", size_in_words(report.before.constant_bytes), size_in_words(report.after.constant_bytes), ""),
         ]
     )
@@ -96,12 +98,12 @@ def _verification(verification: dict[str, Any] | None) -> list[str]:
         f"Verified {counted(len(compared), 'value')} in ONNX Runtime;"
         f" the largest difference is {verification['largest_difference']:.2g}.",
         *(f"  on {inputs}" for inputs in verification["inputs"]),
-        *[_AMPLIFIED] * verification["amplifies_rounding"],
+        *([_AMPLIFIED] if verification["amplifies_rounding"] else []),
         *lines,
     ]
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Names to the left and numbers to the right."""
+    """Format rows as a table, with the first column aligned left and the others right."""
     first, *others = (min(max(map(len, column)), 60) for column in zip(*rows))
     return ["  ".join([name.ljust(first), *map(str.rjust, cells, others)]).rstrip() for name, *cells in rows]

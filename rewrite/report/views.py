@@ -13,6 +13,8 @@ SUFFIXES = (".json", ".html")
 
 
 class Report(RunRecord):
+    """What a run did. It prints as a summary, and can be saved as JSON or HTML."""
+
     def to_dict(self) -> dict[str, Any]:
         """Everything, as the JSON file holds it."""
         from rewrite.report.document import document
