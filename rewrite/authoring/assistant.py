@@ -1,7 +1,7 @@
-"""What an editor asks about a rule file: its mistakes, what may be typed at a place, and what a word there means.
+"""Answers an editor's questions about a rule file: its mistakes, the completions at a position, and what a word means.
 
-A file that is being typed seldom parses, so the place is read from the text, and definitions come from the
-last version that did parse.
+A file that is being typed seldom parses, so the position is interpreted from the raw text, and definitions come from
+the last version that did parse.
 """
 
 import re
@@ -22,7 +22,7 @@ from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.parse import KEYWORDS
 from rewrite.report.notation import operator_name
 
-_PROSE = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?""")
+_COMMENT_OR_STRING = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?""")
 _WORD = re.compile(r"`[^`\n]+`|[\w.]+")
 _BRACKET = re.compile(rf"({_WORD.pattern})(\()?|([(\[])|([)\]])")
 _STATEMENT = re.compile(r"^(?=\w|`)(?!(?:where|let|if|else|for|fires|skips)\b)", re.MULTILINE)
@@ -33,6 +33,8 @@ Kind = Literal["operator", "attribute", "function", "keyword", "name"]
 
 
 class Term(NamedTuple):
+    """A word that an editor can complete, describe or jump to."""
+
     word: str
     kind: Kind
     signature: str = ""
@@ -41,7 +43,7 @@ class Term(NamedTuple):
 
 
 class Assistant:
-    """For one file. `buffers` holds the text of every open one."""
+    """Answers questions about one file. `buffers` holds the text of every open file."""
 
     def __init__(self, path: Path, buffers: Mapping[Path, str], functions: Mapping[str, Callable[..., Any]]) -> None:
         self.path, self.buffers, self.functions = path, buffers, functions
@@ -64,14 +66,14 @@ class Assistant:
             found = [Finding(error.at, error.reason, True)]
         except InputError as error:
             return [Finding(self._start(self.path), str(error), True)]
-        return [self._brought_here(finding) for finding in found]
+        return [self._in_this_file(finding) for finding in found]
 
     def completions(self, offset: int) -> list[Term]:
-        """The likeliest come first."""
+        """The terms that may be typed at this offset, the most likely first."""
         before = self.buffers[self.path][:offset]
-        if any(prose.end() == offset for prose in _PROSE.finditer(before, before.rfind("\n") + 1)):
+        if any(found.end() == offset for found in _COMMENT_OR_STRING.finditer(before, before.rfind("\n") + 1)):
             return []
-        code = _PROSE.sub(lambda prose: " " * len(prose[0]), before)
+        code = _COMMENT_OR_STRING.sub(lambda found: " " * len(found[0]), before)
         line = code[code.rfind("\n") + 1 :]
         for opening, words in (("dialect .*", FORMATS), ("use .*", [*PACKS, *PASSES]), (r"rule \w+ *\[[^]]*", TAGS)):
             if re.fullmatch(rf"\s*{opening}", line):
@@ -104,12 +106,12 @@ class Assistant:
     def _dialect(self, code: str, statement: str) -> Dialect:
         lines = [names for names in _DIALECT.findall(code) if names[0] in FORMATS]
         source, target = lines[-1] if lines else (self._standalone.default, "")
-        book = self._standalone.book(source)
+        rulebook = self._standalone.book(source)
         builds = _SIDE.findall(statement)[-1:] in (["=>"], ["let"], ["define"])
-        return book.dialects.get(target, book.own) if builds else book.own
+        return rulebook.dialects.get(target, rulebook.own) if builds else rulebook.own
 
     def _definitions(self) -> Iterator[Term]:
-        """Those of the file itself last, as they take precedence."""
+        """The definitions and declarations in scope. The file's own come last, as they take precedence."""
         for statement in (statement for file in reversed(self._standalone.own_files()) for statement in file):
             if isinstance(statement, s.Definition | s.Declaration):
                 name = statement.name if isinstance(statement, s.Definition) else statement.signature.callee
@@ -117,7 +119,7 @@ class Assistant:
                 yield Term(name.text, "function", source, statement.comment, name)
 
     def _binding(self, name: str, offset: int) -> Term | None:
-        """Where the statement at this place first gives the name a value."""
+        """The first binding of the name in the statement at this offset."""
         for statement in self._standalone.statements:
             if statement.start <= offset <= statement.end:
                 parts = list(statement.walk())
@@ -128,7 +130,7 @@ class Assistant:
                     return Term(name, "name", first.source.lines[first.line - 1].strip(), origin=first)
         return None
 
-    def _brought_here(self, finding: Finding) -> Finding:
+    def _in_this_file(self, finding: Finding) -> Finding:
         if finding.at.source.path == str(self.path):
             return finding
         return finding._replace(at=self._start(self.path), message=f"{finding.at.place}: {finding.message}")
@@ -149,7 +151,7 @@ def _operator_term(operator: Operator) -> Term:
 
 
 def _callee(code: str) -> str:
-    """Whose parenthesis is open at the end of the code."""
+    """The name of the innermost call that is still open at the end of the code."""
     callees = []
     for word, called, opening, closing in _BRACKET.findall(code):
         if called or opening:

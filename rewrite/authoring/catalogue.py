@@ -14,6 +14,8 @@ _NAME_WIDTH, _WIDTH = 36, 120
 
 
 class Entry(NamedTuple):
+    """One rule or pass in a listing."""
+
     name: str
     comment: str
     text: s.RuleText | None  # None for a pass
@@ -52,7 +54,8 @@ def _introduction(standalone: StandaloneRules, section: Section) -> str:
 
 def as_text(listed: Sequence[Chapter]) -> str:
     def lines(chapter: Chapter) -> Iterator[str]:
-        yield fill(chapter.title + f": {chapter.introduction}" * bool(chapter.introduction), _WIDTH)
+        heading = f"{chapter.title}: {chapter.introduction}" if chapter.introduction else chapter.title
+        yield fill(heading, _WIDTH)
         for name, comment, text in chapter.entries:
             summary = comment or (text.gist if text else "")
             margin = f"  {name} ".ljust(_NAME_WIDTH)
@@ -62,7 +65,7 @@ def as_text(listed: Sequence[Chapter]) -> str:
 
 
 def as_source(entry: Entry) -> str:
-    """With its place, its comment and its examples."""
+    """An entry's source text, with its location, its comment and its examples."""
     text = entry.text
     if text is None:
         return f"# {entry.name} is a pass, written in Python.\n# {entry.comment}\nuse {entry.name}"

@@ -21,7 +21,7 @@ Obstacle = tuple[s.Syntax, str]  # a place in a rule, and why no match gets past
 
 
 def obstacles(rows: Sequence[Rule]) -> list[Obstacle]:
-    """What keeps every row of a rule from firing. One row that can fire is enough to give none."""
+    """The reasons why a rule can never fire. The list is empty if any one of its rows can."""
     found: list[Obstacle] = []
     for row in rows:
         text, context = row.text, row.context
@@ -70,7 +70,7 @@ def _unmatchable_operators(parts: Sequence[s.Syntax], context: Context) -> Itera
 
 
 def _false_guards(parts: Sequence[s.Syntax], context: Context) -> Iterator[Obstacle]:
-    """Guards that mention nothing of the match or the model can be evaluated now."""
+    """The guards that are always false. Those that mention neither the match nor the model are evaluated now."""
     for condition in (part.condition for part in parts if isinstance(part, s.Guard)):
         called = {tree.callee.name for tree in condition.walk() if isinstance(tree, s.Call)}
         if called <= FUNCTIONS.keys() and condition.names_in() - called <= context.constants.keys():

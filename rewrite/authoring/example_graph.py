@@ -24,15 +24,15 @@ from rewrite.support import limits
 from rewrite.verify.samples import Range, Sampler
 
 
-class Leaves:
-    """Makes an example's inputs and weights. Those that name no type have `float_type`."""
+class ExampleInputs:
+    """Implements `input` and `weight` in an example. Those that name no type get `float_type`."""
 
     def __init__(self, float_type: str = "float32") -> None:
         self.float_type = float_type
         self.inputs: dict[str, Value] = {}
         self.ranges: dict[Value, Range] = {}
         self._sizes: dict[str, sizes.Size] = {}
-        self._sampler = Sampler(seed=1)  # or a weight would equal an input of its shape
+        self._sampler = Sampler(seed=1)  # with the inputs' seed, a weight would equal an input of its shape
         self.functions: dict[str, Callable[..., Value]] = {"input": self.input, "weight": self.weight}
 
     def input(
@@ -48,11 +48,11 @@ class Leaves:
 
     def weight(self, shape: Any, dtype: str | None = None, low: Any = None, high: Any = None) -> Value:
         """In an example: a random constant."""
-        blank = Value(None, self._type(dtype), self._shape(shape))
-        if not sizes.is_static(blank.shape):
+        spec = Value(None, self._type(dtype), self._shape(shape))
+        if not sizes.is_static(spec.shape):
             raise ValueError("a weight's sizes are numbers")
         check_elements(items(shape))
-        return Value.of(self._sampler.draw(blank, within=_range(low, high, blank)))
+        return Value.of(self._sampler.draw(spec, within=_range(low, high, spec)))
 
     def _type(self, dtype: str | None) -> str:
         if dtype is not None and CONSTANTS.get(dtype) != dtype:
@@ -83,14 +83,16 @@ def _range(low: Any, high: Any, value: Value) -> Range | None:
     return low, high if is_float(value.dtype) else max(high, low + 1)
 
 
-def example_context(context: Context, leaves: Leaves) -> Context:
-    """An example is a right side in the dialect of its rule's left side."""
+def example_context(context: Context, leaves: ExampleInputs) -> Context:
+    """The context in which to evaluate an example: as a right side, in the dialect of its rule's left side."""
     return replace(context, target=context.source, functions={**context.functions, **leaves.functions})
 
 
 class ExampleChecker(Checker):
+    """Validates an example, in which `name: value` names a value for later use."""
+
     def __init__(self, context: Context) -> None:
-        super().__init__(example_context(context, Leaves()))
+        super().__init__(example_context(context, ExampleInputs()))
 
     def expression(self, tree: s.Syntax) -> None:
         if isinstance(tree, s.Bind):
@@ -102,10 +104,10 @@ class ExampleChecker(Checker):
 
 
 class ExampleGraph:
-    """A model to rewrite, and a copy of its graph that stays as it was. Making one may raise Declined."""
+    """An example as a model to rewrite, with an untouched copy of its graph. Creating one may raise Declined."""
 
     def __init__(self, example: s.Example, context: Context, float_type: str, opset: int) -> None:
-        self.leaves = Leaves(float_type)
+        self.leaves = ExampleInputs(float_type)
         scope = Scope(Attempt(), {})
         try:
             outputs = compile_list(example.outputs, example_context(context, self.leaves))(scope)

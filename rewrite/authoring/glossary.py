@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rewrite.authoring.example_graph import Leaves
+from rewrite.authoring.example_graph import ExampleInputs
 from rewrite.dialects.base import Dialect, Operator
 from rewrite.language.evaluate.expressions import SPECIAL_FORMS
 from rewrite.language.evaluate.functions import FUNCTIONS
@@ -14,7 +14,7 @@ from rewrite.language.evaluate.values import describe
 def function_entries(own: Mapping[str, Callable[..., Any]] = {}) -> dict[str, tuple[str, str]]:
     """Each function's signature and meaning, by name."""
     entries = {name: (f"{name}({', '.join(form.parameters)})", form.meaning) for name, form in SPECIAL_FORMS.items()}
-    for name, function in {**FUNCTIONS, **Dialect().functions(), **Leaves().functions, **own}.items():
+    for name, function in {**FUNCTIONS, **Dialect().functions(), **ExampleInputs().functions, **own}.items():
         parameters = map(_parameter, inspect.signature(function).parameters.values())
         entries[name] = f"{name}({', '.join(parameters)})", " ".join((function.__doc__ or "").split())
     return entries
@@ -22,7 +22,7 @@ def function_entries(own: Mapping[str, Callable[..., Any]] = {}) -> dict[str, tu
 
 def _parameter(parameter: inspect.Parameter) -> str:
     if parameter.default is parameter.empty:
-        return "*" * (parameter.kind is parameter.VAR_POSITIONAL) + parameter.name
+        return f"*{parameter.name}" if parameter.kind is parameter.VAR_POSITIONAL else parameter.name
     return _with_default(parameter.name, parameter.default)
 
 

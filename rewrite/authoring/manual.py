@@ -30,7 +30,9 @@ def _packs() -> Iterator[str]:
 
 
 def _chapter(chapter: Chapter) -> Iterator[str]:
-    yield from ["", f"## {chapter.title}", *["", chapter.introduction] * bool(chapter.introduction)]
+    yield from ["", f"## {chapter.title}"]
+    if chapter.introduction:
+        yield from ["", chapter.introduction]
     for file, entries in groupby(chapter.entries, _file_of):
         heading = f"[{file}](../rewrite/rules/{file})" if file else "Steps, written in Python"
         yield from ["", f"| {heading} | |", "|---|---|"]

@@ -1,4 +1,4 @@
-"""Why a rule did not fire: it is tried again at each node that the engine visits, with the reasons turned on."""
+"""Explains why a rule did not fire, by trying it again at each node that the engine visits and recording the misses."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,16 +21,18 @@ from rewrite.rulebook import RuleSource
 from rewrite.support.text import counted, one_line
 from rewrite.verify.lazy import check_lazily
 
-_MATCHED = 10**9  # the progress of a match that came to nothing
+_MATCHED = 10**9  # the progress of a complete match that did not fire
 _PLACES, _REASONS, _NODES = 6, 4, 2  # how much a brief answer shows
 
 
 class Match(NamedTuple):
+    """A successful match, with the nodes that it covers."""
+
     nodes: frozenset[Node]
 
 
 def diagnose(rows: Sequence[Rule], node: Node) -> Match | Miss | None:
-    """A match or the nearest miss of any of a rule's rows. None if the node is not of an operator that they root at."""
+    """A match, or the nearest miss, of any of a rule's rows. None if no row has the node's operator at its root."""
     misses: list[Miss] = []
     for rule in rows:
         if node.op in rule.root_operators and node.dialect == rule.context.source.name:
@@ -41,7 +43,7 @@ def diagnose(rows: Sequence[Rule], node: Node) -> Match | Miss | None:
 
 
 class MissExplainer:
-    """Makes the run that `apply` would make, and watches one rule."""
+    """Implements `rewrite why`: it makes the same run as `apply`, and watches one rule."""
 
     def __init__(self, name: str, model: Model, rules: Sequence[RuleSource], options: Options) -> None:
         self.name = name
@@ -54,7 +56,7 @@ class MissExplainer:
         pipeline.require_rules([name])
         hooks.check = check_lazily(pipeline.book)
         self._latest: dict[Node, Match | Miss] = {}
-        self._matches: dict[Node, Match] = {}  # at any time, even before the rule's turn came
+        self._matches: dict[Node, Match] = {}  # matches at any time, even before the rule's phase
         self._remarks: list[str] = []
 
     def answer(self, in_full: bool = False) -> str:
@@ -69,7 +71,8 @@ class MissExplainer:
             paragraphs += _grouped(self._misses(firings), in_full)
         else:
             declines = [decline for decline in self.pipeline.log.declines.values() if decline.name == self.name]
-            paragraphs += ["\n".join(_by_reason([(d.place, d.reason) for d in declines], in_full))] * bool(declines)
+            if declines:
+                paragraphs.append("\n".join(_by_reason([(d.place, d.reason) for d in declines], in_full)))
         if self.rows and not self._latest:
             operators = sorted({op for rule in self.rows for op in rule.root_operators})
             paragraphs.append(f"The model has no {' or '.join(operators)}, which is where the rule starts.")
@@ -86,7 +89,7 @@ class MissExplainer:
             self._visit(node)
         try:
             pipeline.rewrite()
-        except InputError as error:  # a lowering that misses is just what one may be asking about
+        except InputError as error:  # a failed lowering may be what the user is asking about
             if not pipeline.lowers:
                 raise
             self._remarks.append(f"The run stops: {error}")
@@ -101,16 +104,16 @@ class MissExplainer:
     def _misses(self, own: list[Firing]) -> list[tuple[str, Miss]]:
         log, text = self.pipeline.log, self.rows[0].text
         done = {node for firing in own for node in _rewritten(firing)}
-        takers: dict[Node, tuple[int, str]] = {}
+        preempted_by: dict[Node, tuple[int, str]] = {}
         for index, firing in enumerate(log.firings):
             for node in _rewritten(firing):
-                takers.setdefault(node, (index, f"it matched, but {firing.name} rewrote its {node.op} first"))
+                preempted_by.setdefault(node, (index, f"it matched, but {firing.name} rewrote its {node.op} first"))
 
         def miss_at(node: Node, latest: Match | Miss) -> Miss:
             if isinstance(latest, Match) and (decline := log.declines.get((self.name, node))):
                 return Miss(_MATCHED + 1, text.right[0], f"it matched, but was declined: {decline.reason}")
-            if node in self._matches and (taken := takers.keys() & self._matches[node].nodes):
-                return Miss(_MATCHED, text.left[0], min(map(takers.__getitem__, taken))[1])
+            if node in self._matches and (taken := preempted_by.keys() & self._matches[node].nodes):
+                return Miss(_MATCHED, text.left[0], min(map(preempted_by.__getitem__, taken))[1])
             if isinstance(latest, Miss):
                 return latest
             return Miss(_MATCHED - 1, text.right[0], "it matched, but its result would change nothing")
@@ -123,7 +126,7 @@ def _rewritten(firing: Firing) -> list[Node]:
 
 
 def _grouped(misses: list[tuple[str, Miss]], in_full: bool) -> Iterator[str]:
-    """By the place in the rule where they failed, the nearest first."""
+    """One paragraph for each place in the rule at which matches failed, the nearest misses first."""
     places = defaultdict(list)
     for label, miss in sorted(misses, key=lambda pair: -pair[1].progress):
         places[miss.at.place, miss.at.quote()].append((label, miss.reason))
@@ -140,7 +143,7 @@ def _by_reason(failures: list[tuple[str, str]], in_full: bool) -> Iterator[str]:
         labels[reason].append(label)
     for reason, names in list(labels.items())[: None if in_full else _REASONS]:
         shown = names[: None if in_full else _NODES]
-        more = f" and {len(names) - len(shown):,} more" * (names != shown)
+        more = f" and {len(names) - len(shown):,} more" if names != shown else ""
         yield one_line(f"  {reason}")
         yield one_line(f"      at {', '.join(shown)}{more}")
     if not in_full and len(labels) > _REASONS:

@@ -23,6 +23,8 @@ Place = lsp.CompletionParams | lsp.HoverParams | lsp.DefinitionParams
 
 
 class RuleServer(LanguageServer):
+    """A language server for rule files, with one Assistant for each open file."""
+
     def __init__(self, functions: Mapping[str, Callable[..., Any]]) -> None:
         super().__init__("rewrite", version("nn-rewrite"), lsp.TextDocumentSyncKind.Full)
         self._functions = functions
@@ -75,8 +77,8 @@ class RuleServer(LanguageServer):
                 kind=_KINDS[term.kind],
                 detail=term.signature or None,
                 documentation=lsp.MarkupContent(lsp.MarkupKind.Markdown, term.meaning) if term.meaning else None,
-                sort_text=f"{term.kind != 'attribute':d}{term.word}",
-                text_edit=lsp.TextEdit(typed, term.word + "=" * (term.kind == "attribute")),
+                sort_text=f"0{term.word}" if term.kind == "attribute" else f"1{term.word}",
+                text_edit=lsp.TextEdit(typed, f"{term.word}=" if term.kind == "attribute" else term.word),
             )
             for term in assistant.completions(offset)
         ]

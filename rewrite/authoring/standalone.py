@@ -29,11 +29,13 @@ class Section(NamedTuple):
 
 @dataclass
 class StandaloneRules:
+    """A rule file or a pack, loaded without a model."""
+
     source: RuleSource
-    dialect: str | None = None  # of the rules above a file's first `dialect` line; by default their operators tell
+    dialect: str | None = None  # for rules above the first `dialect` line; by default, guessed from their operators
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    goes_on: bool = False  # after a mistake in a statement, which then joins `errors`
-    trusts_library: bool = False  # even if the source is built in
+    goes_on: bool = False  # whether to continue after a faulty statement, and collect it in `errors`
+    trusts_library: bool = False  # whether to skip validating built-in rules even if the source is one
     buffers: Mapping[Path, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -42,18 +44,19 @@ class StandaloneRules:
         self.statements = parse_file(path, self.buffers) if path else []
         self.default = self.dialect or likeliest_dialect(self.statements)
         self.errors: list[RuleError] = []
-        self._books: dict[str, Rulebook] = {}
+        self._rulebooks: dict[str, Rulebook] = {}
         self.sections = list(self._load())
 
     def own_files(self) -> list[list[s.Syntax]]:
-        parsed = {path: file for book in self._books.values() for path, file in book.loader.parsed.items()}
+        """The statements of each file that was loaded. Built-in files count only if the source is built in."""
+        parsed = {path: file for book in self._rulebooks.values() for path, file in book.loader.parsed.items()}
         return [file for path, file in parsed.items() if self.builtin or not path.is_relative_to(LIBRARY)]
 
     def constants(self) -> set[str]:
-        return {name for book in self._books.values() for name in constants_of(book.own)}
+        return {name for book in self._rulebooks.values() for name in constants_of(book.own)}
 
     def rules(self) -> Iterator[tuple[Section, list[Rule]]]:
-        """Each rule once, as its rows. A user's file does not answer for the packs that it uses."""
+        """Each rule once, as its rows. For a user's file, the rules of the packs that it uses are left out."""
         for section in self.sections:
             rows: dict[s.RuleText, dict[Rule, None]] = {}
             for rule in (rule for phase in section.phases for rule in phase.rules):
@@ -62,20 +65,21 @@ class StandaloneRules:
             yield from ((section, list(rules)) for rules in rows.values())
 
     def book(self, dialect: str) -> Rulebook:
-        if dialect not in self._books:
-            self._books[dialect] = book = Rulebook([self.source], dialect, NEWEST, self.functions)
+        """The rulebook for models of this dialect."""
+        if dialect not in self._rulebooks:
+            self._rulebooks[dialect] = book = Rulebook([self.source], dialect, NEWEST, self.functions)
             book.loader.buffers = self.buffers
             book.loader.trusts_library = self.trusts_library or not self.builtin
             book.loader.on_error = self.errors.append if self.goes_on else None
             book.loader.default = self.default if self.path else dialect
-        return self._books[dialect]
+        return self._rulebooks[dialect]
 
     def _load(self) -> Iterator[Section]:
         names = [self.default]
         if self.path is None and self.dialect is None:
             names = [name for name in FORMATS if (LIBRARY / name / f"{self.source}.rules").exists()] or names
         stages = [(name, name) for name in names]
-        for source, target in stages:  # it grows
+        for source, target in stages:  # the loop appends the stages that it discovers
             book = self.book(source)
             if target in book.dialects:
                 yield Section((source, target), book, book.loader.load(self.source, (source, target)))
@@ -85,7 +89,7 @@ class StandaloneRules:
 
 
 def likeliest_dialect(statements: list[s.Syntax]) -> str:
-    """The one that best knows the operators above the first `dialect` line."""
+    """The dialect that knows the most operators above the first `dialect` line."""
     calls: list[s.NodeCall] = []
     for statement in statements:
         if isinstance(statement, s.DialectLine):
@@ -97,15 +101,15 @@ def likeliest_dialect(statements: list[s.Syntax]) -> str:
     own |= {name.name for rule in rules for loop in rule.loops for name in loop.names}
 
     calls = [call for call in calls if call.callee.name not in own]
-    misfits = {}
+    unknown_counts = {}
     for name in FORMATS:
-        misfits[name] = _misfits(calls, Rulebook([], name, NEWEST).own)
-        if name == "onnx" and not misfits[name][0]:  # another format's attributes must not excuse a mistake
+        unknown_counts[name] = _count_unknown(calls, Rulebook([], name, NEWEST).own)
+        if name == "onnx" and not unknown_counts[name][0]:  # another format's attributes must not excuse a mistake
             break
-    return min(misfits, key=misfits.__getitem__)
+    return min(unknown_counts, key=unknown_counts.__getitem__)
 
 
-def _misfits(calls: list[s.NodeCall], dialect: Dialect) -> tuple[int, int]:
+def _count_unknown(calls: list[s.NodeCall], dialect: Dialect) -> tuple[int, int]:
     """How many operators, and how many attributes, the dialect does not know."""
     known = [(call, operator) for call in calls if (operator := dialect.operator(call.callee.name))]
     unknown_attributes = sum(

@@ -16,13 +16,15 @@ _STEPS = 2000
 
 @dataclass
 class Subsumption:
+    """A bounded symbolic match of a pattern against another pattern or a right side."""
+
     context: Context  # of the pattern
-    other: Context  # of what it is held against
-    meanings: Mapping[str, s.Syntax] = field(default_factory=dict)  # what the other's names are known to be
+    other: Context  # of the tree that it is matched against
+    definitions: Mapping[str, s.Syntax] = field(default_factory=dict)  # what that tree's names stand for
     steps: int = _STEPS
 
-    def ways(self, pattern: s.Syntax, tree: s.Syntax | None, bound: Bindings) -> Iterator[Bindings]:
-        """A tree of None is an operand or an attribute that is left out."""
+    def matches(self, pattern: s.Syntax, tree: s.Syntax | None, bound: Bindings) -> Iterator[Bindings]:
+        """Yield the bindings of each match. A tree of None is an omitted operand or attribute."""
         self.steps -= 1
         if self.steps < 0 or isinstance(tree, s.Splat):
             return
@@ -31,24 +33,24 @@ class Subsumption:
                 yield bound
             case s.Optional(), _:
                 inner = (tree.pattern or tree.name) if isinstance(tree, s.Optional) else tree
-                for way in self.ways(pattern.pattern, inner, bound) if pattern.pattern and inner else [bound]:
-                    yield from self._bind(pattern.name, tree, way)
+                for bindings in self.matches(pattern.pattern, inner, bound) if pattern.pattern and inner else [bound]:
+                    yield from self._bind(pattern.name, tree, bindings)
             case _, s.Optional() | None:
                 return
             case s.Name(name=name), _ if name != "const" and name not in self.context.constants:
                 yield from self._bind(pattern, tree, bound)
             case s.Bind(), _:
-                for way in self.ways(pattern.pattern, tree, bound):
-                    yield from self._bind(pattern.name, tree, way)
+                for bindings in self.matches(pattern.pattern, tree, bound):
+                    yield from self._bind(pattern.name, tree, bindings)
             case _, s.Bind():
-                yield from self.ways(pattern, tree.pattern, bound)
-            case _, s.Name(name=name) if name in self.meanings:
-                yield from self.ways(pattern, self.meanings[name], bound)
+                yield from self.matches(pattern, tree.pattern, bound)
+            case _, s.Name(name=name) if name in self.definitions:
+                yield from self.matches(pattern, self.definitions[name], bound)
             case _, s.Either():
                 yield from self._all([(pattern, option) for option in tree.options], bound)
             case s.Either(), _:
                 for option in pattern.options:
-                    yield from self.ways(option, tree, bound)
+                    yield from self.matches(option, tree, bound)
             case s.Name(name="const"), s.Name(name="const") | s.Literal() | s.List() | s.Binary() | s.Unary():
                 yield bound
             case s.NodeCall(), s.NodeCall():
@@ -70,8 +72,8 @@ class Subsumption:
         if not pairs:
             yield bound
         elif len(pairs) < 50:
-            for way in self.ways(*pairs[0], bound):
-                yield from self._all(pairs[1:], way)
+            for bindings in self.matches(*pairs[0], bound):
+                yield from self._all(pairs[1:], bindings)
 
     def _node(self, pattern: s.NodeCall, call: s.NodeCall, bound: Bindings) -> Iterator[Bindings]:
         op = self.context.operator_name(pattern.callee)
