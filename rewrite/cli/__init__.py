@@ -28,6 +28,8 @@ COMMANDS = {
 
 
 class _LazyGroup(click.Group):
+    """A command group that imports a command's module only when it is needed."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -46,7 +48,7 @@ def commands() -> None:
 
 
 def echo(text: object, err: bool = False) -> None:
-    """Names come from strangers' files, so everything is printed through here."""
+    """Print text with control characters escaped. All output goes through here, as names come from untrusted files."""
     lines = str(text).split("\n")
     click.echo("\n".join(line if line.isprintable() else printable(line) for line in lines), err=err)
 
@@ -55,7 +57,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start threads that nothing here needs
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(lambda: _leave_at_once(status))  # registered first, so it runs last
+    atexit.register(lambda: _exit_without_teardown(status))  # registered first, so it runs last
     status: object = None
     try:
         with _unwinding_on_signals():
@@ -73,8 +75,8 @@ def main() -> None:
         gc.freeze()  # or the interpreter would walk the whole graph once more on its way out
 
 
-def _leave_at_once(status: object) -> None:
-    """After a success every file is closed, and taking the modules apart would be a tenth of a short run."""
+def _exit_without_teardown(status: object) -> None:
+    """After a success, skip the interpreter's teardown. All files are closed, and it takes a tenth of a short run."""
     if status == 0:
         sys.stdout.flush()
         os._exit(0)
@@ -82,7 +84,7 @@ def _leave_at_once(status: object) -> None:
 
 @contextmanager
 def _unwinding_on_signals() -> Iterator[None]:
-    """A request to stop unwinds the stack, which removes unfinished files, and exits as shells expect."""
+    """Turn a signal to stop into SystemExit, so that unfinished files are removed, and exit as shells expect."""
     received: list[int] = []
 
     def stop(number: int, frame: object) -> None:
@@ -95,5 +97,5 @@ def _unwinding_on_signals() -> Iterator[None]:
     try:
         yield
     finally:
-        if received:  # whatever an extension module has turned the exception into
+        if received:  # an extension module may have turned SystemExit into another exception
             sys.exit(128 + received[0])

@@ -1,3 +1,5 @@
+"""`rewrite apply`: rewrite a model with rules."""
+
 import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -28,7 +30,7 @@ def command(model: Path, weights: Path | None, rules: Sequence[str], **keywords:
     """Rewrite MODEL with rules, and say which fired."""
     if keywords["output"] is None and not keywords["dry_run"]:
         raise click.UsageError("say where to write with -o, or ask for --dry-run")
-    gc.disable()  # nearly all that is made from here on, the imports included, lives until the end
+    gc.disable()  # nearly every object created from here on lives until the end
     with _status_line() as progress:
         report = rewrite.apply(rewrite.load(model, weights), *rules, progress=progress, **keywords)
     echo(report)

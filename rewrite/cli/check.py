@@ -1,3 +1,5 @@
+"""`rewrite check`: find mistakes in rule files."""
+
 from collections import Counter
 from collections.abc import Sequence
 

@@ -1,3 +1,5 @@
+"""`rewrite lsp`: start the language server."""
+
 from collections.abc import Sequence
 from importlib.util import find_spec
 

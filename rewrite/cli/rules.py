@@ -1,3 +1,5 @@
+"""`rewrite rules`: list packs and rules, or print one rule."""
+
 from collections.abc import Sequence
 
 import click
@@ -30,5 +32,5 @@ def command(words: Sequence[str], dialect: str | None, functions: Sequence[str])
 
 
 def _is_rule_name(word: str) -> bool:
-    """A rule without a name of its own is known as FILE:LINE."""
+    """Whether a word names a rule rather than a file. A rule without a name is known as FILE:LINE."""
     return word.isidentifier() or word.rpartition(":")[2].isdecimal()

@@ -1,3 +1,5 @@
+"""`rewrite run`: evaluate a model in ONNX Runtime."""
+
 from pathlib import Path
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""`rewrite show`: print a model's graph in the rule language."""
+
 from pathlib import Path
 from typing import Any
 

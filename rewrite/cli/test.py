@@ -1,3 +1,5 @@
+"""`rewrite test`: run the examples written beside the rules."""
+
 from collections.abc import Sequence
 
 import click

@@ -1,3 +1,5 @@
+"""`rewrite why`: explain why a rule did not fire."""
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
