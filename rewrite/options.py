@@ -1,4 +1,4 @@
-"""The options of a run, from the command line's words or from Python's values."""
+"""The options of a run, parsed from command-line strings or Python values."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +15,8 @@ ShapesOption = str | Iterable[str] | Mapping[str, Sequence[int | str | None]] | 
 
 @dataclass
 class Options:
+    """The options of one run. `parse` takes them as the command line and the Python API give them."""
+
     interface: Interface = field(default_factory=Interface)
     to: str | None = None
     opset: int | None = None
@@ -75,7 +77,7 @@ def _shapes(given: ShapesOption) -> dict[str, list[int | str]]:
 
 
 def load_functions(given: Any) -> dict[str, Callable[..., Any]]:
-    """From a Python file's path, a module, a function, or a list of those."""
+    """Load users' functions from a Python file's path, a module, a function, or a list of those."""
     if not given:
         return {}
     from rewrite.language.evaluate.user_functions import functions_in

@@ -10,7 +10,7 @@ LAST = 1 << 62  # the order of a top-level sink
 
 
 def reads_with_bodies(node: Node) -> list[Value]:
-    """What a node reads, with what its bodies read."""
+    """The values that a node reads, including those that its bodies read."""
     values = node.reads()
     for body in node.bodies.values():
         for inner in (*body.nodes, body.sink):
@@ -62,7 +62,7 @@ def detached_nodes(values: Iterable[Value]) -> list[Node]:
 
 
 def renumber(graph: Graph, sequence: list[Node] | None = None) -> list[Node]:
-    """Give every node its place in a running order, a body before its owner, and return them in that order."""
+    """Number the nodes in running order, each body before its owner, and return them in that order."""
     sequence = [] if sequence is None else sequence
     for node in running_order(graph):
         for body in node.bodies.values():

@@ -1,7 +1,7 @@
 """Symbolic sizes: integer polynomials over unknowns, floor divisions, minima and broadcasts.
 
-Sizes are interned, so `a == b` says that two are equal for every input. Its being false says nothing:
-ask `equal` or `at_most`, which answer None when it depends on the input.
+Sizes are interned, so `a == b` means that two are equal for every input. If it is false they may still be equal: use
+`equal` or `at_most`, which return None when the answer depends on the input.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 
 from rewrite.support import limits
 
-LARGEST = 2**31 - 1  # no axis is taken to be longer
+LARGEST = 2**31 - 1  # no axis is assumed to be longer than this
 
 _serials = count()
 
@@ -36,6 +36,8 @@ class Atom:
 
 
 class Size:
+    """A size that is not a known number: an interned polynomial over atoms, with bounds on its value."""
+
     __slots__ = ("__weakref__", "depth", "high", "low", "terms")
 
     def __init__(self, terms: Terms) -> None:
@@ -87,7 +89,8 @@ class Size:
         words = []
         for monomial, factor in sorted(self.terms.items(), key=lambda term: (not term[0], term[1] < 0)):
             digits = [abs(factor)] if abs(factor) != 1 or not monomial else []
-            words.append("-+"[factor > 0] + "*".join(map(str, [*digits, *monomial])))
+            sign = "+" if factor > 0 else "-"
+            words.append(sign + "*".join(map(str, [*digits, *monomial])))
         return "".join(words).removeprefix("+")
 
 
@@ -114,7 +117,7 @@ def bounds(size: Dim) -> tuple[int, int]:
 
 
 def atom_of(size: Dim) -> Atom | None:
-    """The atom, if the size is nothing else."""
+    """The atom, if the size consists of exactly one."""
     if isinstance(size, Size) and len(size.terms) == 1:
         ((monomial, factor),) = size.terms.items()
         if factor == 1 and len(monomial) == 1:
@@ -123,6 +126,7 @@ def atom_of(size: Dim) -> Atom | None:
 
 
 def at_most(a: Dim, b: Dim) -> bool | None:
+    """Whether a <= b, or None if that depends on the input."""
     low, high = bounds(b - a)
     if low >= 0 or ((atom := atom_of(a)) and atom.kind == "min" and b in atom.arguments):
         return True
@@ -130,6 +134,7 @@ def at_most(a: Dim, b: Dim) -> bool | None:
 
 
 def equal(a: Dim, b: Dim) -> bool | None:
+    """Whether a == b, or None if that depends on the input."""
     if a == b:
         return True
     low, high = bounds(a - b)
@@ -160,7 +165,7 @@ def maximum(a: Dim, b: Dim) -> Dim:
 
 
 def broadcast(a: Dim, b: Dim) -> Dim:
-    """The size that results when either may be 1, in any run that does not fail."""
+    """The result of broadcasting two sizes, assuming that they are compatible."""
     if a == b or b == 1:
         return a
     if a == 1 or isinstance(b, int):
@@ -195,12 +200,12 @@ def zero_implies_zero(a: Dim, b: Dim) -> bool:
 
 
 def simpler_of(a: Dim, b: Dim) -> Dim:
-    """Of two sizes that are known to be equal, the one whose parts are older, and so shared with more values."""
+    """Of two sizes that are known to be equal, the one with the older atoms, which more values share."""
     return min(a, b, key=lambda size: max((atom.serial for part in _terms(size) for atom in part), default=-1))
 
 
 def substitute(size: Dim, choose: Callable[[Atom], int]) -> int:
-    """The number that a size comes to, given one for each unknown."""
+    """Evaluate a size, with `choose` giving the value of each unknown."""
 
     def value_of(atom: Atom) -> int:
         if not atom.arguments:
@@ -214,7 +219,7 @@ def substitute(size: Dim, choose: Callable[[Atom], int]) -> int:
 
 
 def rises_with(size: Dim) -> Atom | None:
-    """The one unknown that the size rests on, if it plainly never falls as that grows."""
+    """The single unknown that the size depends on, if the size is evidently non-decreasing in it."""
     terms = [term for term in _terms(size).items() if term[0]]
     if len(terms) != 1 or len(terms[0][0]) != 1 or terms[0][1] < 0:
         return None
@@ -233,7 +238,7 @@ def product(sizes: Iterable[Dim]) -> Dim:
 
 
 def _is_clamp_of(size: Dim, others: dict[Dim, None]) -> bool:
-    """min(n, 512) beside n is n, is 1, or fails."""
+    """Whether the size is like min(n, 512) with n among the others. Broadcasting those gives n, or fails."""
     atom = atom_of(size)
     if atom is None or atom.kind != "min":
         return False
@@ -316,7 +321,7 @@ def _divide_by_number(terms: Terms, divisor: int) -> Dim:
 
 
 def _divide_exactly(a: Dim, b: Dim) -> Dim | None:
-    """Long division, or None if something remains."""
+    """Polynomial long division, or None if there is a remainder."""
 
     def leading(size: Dim) -> tuple[Monomial, int]:
         return max(_terms(size).items(), key=lambda term: (len(term[0]), [-atom.serial for atom in term[0]]))

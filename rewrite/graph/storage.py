@@ -11,11 +11,14 @@ from typing import BinaryIO, NamedTuple
 from rewrite.errors import InputError
 
 CHUNK = 1 << 20
-_ONE_READER = Lock()  # threads share a held file's position
+_READ_LOCK = Lock()  # threads share a held file's position
 
 
 class File:
-    """A file that must not change under us. One that is held open outlives being replaced by its own rewrite."""
+    """A file that must not change while it is in use.
+
+    With `hold` it stays open, so it can still be read after the rewritten model has replaced it.
+    """
 
     def __init__(self, path: Path, hold: bool = True) -> None:
         self.path = path.resolve()
@@ -25,11 +28,18 @@ class File:
 
     @classmethod
     def beside(cls, model: Path, location: str, hold: bool = True) -> "File":
-        """A file that a model names. It may not lead out of the model's folder, or a stranger could have us copy it."""
+        """Open a data file that a model names.
+
+        It must be inside the model's folder, or an untrusted model could make us copy any file into the output.
+        """
         folder = model.absolute().parent
         path = (folder / location).resolve() if "\0" not in location else folder
-        homes = [folder.resolve(), *_download_store(folder)]
-        if Path(location).is_absolute() or ".." in Path(location).parts or not any(map(path.is_relative_to, homes)):
+        allowed_folders = [folder.resolve(), *_download_store(folder)]
+        if (
+            Path(location).is_absolute()
+            or ".." in Path(location).parts
+            or not any(map(path.is_relative_to, allowed_folders))
+        ):
             raise InputError(f"{model}: its data file {location!r} lies outside the model's folder; move it there")
         if not path.is_file():
             raise InputError(f"{model}: its data file {location!r} is missing; it belongs in the same folder")
@@ -45,7 +55,7 @@ class File:
         try:
             if self._has_changed(os.fstat(stream.fileno())):
                 raise InputError(f"{self.path} changed after it was loaded; load it again")
-            with _ONE_READER:
+            with _READ_LOCK:
                 stream.seek(offset)
                 yield stream
         finally:
@@ -57,12 +67,14 @@ class File:
 
 
 def _download_store(folder: Path) -> list[Path]:
-    """In a Hugging Face cache, the files under `snapshots` are links into `blobs` beside it."""
+    """The other folder that data may be in: a Hugging Face cache links files under `snapshots` into `blobs`."""
     snapshots = [parent for parent in folder.resolve().parents if parent.name == "snapshots"]
     return [parent.with_name("blobs") for parent in snapshots if parent.parent.name.startswith("models--")]
 
 
 class Span(NamedTuple):
+    """A range of bytes in a file."""
+
     file: File
     offset: int
     length: int
@@ -81,7 +93,7 @@ class Span(NamedTuple):
         return bytes(buffer)
 
     def chunks(self) -> Iterator[memoryview]:
-        """Each chunk is valid until the next is asked for."""
+        """Yield the bytes in chunks. The buffer is reused, so each chunk is valid only until the next."""
         buffer = memoryview(bytearray(min(CHUNK, self.length)))
         for start in range(0, self.length, CHUNK):
             chunk = buffer[: self.length - start]

@@ -1,4 +1,4 @@
-"""Immutable tensors, held in memory, on disk, or as a recipe that is followed on writing."""
+"""Immutable tensors, held in memory, on disk, or as a recipe: a function that computes them on demand."""
 
 from __future__ import annotations
 
@@ -44,7 +44,7 @@ def float_info(dtype: str) -> Any:
 
 
 def convert(array: np.ndarray, dtype: str) -> np.ndarray:
-    """The numbers in another type. Raises Declined if they would change by more than rounding."""
+    """Convert an array to another type. Raises Declined if its numbers would change by more than rounding."""
     if type_name(array.dtype) == dtype:
         return array
     if "string" in (dtype, type_name(array.dtype)):
@@ -63,6 +63,7 @@ def convert(array: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def bytes_of(array: np.ndarray) -> memoryview:
+    """The array's bytes in row-major order, without a copy if it is contiguous."""
     if array.ndim > 1 and array.size > _BAND**3 and array.strides[-1] > _BAND * array.itemsize:
         # Rows that are scattered in memory copy several times faster in bands that stay in the cache.
         source, array = array, np.empty(array.shape, array.dtype)
@@ -72,7 +73,11 @@ def bytes_of(array: np.ndarray) -> memoryview:
 
 
 class Tensor:
-    """`span` says where little-endian elements lie in a file; `recipe` computes them. With neither, see `of`."""
+    """An immutable tensor whose elements may not be in memory.
+
+    `span` says where its little-endian elements are in a file, or `recipe` computes them. A tensor made by `of` has
+    neither, and holds its array.
+    """
 
     __slots__ = ("_array", "_depth", "_key", "dtype", "nbytes", "recipe", "shape", "span")
 
@@ -118,7 +123,7 @@ class Tensor:
 
     @property
     def is_lazy(self) -> bool:
-        """Whether rearranging it should wait. Recipes are followed by recursion, so they may not stack deep."""
+        """Whether to defer rearranging it. Recipes are evaluated recursively, so their nesting is limited."""
         return (self._array is None or self.nbytes >= _SPILLED_FROM) and self._depth < _DEEPEST_RECIPE
 
     def reshaped(self, shape: tuple[int, ...]) -> Tensor:
@@ -162,6 +167,7 @@ class Tensor:
 
 
 def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """Concatenate tensors, lazily if they are all lazy."""
     first, axis = parts[0], range(len(parts[0].shape))[axis]
     if len({(part.dtype, part.shape[:axis], part.shape[axis + 1 :], len(part.shape)) for part in parts}) > 1:
         raise ValueError(f"{', '.join(map(str, parts[:8]))} cannot be joined along axis {axis}")
@@ -176,7 +182,7 @@ def _derived(sources: Sequence[Tensor], shape: tuple[int, ...], compute: Callabl
 
 
 def _chunks(array: np.ndarray) -> Iterator[memoryview]:
-    """A transposed or broadcast array is copied some rows at a time, so that it is never in memory twice."""
+    """Yield an array's bytes. A transposed or broadcast one is copied some rows at a time, to save memory."""
     if array.flags.c_contiguous or array.nbytes <= 4 * CHUNK:
         yield bytes_of(array)
     elif len(array) == 1:

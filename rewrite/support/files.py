@@ -21,20 +21,20 @@ def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def spare_name(path: Path, ending: str) -> Path:
-    """An unused name in the same folder, so that renaming it to path is atomic."""
+def _temporary_name(path: Path, ending: str) -> Path:
+    """An unused name in the path's folder, so that renaming it to the path is atomic."""
     return path.with_name(f"{path.name[:100]}.{os.urandom(4).hex()}.{ending}")
 
 
 @contextmanager
 def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
-    """Files to write, which take the given names, in order, only once all of them are complete."""
+    """Open temporary files to write. They replace the given paths, in order, only once all are complete."""
     targets = [path.resolve() for path in paths]
-    drafts = [spare_name(target, "partial") for target in targets]
+    drafts = [_temporary_name(target, "partial") for target in targets]
     try:
         with ExitStack() as stack:
             yield [stack.enter_context(draft.open("xb")) for draft in drafts]
-        _land(drafts, targets)
+        _commit(drafts, targets)
     except OSError as error:
         raise InputError(f"cannot write {paths[-1]}: {error.strerror}") from None
     finally:
@@ -42,14 +42,14 @@ def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
             draft.unlink(missing_ok=True)
 
 
-def _land(drafts: list[Path], targets: list[Path]) -> None:
-    """The last rename commits. Until then what the earlier ones displace is kept as a backup."""
+def _commit(drafts: list[Path], targets: list[Path]) -> None:
+    """Rename the drafts to their targets. Replaced files are kept as backups until the last rename succeeds."""
     for draft, target in zip(drafts, targets):
         if target.is_file():
             draft.chmod(target.stat().st_mode)
         elif target.exists():
             raise InputError(f"cannot write {target}: it is not an ordinary file")
-    backups = {target: spare_name(target, "backup") for target in targets[:-1] if target.exists()}
+    backups = {target: _temporary_name(target, "backup") for target in targets[:-1] if target.exists()}
     try:
         for draft, target in zip(drafts, targets):
             if target in backups:
@@ -74,7 +74,7 @@ def require_writable(path: Path, what: str, suffixes: Sequence[str]) -> None:
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"cannot write {path}: it is not an ordinary file")
-        probe = spare_name(path.resolve(), "partial")
+        probe = _temporary_name(path.resolve(), "partial")
         try:
             probe.touch(exist_ok=False)
         finally:
