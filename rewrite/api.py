@@ -77,7 +77,7 @@ def apply(
     hooks = Hooks(on_firing=on_firing)
     pipeline = Pipeline(model, rules or ["optimize"], Options.parse(to=to, **options), hooks)
 
-    hooks.check = check_lazily(pipeline.book)
+    hooks.check = check_lazily(pipeline.rulebook)
     before = ModelStats.of(model)
     pipeline.prepare()
     verifier = None
@@ -87,7 +87,7 @@ def apply(
         verifier = Verifier(pipeline, feeds, progress)
     pipeline.rewrite()
     pipeline.enforce_forbidden()
-    sources, nodes = [*map(str, pipeline.book.sources)], [*model.graph.walk()]
+    sources, nodes = [*map(str, pipeline.rulebook.sources)], [*model.graph.walk()]
     result = Report(pipeline.log, sources, before, ModelStats.of(model), nodes, perf_counter() - start)
     advice = [*advise(pipeline, before.opset)]
     result.verification = verifier.check() if verifier else None

@@ -43,13 +43,15 @@ class Pipeline:
         if options.opset and self.lowers and not 13 <= options.opset <= NEWEST:
             raise InputError(f"a model is lowered to an opset from 13 to {NEWEST}")
         opset = format.opset or options.opset or LOWERED_OPSET
-        self.book = book = Rulebook(rules, format.dialect, opset, options.functions)
-        self.own_phases = [] if options.lowerings_only else book.requested(book.own, book.own)
-        self.onnx_phases = book.requested(book.onnx, book.onnx) if self.lowers and not options.lowerings_only else []
-        if book.own is not book.onnx:
-            book.lowering  # noqa: B018 (a mistake in it should show now)
+        self.rulebook = rulebook = Rulebook(rules, format.dialect, opset, options.functions)
+        self.own_phases = [] if options.lowerings_only else rulebook.requested(rulebook.own, rulebook.own)
+        self.onnx_phases = (
+            rulebook.requested(rulebook.onnx, rulebook.onnx) if self.lowers and not options.lowerings_only else []
+        )
+        if rulebook.own is not rulebook.onnx:
+            rulebook.lowering  # noqa: B018 (a mistake in it should show now)
         self.require_rules(options.skip)
-        self.editor = Editor(model, book.dialects, options.growth_budget(format.stored_bytes))
+        self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
         self.engine = Engine(self.editor, PASSES, hooks or Hooks())
 
     @property
@@ -57,7 +59,7 @@ class Pipeline:
         return self.engine.log
 
     def require_rules(self, names: Iterable[str]) -> None:
-        require_rule_names(names, [*self.book.loader.names, *PASSES])
+        require_rule_names(names, [*self.rulebook.loader.names, *PASSES])
 
     def prepare(self) -> None:
         """Give the model the inputs and outputs that the user asked for."""
@@ -72,17 +74,17 @@ class Pipeline:
 
     def rewrite(self) -> None:
         """Run every phase. At the hooks' `most_firings` it stops early, and leaves a sound graph."""
-        book = self.book
+        rulebook = self.rulebook
         with paused_gc(), suppress(Stopped):
             if self.options.opset and not self.lowers:
-                raise_opset(self.engine, book.onnx, book.loader, self.options.opset)
-            if book.own is book.onnx and book.onnx.opset < OLDEST:
+                raise_opset(self.engine, rulebook.onnx, rulebook.loader, self.options.opset)
+            if rulebook.own is rulebook.onnx and rulebook.onnx.opset < OLDEST:
                 self.model.note(f"Rules do not fire below opset {OLDEST}. Raise the opset with --opset.")
             else:
-                self._run(self.own_phases, book.own, book.own)
+                self._run(self.own_phases, rulebook.own, rulebook.own)
             if self.lowers:
                 self._lower()
-                self._run(self.onnx_phases, book.onnx, book.onnx)
+                self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
             self.editor.infer_types()
         self._import_domains()
 
@@ -92,7 +94,7 @@ class Pipeline:
             return
         left = [node for node in self.model.graph.walk() if forbidden & {node.op, split_name(node.op)[1]}]
         met = {node.op for node in chain(left, *(firing.removed for firing in self.log.firings))}
-        known = {*met, *chain(*(dialect.operator_names() for dialect in self.book.dialects.values()))}
+        known = {*met, *chain(*(dialect.operator_names() for dialect in self.rulebook.dialects.values()))}
         for op in sorted(forbidden - known - {split_name(name)[1] for name in known}):
             if hint := suggestion(op, known):
                 raise InputError(f"--forbid names the unknown operator {op}{hint}")
@@ -112,18 +114,18 @@ class Pipeline:
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
 
     def _lower(self) -> None:
-        book, budget = self.book, self.editor.budget
+        rulebook, budget = self.rulebook, self.editor.budget
         self._format.prepare_lowering(self.editor)
         self.engine.reset()
-        self._run(book.load("lower", book.own, book.own), book.own, book.own)
+        self._run(rulebook.load("lower", rulebook.own, rulebook.own), rulebook.own, rulebook.own)
         remaining = budget.remaining
-        self._run(book.lowering, book.own, book.onnx)
+        self._run(rulebook.lowering, rulebook.own, rulebook.onnx)
         budget.remaining = remaining  # what lowerings add does not count
-        finalize_lowering(self.editor, book.onnx.opset, book.lowering_rules, self.log)
-        self._run(book.load("lower", book.onnx, book.onnx), book.onnx, book.onnx)
+        finalize_lowering(self.editor, rulebook.onnx.opset, rulebook.lowering_rules, self.log)
+        self._run(rulebook.load("lower", rulebook.onnx, rulebook.onnx), rulebook.onnx, rulebook.onnx)
 
     def _import_domains(self) -> None:
         format = self.model.format
-        if isinstance(format, OnnxFormat) and (declared := self.book.onnx.declared):
+        if isinstance(format, OnnxFormat) and (declared := self.rulebook.onnx.declared):
             for op in declared.keys() & self.model.operator_counts():
                 format.imports.setdefault(split_name(op)[0], declared[op].version)

@@ -59,7 +59,7 @@ class Assistant:
     def findings(self) -> list[Finding]:
         try:
             self._standalone = StandaloneRules(
-                self.path, functions=self.functions, goes_on=True, buffers=dict(self.buffers)
+                self.path, functions=self.functions, keep_going=True, buffers=dict(self.buffers)
             )
             found = lint(self._standalone)
         except s.RuleError as error:
@@ -106,7 +106,7 @@ class Assistant:
     def _dialect(self, code: str, statement: str) -> Dialect:
         lines = [names for names in _DIALECT.findall(code) if names[0] in FORMATS]
         source, target = lines[-1] if lines else (self._standalone.default, "")
-        rulebook = self._standalone.book(source)
+        rulebook = self._standalone.rulebook(source)
         builds = _SIDE.findall(statement)[-1:] in (["=>"], ["let"], ["define"])
         return rulebook.dialects.get(target, rulebook.own) if builds else rulebook.own
 

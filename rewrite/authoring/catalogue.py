@@ -44,7 +44,7 @@ def pass_entry(name: str) -> Entry:
 
 def _introduction(standalone: StandaloneRules, section: Section) -> str:
     """The comment that opens the file, unless it belongs to a rule."""
-    statements = next(iter(section.book.loader.parsed.values()), [])
+    statements = next(iter(section.rulebook.loader.parsed.values()), [])
     if not statements or (section.stage[0] != section.stage[1] and standalone.path):
         return ""
     first = statements[0]

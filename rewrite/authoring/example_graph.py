@@ -107,10 +107,10 @@ class ExampleGraph:
     """An example as a model to rewrite, with an untouched copy of its graph. Creating one may raise Declined."""
 
     def __init__(self, example: s.Example, context: Context, float_type: str, opset: int) -> None:
-        self.leaves = ExampleInputs(float_type)
+        self.inputs = ExampleInputs(float_type)
         scope = Scope(Attempt(), {})
         try:
-            outputs = compile_list(example.outputs, example_context(context, self.leaves))(scope)
+            outputs = compile_list(example.outputs, example_context(context, self.inputs))(scope)
         except (Unknown, LimitExceeded, RecursionError, *MISTAKES) as error:
             raise Declined(str(error)) from None
         if not all(isinstance(value, Value) for value in outputs):
@@ -125,7 +125,7 @@ class ExampleGraph:
         for node in nodes:
             for value in node.outputs:
                 value.name = value.name or names.claim(node.op.lower())
-        graph.inputs = list(self.leaves.inputs.values())
+        graph.inputs = list(self.inputs.inputs.values())
         graph.fill(nodes, ())
         self.model = Model(OnnxFormat.blank(opset), graph)
         # A model's own outputs keep their names, which would stop a rule such as `Identity(x) => x`.

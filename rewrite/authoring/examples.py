@@ -63,12 +63,12 @@ def run_examples(standalone: StandaloneRules, names: Collection[str] = ()) -> It
     for section, rows in standalone.rules():
         if not names or rows[0].name in names:
             for example in rows[0].text.examples:
-                yield _Trial(example, rows, section, checker(section.book)).outcome()
+                yield _Trial(example, rows, section, checker(section.rulebook)).outcome()
 
 
 class _Trial:
     def __init__(self, example: s.Example, rows: list[Rule], section: Section, checker: EquivalenceChecker) -> None:
-        self.example, self.rows, self.book, self.checker = example, rows, section.book, checker
+        self.example, self.rows, self.rulebook, self.checker = example, rows, section.rulebook, checker
         source, target = section.stage
         self.opsets = range(OLDEST if source == "onnx" else _OLDEST_LOWERED, NEWEST + 1)
         if target != "onnx":
@@ -115,12 +115,12 @@ class _Trial:
         return 0, best
 
     def _try(self, row: Rule, opset: int, float_type: str) -> Result:
-        self.book.onnx.opset = opset
+        self.rulebook.onnx.opset = opset
         try:
             example_graph = ExampleGraph(self.example, row.context, float_type, opset)
         except Declined as reason:
             return Result(Grade.INVALID, f"the example is not a valid graph: {reason}")
-        engine = Engine(Editor(example_graph.model, self.book.dialects, Options().growth_budget(0)), {}, Hooks())
+        engine = Engine(Editor(example_graph.model, self.rulebook.dialects, Options().growth_budget(0)), {}, Hooks())
         try:
             engine.run(Phase([], self.rows), row.context.source, row.context.target)
         except RewriteError as error:
@@ -139,7 +139,7 @@ class _Trial:
         old = example_graph.outputs if row.is_lowering else example_graph.original
         pair = FragmentPair.cut(old, example_graph.outputs, {*detached_nodes(old), *example_graph.model.graph.nodes})
         try:
-            fault = self.checker.fault(pair, row.tags.get("tolerance"), example_graph.leaves.ranges)
+            fault = self.checker.fault(pair, row.tags.get("tolerance"), example_graph.inputs.ranges)
         except Unrunnable as reason:
             return Result(Grade.WRONG if row.is_lowering else Grade.UNRUNNABLE, str(reason))
         except NotChecked as reason:

@@ -53,7 +53,7 @@ def lint(standalone: StandaloneRules) -> list[Finding]:
 
 def _dead_sections(standalone: StandaloneRules) -> Iterator[Finding]:
     for section in standalone.sections:
-        for (source, target), line in section.book.loader.stages.items():
+        for (source, target), line in section.rulebook.loader.stages.items():
             if target not in (source, "onnx"):
                 yield Finding(line, "no run reaches these rules: a model is lowered to onnx alone")
 

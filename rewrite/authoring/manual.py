@@ -21,7 +21,13 @@ def _packs() -> Iterator[str]:
     listed = [chapter for pack in PACKS for chapter in chapters(StandaloneRules(pack, trusts_library=True))]
     yield from ["# The built-in packs", ""]
     yield "`-r NAME` runs a pack's rules for the model's dialect, in the order given here. `rewrite rules RULE` prints"
-    yield from ["one rule, and `--skip RULE` leaves it out.", _GENERATED, "", "| pack | rules and steps |", "|---|---|"]
+    yield from [
+        "one rule, and `--skip RULE` leaves it out.",
+        _GENERATED,
+        "",
+        "| pack | rules and passes |",
+        "|---|---|",
+    ]
     for chapter in listed:
         anchor = chapter.title.replace(" ", "-").replace("(", "").replace(")", "")
         yield f"| [{chapter.title}](#{anchor}) | {len(chapter.entries)} |"
@@ -34,7 +40,7 @@ def _chapter(chapter: Chapter) -> Iterator[str]:
     if chapter.introduction:
         yield from ["", chapter.introduction]
     for file, entries in groupby(chapter.entries, _file_of):
-        heading = f"[{file}](../rewrite/rules/{file})" if file else "Steps, written in Python"
+        heading = f"[{file}](../rewrite/rules/{file})" if file else "Passes, written in Python"
         yield from ["", f"| {heading} | |", "|---|---|"]
         for name, comment, text in entries:
             yield _row(name, "<br>".join(filter(None, [f"`{text.gist}`" if text else "", comment])))

@@ -50,11 +50,11 @@ class MissExplainer:
         hooks = Hooks(on_visit=self._visit)
         self.pipeline = pipeline = Pipeline(model, rules, options, hooks)
         self.rows = self._rows_in(pipeline.own_phases)
-        if not self.rows and name not in PASSES and pipeline.book.own is not pipeline.book.onnx:
+        if not self.rows and name not in PASSES and pipeline.rulebook.own is not pipeline.rulebook.onnx:
             self.pipeline = pipeline = Pipeline(model, rules, replace(options, to="onnx"), hooks)
-            self.rows = self._rows_in(pipeline.book.lowering) or self._rows_in(pipeline.onnx_phases)
+            self.rows = self._rows_in(pipeline.rulebook.lowering) or self._rows_in(pipeline.onnx_phases)
         pipeline.require_rules([name])
-        hooks.check = check_lazily(pipeline.book)
+        hooks.check = check_lazily(pipeline.rulebook)
         self._latest: dict[Node, Match | Miss] = {}
         self._matches: dict[Node, Match] = {}  # matches at any time, even before the rule's phase
         self._remarks: list[str] = []
@@ -63,7 +63,7 @@ class MissExplainer:
         if self.name in self.pipeline.options.skip:
             return f"{self.name} is left out by --skip."
         if not self.rows and self.name not in PASSES:
-            return f"{self.name} is for a dialect that this {self.pipeline.book.own.name} model never reaches."
+            return f"{self.name} is for a dialect that this {self.pipeline.rulebook.own.name} model never reaches."
         self._run()
         firings = [firing for firing in self.pipeline.log.firings if firing.name == self.name]
         paragraphs = [f"{self.name} fired {counted(len(firings), 'time')}." if firings else f"{self.name} never fired."]

@@ -19,7 +19,7 @@ class Section(NamedTuple):
     """The rules of one stage."""
 
     stage: Stage
-    book: Rulebook
+    rulebook: Rulebook
     phases: list[Phase]
 
     @property
@@ -34,7 +34,7 @@ class StandaloneRules:
     source: RuleSource
     dialect: str | None = None  # for rules above the first `dialect` line; by default, guessed from their operators
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    goes_on: bool = False  # whether to continue after a faulty statement, and collect it in `errors`
+    keep_going: bool = False  # whether to continue after a faulty statement, and collect it in `errors`
     trusts_library: bool = False  # whether to skip validating built-in rules even if the source is one
     buffers: Mapping[Path, str] = field(default_factory=dict)
 
@@ -49,11 +49,11 @@ class StandaloneRules:
 
     def own_files(self) -> list[list[s.Syntax]]:
         """The statements of each file that was loaded. Built-in files count only if the source is built in."""
-        parsed = {path: file for book in self._rulebooks.values() for path, file in book.loader.parsed.items()}
+        parsed = {path: file for rulebook in self._rulebooks.values() for path, file in rulebook.loader.parsed.items()}
         return [file for path, file in parsed.items() if self.builtin or not path.is_relative_to(LIBRARY)]
 
     def constants(self) -> set[str]:
-        return {name for book in self._rulebooks.values() for name in constants_of(book.own)}
+        return {name for rulebook in self._rulebooks.values() for name in constants_of(rulebook.own)}
 
     def rules(self) -> Iterator[tuple[Section, list[Rule]]]:
         """Each rule once, as its rows. For a user's file, the rules of the packs that it uses are left out."""
@@ -64,14 +64,14 @@ class StandaloneRules:
                     rows.setdefault(rule.text, {})[rule] = None
             yield from ((section, list(rules)) for rules in rows.values())
 
-    def book(self, dialect: str) -> Rulebook:
+    def rulebook(self, dialect: str) -> Rulebook:
         """The rulebook for models of this dialect."""
         if dialect not in self._rulebooks:
-            self._rulebooks[dialect] = book = Rulebook([self.source], dialect, NEWEST, self.functions)
-            book.loader.buffers = self.buffers
-            book.loader.trusts_library = self.trusts_library or not self.builtin
-            book.loader.on_error = self.errors.append if self.goes_on else None
-            book.loader.default = self.default if self.path else dialect
+            self._rulebooks[dialect] = rulebook = Rulebook([self.source], dialect, NEWEST, self.functions)
+            rulebook.loader.buffers = self.buffers
+            rulebook.loader.trusts_library = self.trusts_library or not self.builtin
+            rulebook.loader.on_error = self.errors.append if self.keep_going else None
+            rulebook.loader.default = self.default if self.path else dialect
         return self._rulebooks[dialect]
 
     def _load(self) -> Iterator[Section]:
@@ -80,11 +80,11 @@ class StandaloneRules:
             names = [name for name in FORMATS if (LIBRARY / name / f"{self.source}.rules").exists()] or names
         stages = [(name, name) for name in names]
         for source, target in stages:  # the loop appends the stages that it discovers
-            book = self.book(source)
-            if target in book.dialects:
-                yield Section((source, target), book, book.loader.load(self.source, (source, target)))
+            rulebook = self.rulebook(source)
+            if target in rulebook.dialects:
+                yield Section((source, target), rulebook, rulebook.loader.load(self.source, (source, target)))
             stages += [
-                stage for stage in book.loader.stages if stage not in stages and (self.path or stage[0] == source)
+                stage for stage in rulebook.loader.stages if stage not in stages and (self.path or stage[0] == source)
             ]
 
 

@@ -32,7 +32,7 @@ def command(sources: Sequence[str], dialect: str | None, functions: Sequence[str
     rules: Counter[str] = Counter()
     for source in sources:
         try:
-            standalone = StandaloneRules(source, dialect, own_functions, goes_on=True)
+            standalone = StandaloneRules(source, dialect, own_functions, keep_going=True)
         except RuleError as error:
             findings.append(Finding(error.at, error.reason, True))
         else:

@@ -27,4 +27,4 @@ def command(
         pipeline = Pipeline(rewrite.load(model, weights), rules, Options.parse(**keywords))
         pipeline.prepare()
         pipeline.editor.infer_types()
-        echo("\n".join(Listing(pipeline.model, pipeline.book.dialects).lines(around, depth)))
+        echo("\n".join(Listing(pipeline.model, pipeline.rulebook.dialects).lines(around, depth)))

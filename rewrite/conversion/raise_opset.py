@@ -26,7 +26,7 @@ def raise_opset(engine: Engine, dialect: OnnxDialect, loader: Loader, opset: int
     if any(node.op in _NEEDS_TYPES for node in changed) or old < OLDEST:
         engine.editor.infer_types()
     dialect.opset = opset
-    dialect.behind = dict.fromkeys(changed, old)
+    dialect.older_spellings = dict.fromkeys(changed, old)
     reasons = {node: reason for node in changed if (reason := _respell(node, engine, dialect))}
     model.format.opset = opset
     if reasons:
@@ -58,12 +58,12 @@ def _respell(node: Node, engine: Engine, dialect: OnnxDialect) -> str | None:
     if node.bodies:
         return f"{node.op} has changed"
     operands, attributes = list(node.inputs), dict(node.attributes)
-    history.modernize(node.op, dialect.behind[node], operands, attributes)
+    history.modernize(node.op, dialect.older_spellings[node], operands, attributes)
     try:
         newest = Node("onnx", node.op, operands, [Value() for _ in node.outputs], attributes)
         inputs, attributes = emit(newest, dialect.opset)
     except Declined as reason:
         return str(reason)
     engine.editor.commit(Edit(node, updated={node: Update(inputs, attributes=attributes)}))
-    del dialect.behind[node]
+    del dialect.older_spellings[node]
     return None

@@ -28,7 +28,7 @@ def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
             f"{counted(len(model.defaults), 'initializer')} can be overridden by a caller, which blocks rules;"
             " --freeze-initializers makes them constants."
         )
-    opset, has_kernel = pipeline.options.opset, pipeline.book.backend.has_kernel
+    opset, has_kernel = pipeline.options.opset, pipeline.rulebook.backend.has_kernel
     if opset and old_opset and opset > old_opset:
         lost = sorted(op for op in model.operator_counts() if has_kernel(op, old_opset) and not has_kernel(op, opset))
         if lost:
@@ -41,7 +41,7 @@ def _freezing_helps(done: Pipeline) -> bool:
     weights = set(clone.defaults.values())
     options = replace(done.options, interface=Interface(freeze_initializers=True), opset=None, keep=())
     try:
-        trial = Pipeline(clone, done.book.sources, options, Hooks(most_firings=_TRIAL_FIRINGS))
+        trial = Pipeline(clone, done.rulebook.sources, options, Hooks(most_firings=_TRIAL_FIRINGS))
         trial.prepare()
         trial.rewrite()
     except RewriteError:

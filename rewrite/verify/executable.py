@@ -48,7 +48,7 @@ class Executable(ExitStack):
             options = Options(
                 to="onnx", opset=given.opset if lowers else None, functions=given.functions, lowerings_only=True
             )
-            lowering = Pipeline(clone, self.pipeline.book.sources if lowers else [], options)
+            lowering = Pipeline(clone, self.pipeline.rulebook.sources if lowers else [], options)
             if lowers:
                 lowering.editor.set_input_shapes({v: shapes.get(str(v.name), v.shape) for v in clone.graph.inputs})
             lowering.rewrite()
@@ -64,7 +64,7 @@ class Executable(ExitStack):
             self._is_saved = True
         if self._session is None or self._is_random:  # only a new session resets the random generators
             self._unload()
-            self._session = self.pipeline.book.backend.load(self._path)
+            self._session = self.pipeline.rulebook.backend.load(self._path)
         names = {str(new.name): str(old.name) for old, new in zip(self.model.graph.outputs, lowered.graph.outputs)}
         wanted = {value.name for value in lowered.graph.inputs}
         results = self._session.run({name: array for name, array in feed.items() if name in wanted}, list(names))

@@ -37,7 +37,7 @@ class Verifier:
 
     def check(self) -> dict[str, Any]:
         """Compare the two models, and return a summary for the report. Raises CheckFailed."""
-        self.runnable_subgraph = runnable_subgraph(self.original, self.pipeline.model, self.pipeline.book.dialects)
+        self.runnable_subgraph = runnable_subgraph(self.original, self.pipeline.model, self.pipeline.rulebook.dialects)
         self.left_out = list(self.runnable_subgraph.left_out)
         if self.original.format.dialect != "onnx":
             self.left_out.append("the lowering to ONNX itself, as both models go through it")
@@ -58,7 +58,9 @@ class Verifier:
         }
 
     def _executable(self, model: Model) -> Executable:
-        return Executable(self.runnable_subgraph.cut(model, self.pipeline.book.dialects), self.pipeline, seeded=True)
+        return Executable(
+            self.runnable_subgraph.cut(model, self.pipeline.rulebook.dialects), self.pipeline, seeded=True
+        )
 
     def _baselines(self) -> list[Baseline]:
         rules = {firing.rule for firing in self.pipeline.log.firings}
@@ -124,8 +126,8 @@ class Verifier:
         def is_wrong_after(count: int) -> bool:
             self.progress(f"looking for the fault: firing {count:,} of {len(firings):,}")
             gc.collect()  # the previous copies
-            book, hooks = self.pipeline.book, Hooks(most_firings=count)
-            replay = Pipeline(clone_model(self.original), book.sources, self.pipeline.options, hooks)
+            rulebook, hooks = self.pipeline.rulebook, Hooks(most_firings=count)
+            replay = Pipeline(clone_model(self.original), rulebook.sources, self.pipeline.options, hooks)
             replay.rewrite()
             if 0 < count <= len(replay.log.firings):
                 last[count] = replay.log.firings[count - 1]

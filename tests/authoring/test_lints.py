@@ -11,7 +11,8 @@ def check(tmp_path):
     def messages(text, dialect=None):
         try:
             return [
-                finding.message for finding in lint(StandaloneRules(write_rules(tmp_path, text), dialect, goes_on=True))
+                finding.message
+                for finding in lint(StandaloneRules(write_rules(tmp_path, text), dialect, keep_going=True))
             ]
         except RuleError as error:
             return [error.reason]

@@ -45,7 +45,7 @@ def test_the_tutorial(tmp_path):
     "text", [text for kind, text in blocks("language.md") if kind == "rules"], ids=lambda text: text[:30]
 )
 def test_the_reference(tmp_path, text):
-    standalone = StandaloneRules(write_rules(tmp_path, text), goes_on=True)
+    standalone = StandaloneRules(write_rules(tmp_path, text), keep_going=True)
     outcomes = list(run_examples(standalone))
     assert outcomes
     assert [*map(str, lint(standalone)), *(str(outcome) for outcome in outcomes if outcome.failed)] == []

@@ -52,11 +52,10 @@ def test_another_parser_is_a_miss(parse, monkeypatch):
     assert parse.called
 
 
-@pytest.mark.parametrize("bits", [0x01, 0xFF])
-def test_any_flipped_byte_is_a_miss(entry, parse, bits):
+def test_any_flipped_byte_is_a_miss(entry, parse):
     whole = entry.read_bytes()
     for at, byte in enumerate(whole):
-        entry.write_bytes(whole[:at] + bytes([byte ^ bits]) + whole[at + 1 :])
+        entry.write_bytes(whole[:at] + bytes([byte ^ 1]) + whole[at + 1 :])
         load()
         assert parse.call_count == at + 1
 

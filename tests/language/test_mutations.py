@@ -79,14 +79,13 @@ def mutated(text, chance):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_mutated_rules(seed, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", "relative, so unused")
+def test_mutated_rules(seed):
     chance, texts, path = random.Random(seed), list(samples()), Path("mutant.rules")
     for turn in range(MUTATIONS // SEEDS):
         text = mutated(chance.choice(texts), chance)
         try:
             with suppress(RewriteError):
-                standalone = StandaloneRules(path, "onnx", goes_on=True, buffers={path: text})
+                standalone = StandaloneRules(path, "onnx", keep_going=True, buffers={path: text})
                 list(map(str, [*lint(standalone), *run_examples(standalone)]))
             if not turn % 10:
                 assistant = Assistant(path, {path: text}, {})

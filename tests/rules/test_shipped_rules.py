@@ -21,7 +21,7 @@ each_source = pytest.mark.parametrize("source", SOURCES, ids=lambda source: Path
 
 @cache
 def standalone(source):
-    return StandaloneRules(source, goes_on=True)
+    return StandaloneRules(source, keep_going=True)
 
 
 @each_source

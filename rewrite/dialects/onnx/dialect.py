@@ -39,7 +39,7 @@ class OnnxDialect(Dialect):
         super().__init__()
         self.opset = opset
         # While the opset is being raised: the old opset of each node not yet converted.
-        self.behind: dict[Node, int] = {}
+        self.older_spellings: dict[Node, int] = {}
 
     def operator(self, name: str) -> Operator | None:
         return history.operator(name) or self.declared.get(name)
@@ -79,7 +79,7 @@ class OnnxDialect(Dialect):
         if operator is None or not (node.attributes or op in FORMS or op in history.CHANGED or operator.attributes):
             self.set_canonical_form(node, node.inputs, node.attributes)
             return
-        opset = self.behind.get(node, self.opset)
+        opset = self.older_spellings.get(node, self.opset)
         form = Form(node, list(node.inputs), dict(node.attributes))
         try:
             self._normalize(form, operator, opset)
@@ -114,7 +114,7 @@ class OnnxDialect(Dialect):
             return super().refresh(node)
         node.stale = False
         self.fill_canonical_form(node)
-        return not node.opaque and infer(node, found, self.behind.get(node, self.opset))
+        return not node.opaque and infer(node, found, self.older_spellings.get(node, self.opset))
 
     def evaluate(self, node: Node, operands: Sequence[Tensor | None]) -> Results:
         try:
