@@ -30,7 +30,7 @@ class Finding(NamedTuple):
 
 
 def lint(standalone: StandaloneRules) -> list[Finding]:
-    """All findings, in file order. The rules must have been loaded with `goes_on`, so that errors are collected."""
+    """All findings, in file order. The rules must have been loaded with `keep_going`, so that errors are collected."""
     findings = [Finding(error.at, error.reason, True) for error in standalone.errors]
     rules = list(standalone.rules())
     findings += _dead_sections(standalone)

@@ -57,14 +57,16 @@ def predicate(tree: s.Syntax, what: str, holds: Callable[[Any, Scope], bool]) ->
     """A pattern that matches if `holds` is true of the subject. `what` names the subject in the reason for a miss."""
 
     def match(subject: Any, scope: Scope) -> Matches:
-        cause = None
+        attempt = scope.attempt
         try:
             if holds(subject, scope):
                 return MATCH
         except (Unknown, *MISTAKES) as error:
-            cause = error
-        if scope.attempt.misses is not None:
-            scope.attempt.miss(tree, str(cause or f"{what} is {describe(subject)}, not {tree.text}"), scope, cause)
+            if attempt.misses is not None:
+                attempt.miss(tree, str(error) or f"{what} is not known", scope, error)
+        else:
+            if attempt.misses is not None:
+                attempt.miss(tree, f"{what} is {describe(subject)}, not {tree.text}", scope)
         return NO_MATCH
 
     return match
