@@ -28,6 +28,10 @@ def materialize(
         for value in sources:
             if dim in (value.shape or ()):
                 return build(ops.pick, build(ops.shape, value), size((value.shape or ()).index(dim)))
+        if linear := _linear_in(dim, sources):
+            source, factor, offset = linear
+            scaled = size(source) if factor == 1 else combine("*", [size(source), size(factor)])
+            return combine("+", [scaled, size(offset)]) if offset else scaled
         if atom := atom_of(dim):
             return function(atom)
         terms = []
@@ -52,3 +56,13 @@ def materialize(
     if isinstance(wanted, tuple):
         return build(ops.join, *(materialize(dim, sources, ops, build, scalar=False) for dim in wanted), axis=0)
     return size(wanted)
+
+
+def _linear_in(wanted: Size, sources: Sequence[Value]) -> tuple[Size, int, int] | None:
+    """Find a source's size s with `wanted == factor * s + offset`, and return s, the factor and the offset."""
+    for size in (size for value in sources for size in value.shape or () if isinstance(size, Size)):
+        monomial, coefficient = next(term for term in size.terms.items() if term[0])
+        factor = wanted.terms.get(monomial, 0) // coefficient
+        if isinstance(offset := wanted - size * factor, int):
+            return size, factor, offset
+    return None

@@ -206,7 +206,9 @@ def _named_pattern(call: s.NodeCall, defined: Defined, context: Context, what: s
     bound = _bound_inside(defined)
     patterns = {name: compile_pattern(tree, context, name) for name, tree in arguments.items() if name in bound}
     values = {name: compile_expression(tree, context) for name, tree in arguments.items() if name not in bound}
-    known = {name: tree.name for name, tree in arguments.items() if type(tree) is s.Name and name in bound}
+    # Passing in what the caller has already bound rejects a match early. A `let` would overwrite it unchecked.
+    assigned = {name.name for clause in definition.clauses if isinstance(clause, s.Let) for name in clause.names}
+    known = {name: tree.name for name, tree in arguments.items() if type(tree) is s.Name and name in bound - assigned}
     # A value that the clauses alone need may be computed from what the other arguments bind.
     early = {name: values.pop(name) for name in values.keys() & definition.body.names_in()} if values else {}
 

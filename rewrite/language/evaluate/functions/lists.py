@@ -1,14 +1,16 @@
 """Lists and strings."""
 
+from functools import cmp_to_key
 from typing import Any
 
 import numpy as np
 
 from rewrite.errors import Unknown
+from rewrite.graph.sizes import Size
 from rewrite.language.evaluate import values
 from rewrite.language.evaluate.functions.facts import shape
 from rewrite.language.evaluate.functions.registry import builtin
-from rewrite.language.evaluate.values import check_length, is_tensor, items, plain, same, stored
+from rewrite.language.evaluate.values import INFIX, check_length, is_tensor, items, plain, same, stored
 
 
 @builtin
@@ -46,7 +48,10 @@ def enumerate_(xs: Any) -> tuple:
 @builtin
 def sorted_(xs: Any) -> tuple:
     """The items in rising order."""
-    return tuple(sorted(items(xs)))
+    listed = items(xs)
+    if Size in map(type, listed):
+        return tuple(sorted(listed, key=cmp_to_key(lambda a, b: -1 if INFIX["<="](a, b) else 1)))
+    return tuple(sorted(listed))
 
 
 @builtin
