@@ -35,6 +35,7 @@ class Engine:
     def reset(self) -> None:
         """Forget what is known of the graph, after something other than a rule or a pass has changed it."""
         self._passes: dict[str, Pass] = {}
+        self._indices: dict[tuple[Rule, ...], Index] = {}
         self._settled: dict[Rule, int] = {}  # the length of the worklist's history when each last matched nowhere
         # These two map a rule and a node to the number of firings when the rule missed there.
         self._nonlocal_misses: dict[tuple[Rule, Node], int] = {}
@@ -64,8 +65,7 @@ class Engine:
         unsettled, is_full_sweep = self._start(phase)
         finished_at = None if is_full_sweep else len(firings)  # the number of firings when the passes last finished
         self.log.rules.update({rule.name: rule for rule in phase.rules})
-        present = self._rewriter.operators_present
-        every_rule = unsettled if len(unsettled) == len(phase.rules) else Index(phase.rules, self._source, present)
+        every_rule = self._index(phase.rules)
         passes = list(self._passes.values())
         visitors = [each for each in passes if each.visits]
 
@@ -99,17 +99,23 @@ class Engine:
             self._settled.clear()
         rules = [rule for rule in phase.rules if self._settled.get(rule) != len(work.history)]
         if not new_passes and all(rule in self._settled for rule in rules):
-            index = Index(rules, self._source, rewriter.operators_present)
+            index = self._index(rules)
             touched = work.history[min(map(self._settled.__getitem__, rules)) :] if rules else []
             work.sweep([*touched, *roots_below(touched, index.depths())], dirty=False)
             return index, False
 
         # With passes, the sweep infers types as it goes, and so sees what they have folded.
         nodes = renumber(self.model.graph) if phase.passes else self.editor.infer_types()
-        rewriter.operators_present = {node.op for node in nodes}
+        rewriter.operators_present.update(node.op for node in nodes)
         self._loops = LoopDetector(self.log, nodes)
         work.sweep(nodes, dirty=len(rules) == len(phase.rules) or any(each.visits for each in new_passes))
-        return Index(rules, self._source, rewriter.operators_present), True
+        return self._index(rules), True
+
+    def _index(self, rules: Sequence[Rule]) -> Index:
+        """An index of these rules. It is kept, as it caches its answers and a repeated phase asks again."""
+        if (key := tuple(rules)) not in self._indices:
+            self._indices[key] = Index(rules, self._source, self._rewriter.operators_present)
+        return self._indices[key]
 
     def _start_passes(self, names: Sequence[str]) -> list[Pass]:
         """Start and return those that the previous phase did not have. The others keep their state."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any
 
@@ -15,6 +16,7 @@ from rewrite.support.text import one_line
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
 _FEW_FLOATS = 64  # bytes: enough for the scales of a Resize
+_READERS = attrgetter("readers")
 _serials = count()
 
 
@@ -115,7 +117,7 @@ class Node:
         return one_line(self.name or next((value.name for value in self.outputs if value.name), self.op))
 
     def is_read(self) -> bool:
-        return any(value.readers for value in self.outputs)
+        return any(map(_READERS, self.outputs))
 
     def inner_nodes(self) -> list[Node]:
         """The nodes of its bodies, at any depth."""

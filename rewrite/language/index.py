@@ -29,16 +29,12 @@ class Index:
 
     def __init__(self, rules: Sequence[Rule], dialect: Dialect, present: Set[str] | None = None) -> None:
         self._dialect, self._present, self._seen = dialect, present, 0
-        self._count = len(rules)
         self._rules: dict[str, list[Rule]] = {}
         self._buckets: dict[str, _Bucket] = {}
         self._cache: dict[tuple, list[Rule]] = {}
         for rule in rules:
             for op in rule.root_operators:
                 self._rules.setdefault(op, []).append(rule)
-
-    def __len__(self) -> int:
-        return self._count
 
     def candidates(self, node: Node) -> Sequence[Rule]:
         """The rules that could match at the node, in order of priority."""

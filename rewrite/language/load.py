@@ -109,7 +109,7 @@ class _StageLoader:
         self.valid_definitions: set[s.Definition] = set()
         self.faulty: set[Rule] = set()
         self.attempt = Attempt()  # all load-time computation shares this one's limits
-        self.functions = {**FUNCTIONS, **loader.functions}
+        self._functions_for = cache(lambda dialect: {**FUNCTIONS, **loader.functions, **dialect.functions()})
         self._resolved, self._used_path = cache(Path.resolve), cache(used_path)  # packs use files over and over
         self.budget = limits.EXPANDED_RULES
 
@@ -230,7 +230,7 @@ class _StageLoader:
         source, target = map(self.loader.dialects.get, stage)
         if source is None or target is None:
             return None
-        return Context(source, target, definitions, self.functions | target.functions(), constants_of(source))
+        return Context(source, target, definitions, self._functions_for(target), constants_of(source))
 
     def _use_pack(self, pack: s.Name, section: Stage | None) -> None:
         known = [*PACKS, *self.loader.known_passes]

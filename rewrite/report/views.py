@@ -1,6 +1,5 @@
 """The report that users get. Each of its views is built only when it is asked for."""
 
-import json
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,8 @@ class Report(RunRecord):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a .json or an .html file."""
+        import json
+
         from rewrite.report.page import page
 
         path = Path(path)

@@ -37,7 +37,8 @@ class Editor:
     def commit(self, edit: Edit) -> Committed:
         """Carry out a planned edit, and delete the code that it leaves dead. This cannot fail."""
         roots = [old.producer for old in edit.replaced if old.producer]
-        self._inherit_node_names(edit)
+        if edit.matched:
+            self._inherit_node_names(edit)
         for old, new in edit.replaced.items():
             self._inherit_name_and_type(old, new)
         touched = self._insert(edit, min(node.order for node in roots)) if edit.built else []
@@ -126,7 +127,7 @@ class Editor:
 
     def _inherit_node_names(self, edit: Edit) -> None:
         """A new node takes the name of the one matched node with its operator, where names belong to layers."""
-        for node in edit.built if edit.matched else ():
+        for node in edit.built:
             same = [old for old in edit.matched if (old.dialect, old.op) == (node.dialect, node.op)]
             if len(same) == 1 and self.dialects[node.dialect].names_layers:
                 node.name = same[0].name

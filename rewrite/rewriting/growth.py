@@ -18,15 +18,21 @@ class GrowthBudget:
 
     def check(self, edit: Edit) -> None:
         """Raise TooMuchGrowth if the edit's new constants, net of those that it frees, do not fit."""
-        reads = [*edit.replaced.values(), *(value for node in edit.built for value in node.reads())]
-        added = bytes_in(value for value in set(reads) if not value.readers)
-        if not self.allows(added) and not self.allows(net := added - bytes_freed(edit.replaced, reads)):
+        reads = list(edit.replaced.values())
+        for node in edit.built:
+            reads += node.reads()
+        added = bytes_in({value for value in reads if not value.readers})
+        if added and not self.allows(added) and not self.allows(net := added - bytes_freed(edit.replaced, reads)):
             raise TooMuchGrowth(net)
 
 
 def bytes_in(values: Iterable[Value]) -> int:
     """The size of the constants among these values, as the budget counts it."""
-    return sum(value.tensor.nbytes for value in values if value.tensor and value.tensor.nbytes > _FREE_BYTES)
+    total = 0
+    for value in values:
+        if value.tensor and value.tensor.nbytes > _FREE_BYTES:
+            total += value.tensor.nbytes
+    return total
 
 
 def bytes_freed(replaced: Collection[Value], still_read: Iterable[Value] = ()) -> int:

@@ -69,6 +69,15 @@ def _modulo(node: Node, a: Array, b: Array) -> Array:
     return np.fmod(a, b) if node.canonical_attributes["fmod"] else a % b
 
 
+def _power(node: Node, base: Array, exponent: Array) -> Array:
+    """Only exact powers, such as the root of 64, are sure to round as a runtime's do."""
+    precise = np.power(base.astype(np.float64), exponent.astype(np.float64))
+    result = precise.astype(base.dtype)
+    if base.dtype not in (np.float16, np.float32) or not np.array_equal(result, precise):
+        raise Unknown
+    return result
+
+
 def _cast(node: Node, data: Array, like: Array | None = None) -> Array:
     target = numpy_type(node.canonical_attributes["to"]) if like is None else like.dtype
     if not is_native(target):
@@ -128,6 +137,7 @@ ARITHMETIC: dict[str, Kernel] = {
     "Min": lambda node, *operands: reduce(np.minimum, operands),
     "Div": _divide,
     "Mod": _modulo,
+    "Pow": _power,
     "Cast": _cast,
     "CastLike": _cast,
     "ConstantOfShape": _fill,

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from rewrite.language.evaluate.scope import Context
+from rewrite.language.evaluate.scope import Context, Defined
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 from rewrite.support import limits
@@ -83,9 +83,7 @@ class _KeyBuilder:
         return key._replace(depth=key.depth + self.unplaced_depth())
 
     def read(self, tree: s.Syntax) -> IndexKey:
-        self.budget[0] -= 1
-        if self.budget[0] < 0:
-            raise RuleError(tree, f"a pattern may expand to at most {limits.PATTERN_PARTS:,} parts")
+        self._spend(1, tree)
         match tree:
             case s.Name(name="const"):
                 return IndexKey([Head(CONSTANT)], frozenset(), 0)
@@ -116,11 +114,20 @@ class _KeyBuilder:
                 return self._node(tree)
         return _ANYTHING
 
+    def _spend(self, parts: int, at: s.Syntax) -> None:
+        self.budget[0] -= parts
+        if self.budget[0] < 0:
+            raise RuleError(at, f"a pattern may expand to at most {limits.PATTERN_PARTS:,} parts")
+
     def _node(self, call: s.NodeCall) -> IndexKey:
         op = self.context.operator_name(call.callee)
         if defined := self.context.pattern(op):
             definition, home = defined
             arguments = {name: self.read(tree) for name, tree in definition.arguments_in(call).items()}
+            if all(argument is _ANYTHING for argument in arguments.values()):
+                key, parts = _unconstrained_key(defined)
+                self._spend(parts, call)
+                return key
             return _KeyBuilder(home, definition.clauses, arguments, self.budget).read_with_clauses(definition.body)
         operands = [self.read(tree) for tree in call.operands]
         certain = [part for part, tree in zip(operands, call.operands) if len(operands) == 1 or not _may_be_empty(tree)]
@@ -137,6 +144,14 @@ class _KeyBuilder:
             ops,
             1 + max((part.depth for part in operands), default=0),
         )
+
+
+@lru_cache(256)
+def _unconstrained_key(defined: Defined) -> tuple[IndexKey, int]:
+    """The key of a named pattern whose arguments match anything, which most do, and how many parts it has."""
+    definition, budget = defined.definition, [limits.PATTERN_PARTS]
+    key = _KeyBuilder(defined.context, definition.clauses, {}, budget).read_with_clauses(definition.body)
+    return key, limits.PATTERN_PARTS - budget[0]
 
 
 def _literal_value(tree: s.Syntax) -> Hashable:
