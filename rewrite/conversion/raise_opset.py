@@ -15,7 +15,7 @@ from rewrite.rewriting.edit import Edit, Update
 def raise_opset(engine: Engine, dialect: OnnxDialect, loader: Loader, opset: int) -> None:
     model = engine.model
     assert isinstance(model.format, OnnxFormat)
-    old = dialect.opset
+    old = model.format.declared_opset or min(opset, OLDEST)
     if not old <= opset <= NEWEST:
         raise InputError(f"--opset must be from the model's own {old} to {NEWEST}; `-r decompose` serves old runtimes")
     if opset == old:

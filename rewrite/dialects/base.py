@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from rewrite.errors import Declined
 from rewrite.graph import sizes
+from rewrite.graph.faithful import convert
 from rewrite.graph.nodes import NOTHING, Node, Value
-from rewrite.graph.tensor import Tensor, convert, is_float, is_integer
+from rewrite.graph.tensor import Tensor, is_float, is_integer
 
 MANY = 2**31 - 1
 HAS_BODIES = "has bodies, and patterns match only inside those"

@@ -10,7 +10,6 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from rewrite.errors import Declined
 from rewrite.graph.storage import CHUNK, Span, Spill
 
 # An element type is its numpy name ("float32", "bfloat16"), or "string".
@@ -41,25 +40,6 @@ def is_integer(dtype: str | None) -> bool:
 @cache
 def float_info(dtype: str) -> Any:
     return ml_dtypes.finfo(numpy_type(dtype))
-
-
-def convert(array: np.ndarray, dtype: str) -> np.ndarray:
-    """Convert an array to another type. Raises Declined if its numbers would change by more than rounding."""
-    if type_name(array.dtype) == dtype:
-        return array
-    if "string" in (dtype, type_name(array.dtype)):
-        raise Declined(f"a computed {type_name(array.dtype)} cannot become {dtype}")
-    with np.errstate(all="ignore"):
-        result = array.astype(numpy_type(dtype))
-        if not is_float(dtype):
-            fits = np.array_equal(result, array)
-        elif np.isfinite(peak := max(result.max(initial=0), -result.min(initial=0))):
-            fits = peak >= float_info(dtype).tiny or np.allclose(result.astype(float), array, rtol=1e-2, atol=0)
-        else:
-            fits = np.array_equal(np.isfinite(result), np.isfinite(array))
-    if not fits:
-        raise Declined(f"a computed constant does not fit {dtype}")
-    return result
 
 
 def bytes_of(array: np.ndarray) -> memoryview:

@@ -20,6 +20,7 @@ class Update(NamedTuple):
     inputs: Sequence[Value | None]
     control_inputs: Sequence[Value] = ()
     attributes: Mapping[str, Any] | None = None  # None keeps those that it has
+    source: Any = None  # the frontend's record for the new attributes, if it has one
 
 
 class Edit(NamedTuple):

@@ -54,7 +54,7 @@ class Editor:
             producers = [value.producer for value in node.reads() if value.producer]
             self._flow.rewire(node, update.inputs, update.control_inputs)
             if update.attributes is not None:
-                node.attributes, node.source = update.attributes, None
+                node.attributes, node.source = update.attributes, update.source
             suspects += producers
             touched += [node, *producers]
         removed = self._delete_dead(suspects, {*roots, *edit.matched, *edit.deleted}, touched)

@@ -13,9 +13,10 @@ import numpy as np
 from rewrite.backends.base import Arrays
 from rewrite.errors import Declined, InputError
 from rewrite.frontends.registry import FORMATS
+from rewrite.graph.faithful import convert
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
-from rewrite.graph.tensor import convert, type_name
+from rewrite.graph.tensor import is_float, numpy_type, type_name
 from rewrite.support import files
 
 Feed = str | PathLike[str] | Mapping[str, Any]
@@ -64,7 +65,11 @@ def _fitted(array: np.ndarray, value: Value, strict: bool) -> np.ndarray:
     ):
         raise InputError(f"the input {value} has the shape {list(shape)}, and --feed gives {list(array.shape)}")
     try:
-        array = convert(array, value.dtype) if value.dtype else array
+        if value.dtype and is_float(value.dtype) and array.dtype.kind == "f":  # data may underflow, unlike a weight
+            convert(np.abs(array).max(where=np.isfinite(array), initial=1), value.dtype)
+            array = array.astype(numpy_type(value.dtype), copy=False)
+        elif value.dtype:
+            array = convert(array, value.dtype)
     except (Declined, TypeError, ValueError):
         raise InputError(f"the input {value} is {value.dtype}, and the {array.dtype} in --feed does not fit") from None
     if array.dtype.kind == "S":

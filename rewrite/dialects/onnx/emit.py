@@ -15,7 +15,11 @@ from rewrite.dialects.onnx.messages import TYPE_CODES
 from rewrite.dialects.onnx.schemas import Schema, schema
 from rewrite.errors import Declined, OpsetTooOld
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import is_static
 from rewrite.graph.tensor import Tensor, is_float, is_integer
+
+_WEIGHT_SLOTS = {"Conv": 1, "ConvTranspose": 1, "ConvInteger": 1, "QLinearConv": 3}
+_POOLS = ("MaxPool", "AveragePool", "LpPool")
 
 
 def operand_type(found: Schema, slot: int, known: Sequence[str | None], natural: str) -> str:
@@ -46,11 +50,28 @@ def emit(node: Node, opset: int) -> tuple[list[Value | None], dict[str, Any]]:
         raise Declined(f"{op} is deprecated at opset {opset}")
     operands, attributes = _fit_constants(newest, node.inputs), dict(node.attributes)
     _check_types(op, newest, operands)
+    attributes = _window_defaults(op, operands, attributes) | attributes
     operands = _backdated(node, operands, attributes, target, opset)
     _check_fit(node, operands, attributes, target, opset)
     if opset < 11 and "." not in op:
         _avoid_negative_axes(node, attributes, target)
     return operands, {name: _as_kind(op, name, value, target.kinds[name]) for name, value in attributes.items()}
+
+
+def _window_defaults(op: str, operands: Operands, attributes: dict[str, Any]) -> dict[str, Any]:
+    """The attributes that exporters always write on a convolution or a pool. Some runtimes cannot do without them."""
+    is_convolution = op in _WEIGHT_SLOTS
+    if not is_convolution and op not in _POOLS:
+        return {}
+    weights = operands[_WEIGHT_SLOTS[op]] if is_convolution and len(operands) > _WEIGHT_SLOTS[op] else None
+    kernel = attributes.get("kernel_shape") or (weights.shape[2:] if weights and weights.shape else None)
+    if not isinstance(kernel, tuple) or not is_static(kernel):
+        return {}
+    ones = (1,) * len(kernel)
+    defaults: dict[str, Any] = {"kernel_shape": kernel, "strides": ones}
+    if attributes.get("auto_pad", "NOTSET") == "NOTSET" and "output_shape" not in attributes:
+        defaults["pads"] = (0,) * 2 * len(kernel)
+    return defaults | {"dilations": ones, "group": 1} if is_convolution else defaults
 
 
 def _backdated(node: Node, operands: Operands, attributes: dict[str, Any], target: Schema, opset: int) -> Operands:

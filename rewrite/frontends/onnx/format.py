@@ -42,7 +42,7 @@ class OnnxFormat(FileFormat):
         }
         self.ir_version = header.ir_version
         self.functions = {functions.key_of(function): function for function in header.functions}
-        self._inlined = self._reshaped = False
+        self._drops_uncalled_functions = self._reshaped = False
 
     @classmethod
     def blank(cls, opset: int) -> "OnnxFormat":
@@ -52,11 +52,24 @@ class OnnxFormat(FileFormat):
         return format
 
     @property
+    def declared_opset(self) -> int | None:
+        """None if nothing in the model imports the standard operators, as in a model of `ai.onnx.ml` alone."""
+        in_functions = (entry for function in self.functions.values() for entry in function.opset_import)
+        return self.imports.get("") or max(
+            (e.version for e in in_functions if e.domain in ("", "ai.onnx")), default=None
+        )
+
+    @property
     def opset(self) -> int:
-        return self.imports.get("", NEWEST)
+        """The model's own opset, else that of its functions, else the newest that its IR version allows."""
+        return self.declared_opset or max(
+            row[2] for row in onnx.helper.VERSION_TABLE if row[1] <= max(self.ir_version, 3)
+        )
 
     @opset.setter
     def opset(self, opset: int) -> None:
+        """Functions that nothing calls are then left out, as they are written for the old opset."""
+        self._drops_uncalled_functions |= opset != self.opset
         self.imports[""] = opset
         needed = onnx.helper.find_min_ir_version_for([onnx.helper.make_opsetid("", opset)], ignore_unknown=True)
         self.ir_version = max(self.ir_version, needed)
@@ -78,7 +91,7 @@ class OnnxFormat(FileFormat):
             return None
         for entry in function.opset_import:
             self.imports.setdefault("" if entry.domain == "ai.onnx" else entry.domain, entry.version)
-        self._inlined = True
+        self._drops_uncalled_functions = True
         try:
             return functions.expand(node, function, Reader(model, self.weights, self.ir_version, self.functions))
         except KeyError as error:
@@ -154,7 +167,7 @@ class OnnxFormat(FileFormat):
 
         called = (
             functions.reachable(map(functions.callee, functions.all_nodes(message.graph.node)), self.functions)
-            if self._inlined
+            if self._drops_uncalled_functions
             else self.functions
         )
         message.functions.extend(function for key, function in self.functions.items() if key in called)

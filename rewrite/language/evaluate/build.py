@@ -8,9 +8,10 @@ import numpy as np
 
 from rewrite.dialects.base import Dialect
 from rewrite.errors import Declined, SizeNeeded
+from rewrite.graph.faithful import convert
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Size
-from rewrite.graph.tensor import Tensor, convert, is_float, type_name
+from rewrite.graph.tensor import Tensor, is_float, type_name
 from rewrite.language.evaluate.materialize_sizes import has_sizes, materialize
 from rewrite.language.evaluate.scope import Attempt
 from rewrite.language.evaluate.values import Axis, LimitExceeded, describe, is_tensor, plain, stored

@@ -15,7 +15,6 @@ from rewrite.language.evaluate.scope import Context, Defined, Scope
 from rewrite.language.evaluate.values import (
     INFIX,
     OperatorName,
-    all_of,
     check_elements,
     check_length,
     describe,
@@ -180,7 +179,9 @@ def _logic(left: Expression, right: Expression, decisive: bool) -> Expression:
             if truth(left(scope)) is decisive:
                 return decisive
         except Unknown:
-            return all_of([lambda: truth(right(scope)), lambda: truth(left(scope))], decisive)
+            if truth(right(scope)) is decisive:
+                return decisive
+            raise
         return truth(right(scope))
 
     return evaluate

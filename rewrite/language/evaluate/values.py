@@ -143,15 +143,18 @@ def all_of(tests: Iterable[Callable[[], bool]], decisive: bool = False) -> bool:
 
     One decisive answer settles the result even if other tests raise Unknown.
     """
-    undecided = None
-    for test in tests:
-        try:
-            if test() is decisive:
-                return decisive
-        except Unknown as unknown:
-            undecided = unknown
-    if undecided:
-        raise undecided
+    undecided: list[Unknown] = []
+    try:
+        for test in tests:
+            try:
+                if test() is decisive:
+                    return decisive
+            except Unknown as unknown:
+                undecided.append(unknown)
+        if undecided:
+            raise undecided[0]
+    finally:
+        undecided.clear()  # an exception refers to this frame, and during a run no collector would free that cycle
     return not decisive
 
 
@@ -297,7 +300,11 @@ def _arithmetic(scalar: Callable[[Any, Any], Any], elementwise: np.ufunc) -> Cal
 def _computed_type(a: np.dtype, b: np.dtype, divides: bool) -> np.dtype:
     if {a.kind, b.kind} & {"O", "U"}:
         raise TypeError("strings can only be joined")
-    return np.dtype(np.float64) if divides else np.result_type(_wide_type(a), _wide_type(b), np.int8)
+    if divides:
+        return np.dtype(np.float64)
+    common = np.result_type(_wide_type(a), _wide_type(b), np.int8)
+    # numpy takes float64 for uint64 beside a signed integer, which loses all but 53 bits.
+    return np.dtype(np.uint64) if common.kind == "f" and {a.kind, b.kind} <= set("biu") else common
 
 
 def _on_numbers(scalar: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rewrite.graph import sizes
+from rewrite.graph import faithful, sizes
 from rewrite.graph import tensor as tensors
 from rewrite.graph.sizes import Size
 from rewrite.language.evaluate import values
-from rewrite.language.evaluate.functions.facts import is_float
+from rewrite.language.evaluate.functions.facts import dtype, is_float
 from rewrite.language.evaluate.functions.registry import builtin
 from rewrite.language.evaluate.values import INFIX, check_elements, is_tensor, items, plain, stored, wide
 
@@ -43,6 +43,12 @@ def near(x: Any, target: Any, tolerance: float = 1e-4) -> bool:
     if is_float(name := tensors.type_name(array.dtype)):
         tolerance = builtins.max(tolerance, float(tensors.float_info(name).eps))
     return bool(np.allclose(wide(array), wide(target), rtol=tolerance, atol=0))
+
+
+@builtin
+def is_moderate(term: Any, x: Any) -> bool:
+    """Whether a term can move across a sum or product in x's type and not cancel badly: up to 256, or 32 in 16 bits."""
+    return term is None or not is_float(x) or faithful.is_moderate(wide(term), dtype(x))
 
 
 def _extreme(arguments: tuple, of_sizes: Callable[[Any, Any], Any], of_arrays: np.ufunc) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rewrite.graph import tensor as tensors
+from rewrite.graph.faithful import convert
 from rewrite.graph.nodes import Value
 from rewrite.language.evaluate import values
 from rewrite.language.evaluate.functions.registry import CONSTANTS, builtin
@@ -23,7 +24,7 @@ def cast(x: Any, element_type: str) -> Value:
     """A constant of exactly this type, where its reader would choose another."""
     if CONSTANTS.get(element_type) != element_type:
         raise ValueError(f"{values.describe(element_type)} is not an element type that constants can be cast to")
-    return Value.of(tensors.convert(stored(x), element_type))
+    return Value.of(convert(stored(x), element_type))
 
 
 @builtin
