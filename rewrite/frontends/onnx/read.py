@@ -32,7 +32,6 @@ class Reader:
     def __init__(self, model: Model, weights: Weights, ir_version: int, functions: Iterable[tuple[str, ...]]) -> None:
         self.model, self.weights, self.ir_version = model, weights, ir_version
         self.functions = set(functions)
-        self.named_sizes: dict[str, sizes.Dim] = {}
 
     def read_graph(self, message: onnx.GraphProto, graph: Graph, outer: Scope | None = None, depth: int = 0) -> Graph:
         if depth > limits.GRAPH_NESTING:
@@ -55,7 +54,7 @@ class Reader:
                 self.model.defaults[value] = default
 
         nodes = self.read_nodes(message.node, scope, local, depth)
-        require_text([*local, *self.named_sizes])
+        require_text([*local])
         for declared in (*message.value_info, *message.output):
             # A runtime would refuse a model with a wrong element type, so that part of value_info can be trusted.
             if (result := local.get(declared.name)) and result.producer:
@@ -136,7 +135,8 @@ class Reader:
             return dim.dim_value
         if dim.dim_param in ("", "?", "None", "-1"):  # exporters' words for "no name"
             return sizes.unknown()
-        return self.named_sizes.setdefault(dim.dim_param, sizes.unknown(dim.dim_param))
+        require_text([dim.dim_param])
+        return sizes.unknown(dim.dim_param)
 
 
 def require_text(names: list[Any]) -> None:
