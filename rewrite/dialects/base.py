@@ -26,6 +26,20 @@ class Type(NamedTuple):
     contents: Any = None
 
 
+class SizeConstraint(NamedTuple):
+    """Two sizes that must be equal for a node to run. With `may_broadcast`, either may be 1 instead."""
+
+    left: sizes.Dim
+    right: sizes.Dim
+    may_broadcast: bool = False
+
+    @property
+    def is_violated(self) -> bool:
+        """Whether it fails for every input."""
+        may_be_one = any(sizes.equal(size, 1) is not False for size in (self.left, self.right))
+        return sizes.equal(self.left, self.right) is False and not (self.may_broadcast and may_be_one)
+
+
 class SizeOperators(NamedTuple):
     """The operators with which a graph computes sizes."""
 
@@ -138,9 +152,13 @@ class Dialect:
         """Sizes that are at least 1 in every run in which the node does not fail."""
         return ()
 
-    def branch_taken(self, node: Node) -> str | None:
-        """The name of the body that always gives the node's results, if there is one."""
-        return None
+    def size_constraints(self, node: Node) -> Sequence[SizeConstraint]:
+        """Some of the sizes that must agree for the node to run."""
+        return ()
+
+    def possible_branches(self, node: Node) -> Sequence[str]:
+        """For a node that runs one of its bodies and gives its results: the names of those that it may choose."""
+        return ()
 
     # Reading a node
 

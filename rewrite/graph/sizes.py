@@ -180,6 +180,11 @@ def broadcast(a: Dim, b: Dim) -> Dim:
     return kept[0] if len(kept) == 1 else _function("broadcast", tuple(kept), 0, LARGEST, ordered=False)
 
 
+def first_nonzero(a: Dim, b: Dim) -> Dim:
+    """Python's `a or b`, for sizes that are not negative."""
+    return a if zero_implies_zero(a, b) else _function("or", (a, b), 0, max(bounds(a)[1], bounds(b)[1]))
+
+
 def broadcast_shapes(shapes: Iterable[Shape]) -> Shape:
     result: Shape = ()
     for shape in shapes:
@@ -213,6 +218,8 @@ def substitute(size: Dim, choose: Callable[[Atom], int]) -> int:
         numbers = [substitute(argument, choose) for argument in atom.arguments]
         if atom.kind == "//":
             return numbers[0] // numbers[1]
+        if atom.kind == "or":
+            return numbers[0] or numbers[1]
         return min(numbers) if atom.kind == "min" or (atom.kind == "broadcast" and 0 in numbers) else max(numbers)
 
     return sum(factor * prod(map(value_of, monomial)) for monomial, factor in _terms(size).items())

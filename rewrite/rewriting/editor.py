@@ -17,6 +17,7 @@ from rewrite.graph.order import reads_with_bodies, renumber
 from rewrite.graph.tensor import Tensor
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.growth import GrowthBudget, bytes_in
+from rewrite.rewriting.size_names import SizeNames
 
 _FEW_READERS = 8  # when a value loses a reader, the others are revisited only if there are at most this many
 _LONGEST_STEM = 200  # characters of an old name that a new one starts with
@@ -31,6 +32,7 @@ class Editor:
     def __init__(self, model: Model, dialects: Mapping[str, Dialect], max_growth: float = inf) -> None:
         self.model, self.dialects, self.budget = model, dialects, GrowthBudget(max_growth)
         self._flow = model.flow
+        self._size_names: SizeNames | None = None  # made when it is needed, and dropped when the inputs change
 
     # Rewrites
 
@@ -169,14 +171,22 @@ class Editor:
     def infer_types(self) -> list[Node]:
         """Bring every canonical form and type up to date. Return all nodes in running order."""
         nodes = renumber(self.model.graph)
-        for node in nodes:
-            if node.stale:
-                self.refresh(node)
+        while any(node.stale for node in nodes):  # tying two sizes makes earlier nodes stale again
+            for node in nodes:
+                if node.stale:
+                    self.refresh(node)
         return nodes
 
     def refresh(self, node: Node) -> list[Node]:
-        """Infer a stale node's types. If they changed, its readers become stale and are returned."""
-        return self._mark_stale(successors(node)) if self.dialects[node.dialect].refresh(node) else []
+        """Infer a stale node's types. Return the nodes that are stale as a result."""
+        dialect = self.dialects[node.dialect]
+        stale = self._mark_stale(successors(node)) if dialect.refresh(node) else []
+        names = self._size_names = self._size_names or SizeNames(self.model.graph.inputs)
+        if not names.are_all_tied and node.graph is self.model.graph:  # a body may never run
+            for constraint in dialect.size_constraints(node):
+                for value, shape in names.tie(constraint).items():
+                    stale += self.retype(value, value.dtype, shape)
+        return stale
 
     def retype(self, value: Value, dtype: str | None, shape: sizes.Shape | None) -> list[Node]:
         """Set a value's type, and return the nodes that are stale as a result."""
@@ -186,6 +196,7 @@ class Editor:
     def set_input_shapes(self, shapes: Mapping[Value, sizes.Shape | None]) -> None:
         for value, shape in shapes.items():
             value.shape = shape
+        self._size_names = None
         self.invalidate_shapes()
 
     def invalidate_shapes(self) -> None:
@@ -218,7 +229,7 @@ class Editor:
     def set_inputs(self, inputs: Sequence[Value]) -> None:
         """Set the list of inputs. It must hold all those that are read."""
         model, listed = self.model, set(inputs)
-        model.graph.inputs = list(inputs)
+        model.graph.inputs, self._size_names = list(inputs), None
         model.defaults = {value: default for value, default in model.defaults.items() if value in listed}
 
     def cut_at(self, value: Value, new_input: Value) -> None:

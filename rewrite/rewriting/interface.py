@@ -54,8 +54,7 @@ class Interface:
 
     def _set_shapes(self, editor: Editor) -> None:
         model, inputs = editor.model, editor.model.graph.inputs
-        dims = [size for value in inputs for size in value.shape or ()]
-        named = {atom.name: size for size in dims if (atom := sizes.atom_of(size))}
+        named: dict[str, sizes.Dim] = {}
         shapes: dict[Value, sizes.Shape | None] = {}
         for value, (name, wanted) in zip(model.format.find(model, self.input_shapes), self.input_shapes.items()):
             if value not in inputs:

@@ -9,10 +9,11 @@ import networkx as nx
 import numpy as np
 
 from rewrite.backends.base import Arrays
+from rewrite.dialects.onnx.constraints import size_constraints
 from rewrite.errors import InputError
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
-from rewrite.graph.sizes import Dim, product
+from rewrite.graph.sizes import Dim, atom_of
 from rewrite.verify.executable import InputShapes
 from rewrite.verify.samples import Range, Sampler
 
@@ -61,38 +62,33 @@ def shapes_to_try(model: Model) -> list[InputShapes]:
     return found
 
 
-def _shapes(inputs: list[Value], choice: _Sizes, chosen: dict[Dim, int]) -> Iterator[tuple[str, tuple[int, ...]]]:
+def _shapes(inputs: list[Value], choice: _Sizes, chosen: dict[Dim | str, int]) -> Iterator[tuple[str, tuple[int, ...]]]:
     steps = count(0, 1 if choice.unequal else 0)
     for value in inputs:
-        shape = value.shape or ()
-        for axis, size in enumerate(shape):
-            if size in chosen:
+        keys = list(map(_name_or_size, value.shape or ()))
+        for axis, key in enumerate(keys):
+            if key in chosen:
                 continue
-            if isinstance(size, int) or axis == 0:
-                chosen[size] = size if isinstance(size, int) else choice.batch
-            elif len(shape) == 4:
-                chosen[size] = choice.side + 32 * next(steps)
+            if isinstance(key, int) or axis == 0:
+                chosen[key] = key if isinstance(key, int) else choice.batch
+            elif len(keys) == 4:
+                chosen[key] = choice.side + 32 * next(steps)
             else:
-                chosen[size] = choice.length + 2 * next(steps)
-        yield str(value.name), tuple(chosen[size] for size in shape)
+                chosen[key] = choice.length + 2 * next(steps)
+        yield str(value.name), tuple(chosen[key] for key in keys)
 
 
-def _required_sizes(model: Model) -> Iterator[tuple[Dim, int]]:
+def _name_or_size(size: Dim) -> Dim | str:
+    """Axes with one name get one number, since the model may need that in ways that the graph does not show."""
+    return atom.name if (atom := atom_of(size)) and atom.name else size
+
+
+def _required_sizes(model: Model) -> Iterator[tuple[Dim | str, int]]:
     """Sizes that are declared dynamic but that a weight fixes, as an image's channels often are."""
     for node in model.graph.nodes:
-        data, weight = (value and value.shape for value in (*node.inputs, None, None)[:2])
-        if node.dialect != "onnx" or not data or not weight or len(data) < 2:
-            continue
-        if node.op == "Conv":
-            size, wanted = data[1], product(weight[1:2]) * node.canonical_attributes["group"]
-        elif node.op in ("ConvTranspose", "BatchNormalization", "InstanceNormalization"):
-            size, wanted = data[1], weight[0]
-        elif node.op in ("MatMul", "Gemm") and len(weight) == 2 and not node.canonical_attributes.get("transA"):
-            size, wanted = data[-1], weight[1 if node.canonical_attributes.get("transB") else 0]
-        else:
-            continue
-        if isinstance(wanted, int) and not isinstance(size, int):
-            yield size, wanted
+        for size, wanted, may_broadcast in size_constraints(node) if node.dialect == "onnx" else ():
+            if isinstance(wanted, int) and not isinstance(size, int) and not may_broadcast:
+                yield _name_or_size(size), wanted
 
 
 def generate_inputs(model: Model, shapes: InputShapes, sampler: Sampler, integers: Range) -> Arrays:

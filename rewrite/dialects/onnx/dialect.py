@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rewrite.dialects.base import Dialect, Operator, Results, SizeOperators
+from rewrite.dialects.base import Dialect, Operator, Results, SizeConstraint, SizeOperators
 from rewrite.dialects.onnx import emit, history, operand_queries, schemas
+from rewrite.dialects.onnx.constraints import size_constraints
 from rewrite.dialects.onnx.evaluation import evaluate
 from rewrite.dialects.onnx.forms import FORMS, Form, count_axis_from_front
 from rewrite.dialects.onnx.inference import INVALID, infer
@@ -68,11 +69,16 @@ class OnnxDialect(Dialect):
         result = node.outputs[0] if node.op == "Conv" and node.outputs else None
         return result.shape[2:] if result and result.readers and result.shape else ()
 
-    def branch_taken(self, node: Node) -> str | None:
+    def size_constraints(self, node: Node) -> Sequence[SizeConstraint]:
+        return size_constraints(node) if self.older_spellings.get(node, self.opset) >= OLDEST else ()
+
+    def possible_branches(self, node: Node) -> Sequence[str]:
         condition = node.inputs[0] if node.op == "If" and node.inputs else None
-        if condition is None or condition.tensor is None or condition.tensor.nbytes != 1:
-            return None
-        return "then_branch" if condition.tensor.array().any() else "else_branch"
+        if condition is None:
+            return ()
+        if condition.tensor is None or condition.tensor.nbytes != 1:
+            return list(node.bodies)
+        return ["then_branch" if condition.tensor.array().any() else "else_branch"]
 
     def fill_canonical_form(self, node: Node) -> None:
         op, operator = node.op, self.operator(node.op)

@@ -59,3 +59,17 @@ def dims_or_unknown(node: Node, slot: int) -> list[Any]:
         if isinstance(length, int) and length <= SMALL:
             return [None] * length
         raise
+
+
+def einsum_sizes(node: Node) -> dict[str, list[Shape]]:
+    """For each letter of an Einsum's operands, the sizes that it stands for in each place. The ellipsis is "."."""
+    terms = node.canonical_attributes["equation"].replace(" ", "").replace("...", ".").partition("->")[0]
+    found: dict[str, list[Shape]] = {}
+    for slot, term in enumerate(terms.split(",")):
+        rest = shape(node, slot)
+        spare = len(rest) - len(term) + 1
+        for letter in term:
+            count = spare if letter == "." else 1
+            found.setdefault(letter, []).append(rest[:count])
+            rest = rest[count:]
+    return found

@@ -50,12 +50,12 @@ class TensorFlowDialect(Dialect):
         """False for nodes that would undo quantized weights."""
         return node.op == self.identity or node.attributes.get("T") not in QUANTIZED
 
-    def branch_taken(self, node: Node) -> str | None:
+    def possible_branches(self, node: Node) -> Sequence[str]:
         condition = node.inputs[0] if node.op in IFS else None
         if condition is None or condition.tensor is None or condition.shape != () or node.control_inputs:
-            return None
+            return ()
         taken = "then_branch" if condition.tensor.array().item() else "else_branch"
-        return None if node.bodies[taken].sink.control_inputs else taken
+        return () if node.bodies[taken].sink.control_inputs else [taken]
 
     def fill_canonical_form(self, node: Node) -> None:
         given = node.attributes

@@ -1,7 +1,7 @@
 """Shape functions for element-wise operators, generators, reductions, products and control flow."""
 
 from rewrite.dialects.onnx import schemas
-from rewrite.dialects.onnx.operand_queries import dims, dims_or_unknown, numbers, operand, shape
+from rewrite.dialects.onnx.operand_queries import dims, dims_or_unknown, einsum_sizes, numbers, operand, shape
 from rewrite.dialects.onnx.shapes.registry import shape_of
 from rewrite.errors import Unknown
 from rewrite.graph import sizes
@@ -106,17 +106,10 @@ def _einsum(node: Node) -> tuple:
     ONNX's inference takes a letter's first size and would refuse a model that declares another, so a letter on which
     the two could disagree stays unknown.
     """
-    terms, arrow, result = node.canonical_attributes["equation"].replace(" ", "").replace("...", ".").partition("->")
-    found: dict[str, list[Shape]] = {}
-    for slot, term in enumerate(terms.split(",")):
-        rest = shape(node, slot)
-        spare = len(rest) - len(term) + 1
-        for letter in term:
-            count = spare if letter == "." else 1
-            found.setdefault(letter, []).append(rest[:count])
-            rest = rest[count:]
+    _, arrow, result = node.canonical_attributes["equation"].replace(" ", "").replace("...", ".").partition("->")
+    found = einsum_sizes(node)
     if not arrow:
-        result = sorted(letter for letter in found if letter == "." or terms.count(letter) == 1)
+        result = sorted(letter for letter, places in found.items() if letter == "." or len(places) == 1)
     disputed = {letter for letter, shapes in found.items() if 1 in shapes[0] and len(set(shapes)) > 1}
     return tuple(None if letter in disputed else size for letter in result for size in broadcast_shapes(found[letter]))
 

@@ -51,6 +51,10 @@ def _reshape(node: Node) -> tuple:
         return tuple(target)
     result = [size if size is not None and _is_taken_literally(size, data, axis, copies) else None
               for axis, size in enumerate(target)]  # fmt: skip
+    if result.count(None) > 1:
+        for axis, size in enumerate(target):
+            if result[axis] is None and size is not None and sizes.bounds(size)[0] == 0:
+                result[axis] = sizes.first_nonzero(size, data[axis])
     if result.count(None) == 1:
         gap, rest = result.index(None), product(size for size in result if size is not None)
         if rest != 0 and (target[gap] == -1 or isinstance(rest, int)):
