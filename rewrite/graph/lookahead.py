@@ -7,9 +7,9 @@ from rewrite.graph.nodes import Node, Value
 from rewrite.support import limits
 
 
-def reaches(start: Value, targets: Set[str], through: Set[str]) -> bool:
-    """Whether a target operator reads the value, directly or by way of `through` operators. Raises Unknown."""
-    return any(reader.op in targets for _, reader in _uses(start, lambda node: node.op in through))
+def readers_below(start: Value, through: Set[str]) -> Iterator[Node]:
+    """The nodes that read the value, directly or by way of `through` operators. Raises Unknown."""
+    return (reader for _, reader in _uses(start, lambda node: node.op in through))
 
 
 def count_exits(start: Value, through: Set[str], boundary: str) -> int:

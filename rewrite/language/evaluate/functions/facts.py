@@ -8,7 +8,7 @@ from rewrite.dialects.base import Type
 from rewrite.errors import Unknown, UnknownSize
 from rewrite.graph import sizes
 from rewrite.graph import tensor as tensors
-from rewrite.graph.lookahead import count_exits, reaches
+from rewrite.graph.lookahead import count_exits, readers_below
 from rewrite.graph.nodes import Value
 from rewrite.graph.sizes import Size
 from rewrite.language.evaluate import values
@@ -116,6 +116,17 @@ def inputs(x: Value) -> tuple:
     return tuple(graph.inputs) if graph else ()
 
 
+@builtin
+def input_with(sizes: tuple, x: Value) -> Value | None:
+    """The first of `inputs(x)` that surely has these sizes on neighbouring axes; none if there is no such input."""
+    wanted = tuple(items(sizes))
+    for entry in inputs(x):
+        found = entry.shape or ()
+        if wanted[0] in found and any(found[i : i + len(wanted)] == wanted for i in range(len(found))):
+            return entry
+    return None
+
+
 @nonlocal_builtin
 def exits(x: Value, through: tuple, boundary: str) -> int:
     """Of the region of `through` operators below x, how many values would leave it other than into `boundary`.
@@ -127,12 +138,17 @@ def exits(x: Value, through: tuple, boundary: str) -> int:
 
 
 @nonlocal_builtin
-def feeds(x: Value, targets: tuple, through: tuple) -> bool:
+def feeds(x: Value, targets: tuple, through: tuple, or_integer: bool = False) -> bool:
     """Whether one of the target operators reads x, directly or downstream by `through` operators.
 
+    With `or_integer`, a `through` operator that does not give a float counts as a target too.
     Unknown if that takes a look at more than 200 nodes.
     """
-    return reaches(_in_graph(x), frozenset(targets), frozenset(through))
+    wanted, passed = frozenset(targets), frozenset(through)
+    return any(
+        node.op in wanted or (or_integer and node.op in passed and not tensors.is_float(node.outputs[0].dtype))
+        for node in readers_below(_in_graph(x), passed)
+    )
 
 
 def _in_graph(x: Any) -> Value:

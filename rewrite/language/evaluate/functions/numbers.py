@@ -10,6 +10,7 @@ import numpy as np
 from rewrite.graph import faithful, sizes
 from rewrite.graph import tensor as tensors
 from rewrite.graph.sizes import Size
+from rewrite.graph.tensor import float_info
 from rewrite.language.evaluate import values
 from rewrite.language.evaluate.functions.facts import dtype, is_float
 from rewrite.language.evaluate.functions.registry import builtin
@@ -43,6 +44,12 @@ def near(x: Any, target: Any, tolerance: float = 1e-4) -> bool:
     if is_float(name := tensors.type_name(array.dtype)):
         tolerance = builtins.max(tolerance, float(tensors.float_info(name).eps))
     return bool(np.allclose(wide(array), wide(target), rtol=tolerance, atol=0))
+
+
+@builtin
+def largest(x: Any) -> float:
+    """The largest finite number of x's floating-point type."""
+    return float(float_info(dtype(x)).max)
 
 
 @builtin
