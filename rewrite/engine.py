@@ -212,6 +212,8 @@ class Engine:
                     self._unavailable.add(rule)
                     return False
                 continue
+            if "unchecked" in rule.tags:
+                edit = edit._replace(changes_results=True)
             verdict = self.hooks.check(rule, edit) if self.hooks.check and not rule.builtin else BUILT_IN
             for built in edit.built:
                 built.origin, built.built_by = node.origin, rule.text

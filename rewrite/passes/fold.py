@@ -1,7 +1,7 @@
 """Constant folding."""
 
 from collections import defaultdict
-from math import prod
+from math import inf, prod
 
 from networkx.utils import UnionFind
 
@@ -15,6 +15,7 @@ from rewrite.rewriting.rewriter import Pass
 from rewrite.support import limits
 
 _AT_ONCE = 512  # bytes
+_NEGLIGIBLE_SHARE = 16  # a part of a chain costs next to nothing if the end is this many times larger
 
 
 class Fold(Pass):
@@ -29,7 +30,7 @@ class Fold(Pass):
     def start(self) -> None:
         self.model.folded = True
         self._deferred: dict[Node, None] = {}
-        self._refused: set[Node] = set()
+        self._refused: dict[Node, float] = {}  # each with the budget at which to try it again
         self._computed: dict[Value, Tensor | None] = {}
         self._work = 0
 
@@ -58,22 +59,35 @@ class Fold(Pass):
 
     def finish(self) -> None:
         self._deferred = {node: None for node in self._deferred if node.graph}
-        wanted = [node for node in self._deferred if node not in self._refused and self._is_read_elsewhere(node)]
         budget = self.editor.budget
+        self._refused = {node: needed for node, needed in self._refused.items() if not budget.allows(needed)}
+        wanted = [node for node in self._deferred if node not in self._refused and self._is_read_elsewhere(node)]
         for cost, group in sorted(((self._cost(group), group) for group in self._groups(wanted)), key=lambda p: p[0]):
             if budget.allows(cost):
                 for node in group:
                     self._store(node, may_grow=True)
-        pending = sorted((node for node in wanted if node.graph), key=lambda node: -(self._size(node) or 0))
+        for node in sorted(wanted, key=lambda node: self._size(node) or 0):
+            self._store_chain(node)
+
+    def _store_chain(self, end: Node) -> None:
+        """Store the result of a chain of deferred nodes. Failing that, store those parts that cost next to nothing.
+
+        A part that costs more would spend the budget and still leave the chain to run.
+        """
+        pending, seen, negligible = [end], set(), (self._size(end) or 0) // _NEGLIGIBLE_SHARE
         while pending:
             node = pending.pop()
-            if node.graph is None or node in self._refused:
+            if node.graph is None or node in self._refused or node in seen:
                 continue
-            if not budget.allows(cost := self._cost([node])):
+            seen.add(node)
+            cost = self._cost([node])
+            if not self.editor.budget.allows(cost):
                 self.decline(node, TooMuchGrowth(cost))
-            elif self._store(node):
-                continue
-            self._refused.add(node)
+                self._refused[node] = cost
+            elif node is end or cost <= negligible:
+                if self._store(node):
+                    continue
+                self._refused[node] = inf
             pending += [value.producer for value in node.reads() if value.producer in self._deferred]
 
     def _may_fold(self, node: Node) -> bool:

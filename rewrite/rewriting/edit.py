@@ -32,6 +32,7 @@ class Edit(NamedTuple):
     matched: Collection[Node] = ()  # the nodes that a rule's pattern covers
     updated: Mapping[Node, Update] = MappingProxyType({})
     deleted: Collection[Node] = ()  # nodes that go once nothing reads them, even if they have side effects
+    changes_results: bool = False  # on purpose, so what is known of the old values need not hold for the new ones
 
 
 def plan_replacement(

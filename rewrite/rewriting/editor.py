@@ -41,10 +41,13 @@ class Editor:
         roots = [old.producer for old in edit.replaced if old.producer]
         if edit.matched:
             self._inherit_node_names(edit)
+        reshaped = [old for old, new in edit.replaced.items() if edit.changes_results and self._differs(old, new)]
+        invalidated = self._invalidate_from(reshaped) if reshaped else []
         for old, new in edit.replaced.items():
             self._inherit_name_and_type(old, new)
         touched = self._insert(edit, min(node.order for node in roots)) if edit.built else []
         built = set(touched)
+        touched += invalidated
         for old, new in edit.replaced.items():
             if new.tensor and not new.readers:
                 self.budget.remaining -= bytes_in([new])
@@ -205,6 +208,26 @@ class Editor:
             node.stale = True
             for value in node.outputs:
                 value.shape = value.contents = None
+
+    def _differs(self, old: Value, new: Value) -> bool:
+        """Whether what is known of the old value may not hold for the new one."""
+        is_untyped = (
+            new.shape is None and new.producer and new.producer.op in self.dialects[new.producer.dialect].declared
+        )
+        return old.contents is not None or not (is_untyped or new.shape == old.shape)
+
+    def _invalidate_from(self, values: list[Value]) -> list[Node]:
+        """Forget the shapes of these values and of all that depend on them. Return the nodes that become stale."""
+        invalidated: dict[Node, None] = {}
+        while values:
+            value = values.pop()
+            if value.shape is None:
+                continue
+            value.shape = value.contents = None
+            for reader in self._mark_stale(value.readers):
+                invalidated[reader] = None
+                values += reader.outputs
+        return list(invalidated)
 
     def _mark_stale(self, nodes: Iterable[Node]) -> list[Node]:
         """The types of a body's outputs decide those of its owner, so the owner stands in for the sink."""

@@ -13,7 +13,7 @@ class GrowthBudget:
     def __init__(self, remaining: float) -> None:
         self.remaining = remaining  # bytes; it rises as constants go
 
-    def allows(self, added_bytes: int) -> bool:
+    def allows(self, added_bytes: float) -> bool:
         return added_bytes <= max(self.remaining, 0)
 
     def check(self, edit: Edit) -> None:

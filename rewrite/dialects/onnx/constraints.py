@@ -58,7 +58,7 @@ def _matmul(node: Node) -> Constraints:
 
 def _gemm(node: Node) -> Constraints:
     settings = node.canonical_attributes
-    yield SizeConstraint(shape(node, 0)[-2 if settings["transA"] else -1], shape(node, 1)[-2 + settings["transB"]])
+    yield SizeConstraint(shape(node, 0)[-2 if settings["transA"] else -1], shape(node, 1)[settings["transB"] != 0])
     if node.outputs[0].shape:
         yield from _broadcast([node.outputs[0].shape, shape(node, 2)])
 

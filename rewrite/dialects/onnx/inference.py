@@ -9,7 +9,7 @@ from rewrite.dialects.base import refine_type
 from rewrite.dialects.onnx import messages
 from rewrite.dialects.onnx.contents import LONGEST, TRACKED_OPS, TRACKED_TYPES, contents_of
 from rewrite.dialects.onnx.schemas import Schema, split_name
-from rewrite.dialects.onnx.shapes import SHAPES
+from rewrite.dialects.onnx.shapes import shape_function
 from rewrite.errors import Unknown
 from rewrite.graph.nodes import Node
 from rewrite.graph.sizes import Dim, Size
@@ -26,7 +26,7 @@ def infer(node: Node, schema: Schema, opset: int) -> bool:
     dtypes = _element_types(node, schema)
     if node.op == "Dropout" and opset < 10:  # its mask was not yet boolean
         dtypes = dtypes[:1] * len(outputs)
-    shape_of = SHAPES.get(node.op)
+    shape_of = shape_function(node.op, opset)
     try:
         found = shape_of(node) if shape_of else None
     except INVALID:

@@ -1,4 +1,4 @@
-"""Each trap holds a hazard for optimizers. Its header may give `dims:` to try, a `feed:`, and `max-bytes:`."""
+"""Each trap holds a hazard for optimizers. Its header may give `dims:`, a `feed:`, `options:` and `max-bytes:`."""
 
 import json
 import re
@@ -41,12 +41,15 @@ def interface(model):
     )
 
 
-@pytest.mark.parametrize("opset", [None, 21])
+@pytest.mark.parametrize("opset", [None, 23])
 @pytest.mark.parametrize("trap", TRAPS, ids=lambda path: path.stem)
 def test_trap_comes_out_unharmed(trap, opset):
     text = trap.read_text()
     original = onnx.parser.parse_model(text)
-    result, _ = rewritten(original, opset=opset if opset and opset > original.opset_import[0].version else None)
+    options = " ".join(re.findall(r"^# options:(.*)", text, re.M))
+    opset = max([opset or 0, *map(int, re.findall(r"--opset (\d+)", options))])
+    is_newer = all(opset > entry.version for entry in original.opset_import if not entry.domain)
+    result, _ = rewritten(original, *re.findall(r"-r (\w+)", options), opset=opset if opset and is_newer else None)
 
     onnx.checker.check_model(result)
     assert interface(result) == interface(original)

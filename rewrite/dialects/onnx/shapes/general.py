@@ -116,10 +116,16 @@ def _einsum(node: Node) -> tuple:
 
 @shape_of("Gemm")
 def _gemm(node: Node) -> tuple:
+    left, settings = shape(node), node.canonical_attributes
+    rows = (*left[:-2], left[-1]) if settings["transA"] and len(left) > 1 else left[:-1]
+    right = operand(node, 1).shape or (None, None)  # type: ignore[union-attr]
+    return (*rows, right[0] if settings["transB"] else right[1])
+
+
+@shape_of("Gemm", before=29)
+def _gemm_of_matrices(node: Node) -> tuple:
     left, right = (value.shape or (None, None) for value in node.canonical_inputs[:2] if value)
-    rows = left[1] if node.canonical_attributes["transA"] else left[0]
-    columns = right[0] if node.canonical_attributes["transB"] else right[1]
-    return rows, columns
+    return left[node.canonical_attributes["transA"] != 0], right[node.canonical_attributes["transB"] == 0]
 
 
 @shape_of("Attention")

@@ -25,7 +25,7 @@ def _flatten(node: Node) -> tuple:
 @shape_of("Squeeze")
 def _squeeze(node: Node) -> Shape:
     axes, data = numbers(node, 1), shape(node)
-    if not axes and operand(node, 1) in node.inputs and any(sizes.equal(size, 1) is not False for size in data):
+    if not axes and any(sizes.equal(size, 1) is not False for size in data):
         raise Unknown  # runtimes differ on an empty list
     return tuple(size for axis, size in enumerate(data) if axis not in axes)
 

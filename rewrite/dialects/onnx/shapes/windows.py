@@ -28,7 +28,14 @@ def _pool(node: Node) -> tuple:
     return (*data[:2], *_windows(node, data[2:], node.canonical_attributes["kernel_shape"]))
 
 
-def _windows(node: Node, lengths: Shape, kernel: Sequence[Dim]) -> list[Dim | None]:
+@shape_of("MaxPool", "AveragePool", "LpPool", before=22)
+def _older_pool(node: Node) -> tuple:
+    data = shape(node)
+    return (*data[:2], *_windows(node, data[2:], node.canonical_attributes["kernel_shape"], is_older=True))
+
+
+def _windows(node: Node, lengths: Shape, kernel: Sequence[Dim], is_older: bool = False) -> list[Dim | None]:
+    """How many windows fit along each axis. None where runtimes and the specification may disagree."""
     settings, counts = node.canonical_attributes, list["Dim | None"]()
     pads = settings["pads"] or (0,) * 2 * len(lengths)
     for axis, (length, stride, dilation) in enumerate(zip(lengths, settings["strides"], settings["dilations"])):
@@ -36,11 +43,19 @@ def _windows(node: Node, lengths: Shape, kernel: Sequence[Dim]) -> list[Dim | No
             agreed = dilation == 1 and not settings.get("ceil_mode")
             counts.append(ceil_divide(length, stride) if agreed else None)
             continue
-        room = length + pads[axis] + pads[axis + len(lengths)] - (kernel[axis] - 1) * dilation - 1
+        before, after, span = pads[axis], pads[axis + len(lengths)], (kernel[axis] - 1) * dilation + 1
+        room = length + before + after - span
         if isinstance(room, int) and room < 0:
             counts.append(None)
-        elif settings.get("ceil_mode"):  # but no window starts in the padding at the end
-            counts.append(sizes.minimum(ceil_divide(room, stride) + 1, ceil_divide(length + pads[axis], stride)))
+        elif settings.get("ceil_mode"):
+            # A window that would start in the padding at the end is dropped. Only older opsets count it.
+            every, starting_inside = ceil_divide(room, stride) + 1, ceil_divide(length + before, stride)
+            if sizes.at_most(after + stride, span) or sizes.at_most(every, starting_inside):
+                counts.append(every)
+            else:
+                counts.append(None if is_older else sizes.minimum(every, starting_inside))
+        elif node.op.endswith("Pool") and stride > 1 and not sizes.at_most(0, room):
+            counts.append(None)  # ONNX Runtime rounds towards zero, and so pools an input that is too short
         else:
             counts.append(room // stride + 1)
     return counts
