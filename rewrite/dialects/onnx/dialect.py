@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rewrite.dialects.base import Dialect, Operator, Results, SizeConstraint, SizeOperators
+from rewrite.dialects.base import Dialect, Operator, Results, SizeConstraint, SizeOperators, refine_type
 from rewrite.dialects.onnx import emit, history, operand_queries, schemas
 from rewrite.dialects.onnx.constraints import size_constraints
 from rewrite.dialects.onnx.evaluation import evaluate
@@ -17,6 +17,8 @@ from rewrite.graph.sizes import Dim
 from rewrite.graph.tensor import Tensor
 
 OLDEST = 7  # older opsets broadcast differently, so rules do not fire on them
+# The operators whose canonical form may differ from the file's even without attributes.
+_NORMALIZED = frozenset({*FORMS, *history.CHANGED, "BatchNormalization"})
 
 
 class OnnxDialect(Dialect):
@@ -82,10 +84,10 @@ class OnnxDialect(Dialect):
 
     def fill_canonical_form(self, node: Node) -> None:
         op, operator = node.op, self.operator(node.op)
-        if operator is None or not (node.attributes or op in FORMS or op in history.CHANGED or operator.attributes):
+        opset = self.older_spellings.get(node, self.opset)
+        if operator is None or not (node.attributes or op in _NORMALIZED or "axis" in operator.attributes or opset < 7):
             self.set_canonical_form(node, node.inputs, node.attributes)
             return
-        opset = self.older_spellings.get(node, self.opset)
         form = Form(node, list(node.inputs), dict(node.attributes))
         try:
             self._normalize(form, operator, opset)
@@ -96,7 +98,7 @@ class OnnxDialect(Dialect):
 
     def _normalize(self, form: Form, operator: Operator, opset: int) -> None:
         op, attributes = operator.name, form.attributes
-        if op in history.CHANGED:
+        if op in history.CHANGED or opset < OLDEST:
             history.modernize(op, opset, form.operands, attributes)
         for name in attributes.keys() - operator.attributes.keys():  # such as BatchNormalization's spatial=1
             if (old := schema(op, opset)) and attributes[name] == old.operator.attributes.get(name):
@@ -120,7 +122,10 @@ class OnnxDialect(Dialect):
             return super().refresh(node)
         node.stale = False
         self.fill_canonical_form(node)
-        return not node.opaque and infer(node, found, self.older_spellings.get(node, self.opset))
+        opset = self.older_spellings.get(node, self.opset)
+        if opset < OLDEST and node.op in (*history.BROADCASTING, "PRelu", "Tile"):
+            return _infer_earliest(node)
+        return not node.opaque and infer(node, found, opset)
 
     def evaluate(self, node: Node, operands: Sequence[Tensor | None]) -> Results:
         try:
@@ -144,6 +149,15 @@ class OnnxDialect(Dialect):
         node = Node(self.name, op, list(operands), [Value() for _ in range(outputs)], attributes)
         node.inputs, node.attributes = emit.emit(node, self.opset)
         return node
+
+
+def _infer_earliest(node: Node) -> bool:
+    """Infer the type of a node from before numpy's broadcasting, where the first operand alone decided it."""
+    data = node.inputs[0] if node.inputs else None
+    if data is None:
+        return False
+    dtype = "bool" if node.op in ("Equal", "Less", "Greater") else data.dtype
+    return refine_type(node.outputs[0], dtype, None if node.op == "Tile" else data.shape)
 
 
 def _may_be_sequence(value: Value | None) -> bool:

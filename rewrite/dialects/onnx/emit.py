@@ -49,7 +49,7 @@ def emit(node: Node, opset: int) -> tuple[list[Value | None], dict[str, Any]]:
     if target.deprecated and op != "GroupNormalization":
         raise Declined(f"{op} is deprecated at opset {opset}")
     operands, attributes = _fit_constants(newest, node.inputs), dict(node.attributes)
-    _check_types(op, newest, operands)
+    check_types(op, newest, operands)
     attributes = _window_defaults(op, operands, attributes) | attributes
     operands = _backdated(node, operands, attributes, target, opset)
     _check_fit(node, operands, attributes, target, opset)
@@ -118,7 +118,7 @@ def _check_fit(node: Node, operands: Operands, attributes: dict[str, Any], targe
     if any(value is None and not operator.operands[min(slot, len(operator.operands) - 1)].endswith("?")
            for slot, value in enumerate(operands)):  # fmt: skip
         raise Declined(f"an operand that {operator} needs is absent")
-    _check_types(op, target, operands, f" at opset {opset}")
+    check_types(op, target, operands, f" at opset {opset}")
     if opset < 8 and op in schemas.VARIADIC_ELEMENTWISE and len({value and value.shape for value in operands}) > 1:
         raise Declined(f"{op} needs opset 8 to broadcast, and the model has opset {opset}")
 
@@ -136,7 +136,8 @@ def _fit_constants(found: Schema, operands: Sequence[Value | None]) -> list[Valu
     return fitted
 
 
-def _check_types(op: str, found: Schema, operands: Sequence[Value | None], when: str = "") -> None:
+def check_types(op: str, found: Schema, operands: Sequence[Value | None], when: str = "") -> None:
+    """Raise Declined if the schema does not take the operands' element types, as far as they are known."""
     seen: dict[str, str] = {}
     for slot, value in enumerate(operands):
         if value and value.dtype in TYPE_CODES:
