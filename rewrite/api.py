@@ -17,6 +17,7 @@ from rewrite.frontends.onnx.format import from_proto
 from rewrite.frontends.registry import FORMATS
 from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
+from rewrite.graph.tensor import SMALL, Tensor
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
 from rewrite.report import views
@@ -25,6 +26,7 @@ from rewrite.report.record import ModelStats
 from rewrite.report.views import Report
 from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import RuleSource
+from rewrite.support import handles, resources
 from rewrite.support.files import require_writable
 from rewrite.support.gc import paused_gc
 from rewrite.verify.lazy import check_lazily
@@ -40,12 +42,14 @@ _FIRINGS_PER_STATUS = 64
 
 def load(model: FileName | onnx.ModelProto, weights: FileName | None = None) -> Model:
     """Read a model. Its weights stay on disk, so its files must not change until it has been saved."""
-    with paused_gc():
+    with resources.explained(), paused_gc(), handles.scope() as opened:
         if isinstance(model, onnx.ModelProto):
-            return from_proto(model)
-        return detect.load(Path(model), Path(weights) if weights else None)
+            return from_proto(model).alias(opened)
+        return detect.load(Path(model), Path(weights) if weights else None).alias(opened)
 
 
+@resources.explained()
+@handles.scope()
 def apply(
     model: Model,
     *rules: RuleSource,
@@ -67,8 +71,7 @@ def apply(
         to = _dialect_to_write(Path(output), model.format.dialect, to)
     for path in report_paths:
         require_writable(path, "a report", views.SUFFIXES)
-    if dry_run:
-        model = clone_model(model)
+    model = clone_model(model) if dry_run else model.alias()
 
     def on_firing(count: int) -> None:
         if count % _FIRINGS_PER_STATUS == 0:
@@ -90,7 +93,10 @@ def apply(
     sources, nodes = [*map(str, pipeline.rulebook.sources)], [*model.graph.walk()]
     result = Report(pipeline.log, sources, before, ModelStats.of(model), nodes, perf_counter() - start)
     advice = [*advise(pipeline, before.opset)]
-    result.verification = verifier.check() if verifier else None
+    if verifier:
+        with resources.temporary_space():
+            result.verification = verifier.check()
+    _detach(result)
 
     progress("writing")
     if output is not None and not dry_run:
@@ -101,6 +107,8 @@ def apply(
     return result
 
 
+@resources.explained()
+@handles.scope()
 def run(model: Model, feed: Feed | None = None, *rules: RuleSource, **options: Any) -> Arrays:
     """The model's outputs, by name, from ONNX Runtime. Rule files may supply lowerings; no other rule fires."""
     from rewrite.verify.executable import Executable
@@ -109,11 +117,28 @@ def run(model: Model, feed: Feed | None = None, *rules: RuleSource, **options: A
     pipeline = Pipeline(clone_model(model), rules, Options.parse(to="onnx", **options))
     pipeline.prepare()
     arrays = read_feed({} if feed is None else feed, pipeline.model)
-    with Executable(pipeline.model, pipeline) as executable:
+    with resources.temporary_space(), Executable(pipeline.model, pipeline) as executable:
         try:
             return executable.run(arrays)
         except CannotRun as error:
             raise InputError(f"ONNX Runtime cannot run the model: {error}") from None
+
+
+def _detach(report: Report) -> None:
+    """Let a report outlive its model: read the constants that it may print, and let go of the callers' frames."""
+    firings = report.log.firings
+    nodes = [*report.nodes, *(node for firing in firings for node in (*firing.removed, *firing.added))]
+    values = {value for node in nodes for value in node.inputs}
+    values.update(
+        value for firing in firings for part in (firing.replaced.values(), *firing.added_inputs) for value in part
+    )
+    tensors = [value.tensor for value in values if value]
+    tensors += [content for node in nodes for content in node.attributes.values() if type(content) is Tensor]
+    for tensor in tensors:
+        if tensor and tensor.nbytes <= SMALL:
+            tensor.array()
+    for decline in report.log.declines.values():
+        decline.cause.__traceback__ = decline.cause.__context__ = decline.cause.__cause__ = None
 
 
 def _listed(given: Any) -> list[Any]:

@@ -13,6 +13,7 @@ from io import TextIOWrapper
 import click
 
 from rewrite.errors import RewriteError
+from rewrite.support import resources
 from rewrite.support.text import printable
 
 COMMANDS = {
@@ -60,7 +61,7 @@ def main() -> None:
     atexit.register(lambda: _exit_without_teardown(status))  # registered first, so it runs last
     status: object = None
     try:
-        with _unwinding_on_signals():
+        with _unwinding_on_signals(), resources.explained():
             commands()
     except SystemExit as request:
         status = request.code
@@ -68,9 +69,6 @@ def main() -> None:
     except (RewriteError, OSError) as error:
         echo(f"error: {error}", err=True)
         sys.exit(getattr(error, "status", 2))
-    except MemoryError:
-        echo("error: out of memory", err=True)
-        sys.exit(2)
     finally:
         gc.freeze()  # or the interpreter would walk the whole graph once more on its way out
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import weakref
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from rewrite.graph.dataflow import Dataflow
 from rewrite.graph.export import to_networkx
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.storage import Spill
+from rewrite.support import handles, resources
+from rewrite.support.handles import Handle
 from rewrite.support.text import suggestion
 
 
@@ -24,6 +27,7 @@ class Format(ABC):
 
     dialect: str
     stored_bytes = 0  # the size of the files that the model came from
+    files: Sequence[weakref.ref[Handle]] = ()  # where its model's tensors lie; a clone inherits them with the format
 
     @property
     def opset(self) -> int | None:
@@ -53,16 +57,25 @@ class Format(ABC):
 
 
 class Model:
-    """A graph with its dataflow and its format. Rules never change the names of its inputs and outputs."""
+    """A graph with its dataflow and its format. Rules never change the names of its inputs and outputs.
+
+    The graph has reference cycles, so tensors refer to their open files only weakly. The Model object owns the files,
+    together with its clones. One that is made inside a `handles.scope` leaves them to that scope.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_owned")
 
     def __init__(self, format: Format, graph: Graph | None = None, kept: Iterable[Value] = ()) -> None:
         """Without a filled graph, the model is empty until a frontend fills `graph` and inserts it into `flow`."""
-        self.format = format
+        spill = Handle()
+        files = [*(handle for file in format.files if (handle := file())), spill]
+        format.files, self._owned = [*map(weakref.ref, files)], handles.lent(files)
+        self._format = format
         self.graph = graph or Graph()
         self.flow: Dataflow = nx.freeze(Dataflow())
         self.defaults: dict[Value, Value] = {}  # inputs that a caller may leave out, with their constants
         self.kept = Graph()  # its outputs are the values that must survive though the model does not return them
-        self.spill = Spill()
+        self.spill = Spill(spill)
         self.folded = False  # whether constant folding ran, after which constants are written in one form
         self.notes: list[str] = []  # for the summary: what the user should know
         if graph:
@@ -70,13 +83,34 @@ class Model:
         self.kept.fill((), kept)
         self.flow.insert_graph(self.kept)
 
+    @property
+    def format(self) -> Format:
+        return self._format
+
+    @format.setter
+    def format(self, format: Format) -> None:
+        format.files, self._format = self._format.files, format
+
+    def alias(self, owning: Iterable[Handle] = ()) -> Model:
+        """Another object for this very model, which keeps only the given files open.
+
+        A run works on an alias, since its cycles would keep the user's object alive.
+        """
+        alias = object.__new__(Model)
+        alias.__dict__, alias._owned = self.__dict__, list(owning)
+        if alias._owned:
+            self.format.files = [*map(weakref.ref, alias._owned)]
+        return alias
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model in its own format. On failure nothing is written and nothing is lost."""
-        self.format.save(self, Path(path))
+        with resources.explained():
+            self.format.save(self.alias(), Path(path))
 
     def to_proto(self) -> Any:
         """The model as its format's protobuf message, weights and all."""
-        return self.format.to_proto(self)
+        with resources.explained():
+            return self.format.to_proto(self.alias())
 
     def to_networkx(self) -> nx.DiGraph[str]:
         """A copy of the graph, without its weights, for networkx's algorithms."""

@@ -5,26 +5,28 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from threading import Lock
 from typing import BinaryIO, NamedTuple
 
 from rewrite.errors import InputError
+from rewrite.support import files, handles, resources
+from rewrite.support.handles import Handle
 
 CHUNK = 1 << 20
-_READ_LOCK = Lock()  # threads share a held file's position
 
 
 class File:
     """A file that must not change while it is in use.
 
-    With `hold` it stays open, so it can still be read after the rewritten model has replaced it.
+    With `hold` it stays open for as long as its handle has an owner. Otherwise each read opens it.
     """
 
     def __init__(self, path: Path, hold: bool = True) -> None:
         self.path = path.resolve()
-        self._held = self._hold(self.path.open("rb", buffering=0)) if hold else None
-        status = os.fstat(self._held.fileno()) if self._held else self.path.stat()
+        handle = Handle(self.path)
+        handle.stream = self.path.open("rb", buffering=0) if hold else None
+        status = os.fstat(handle.stream.fileno()) if handle.stream else self.path.stat()
         self.size, self._modified = status.st_size, status.st_mtime_ns
+        self._handle, self._owned = weakref.ref(handle), handles.lent([handle])
 
     @classmethod
     def beside(cls, model: Path, location: str, hold: bool = True) -> "File":
@@ -45,22 +47,26 @@ class File:
             raise InputError(f"{model}: its data file {location!r} is missing; it belongs in the same folder")
         return cls(path, hold)
 
-    def _hold(self, stream: BinaryIO) -> BinaryIO:
-        weakref.finalize(self, stream.close)
-        return stream
-
     @contextmanager
     def reading(self, offset: int) -> Iterator[BinaryIO]:
-        stream = self._held or self.path.open("rb", buffering=0)
-        try:
-            if self._has_changed(os.fstat(stream.fileno())):
-                raise InputError(f"{self.path} changed after it was loaded; load it again")
-            with _READ_LOCK:
+        with handles.LOCK:
+            handle = self._handle()
+            held = handle.stream if handle else None
+            stream = held or self._open()
+            try:
+                if self._has_changed(os.fstat(stream.fileno())):
+                    raise InputError(f"{self.path} changed after it was loaded; load it again")
                 stream.seek(offset)
                 yield stream
-        finally:
-            if stream is not self._held:
-                stream.close()
+            finally:
+                if stream is not held:
+                    stream.close()
+
+    def _open(self) -> BinaryIO:
+        try:
+            return self.path.open("rb", buffering=0)
+        except OSError as error:
+            raise InputError(f"{self.path}: {error.strerror}") from None
 
     def _has_changed(self, status: os.stat_result) -> bool:
         return (status.st_size, status.st_mtime_ns) != (self.size, self._modified)
@@ -104,17 +110,24 @@ class Span(NamedTuple):
 class Spill(File):
     """A nameless temporary file for computed weights, so that they do not pile up in memory."""
 
-    def __init__(self) -> None:
-        self.path, self.size, self._held = Path("a temporary file"), 0, None
+    def __init__(self, handle: Handle | None = None) -> None:
+        """The file lasts as long as `handle`, which the caller owns, or else as long as this object."""
+        self._owned = [] if handle else [Handle()]
+        self.path, self.size, self._handle = Path("a temporary file"), 0, weakref.ref(handle or self._owned[0])
 
     def append(self, data: memoryview) -> Span:
         import tempfile
 
-        self._held = self._held or self._hold(tempfile.TemporaryFile())  # noqa: SIM115
-        with self.reading(self.size) as stream:
-            stream.write(data)
+        with resources.temporary_space():
+            if (handle := self._handle()) and not handle.stream:
+                handle.stream = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            with self.reading(self.size) as stream:
+                files.write_all(stream, data)
         self.size += len(data)
         return Span(self, self.size - len(data), len(data))
+
+    def _open(self) -> BinaryIO:
+        raise InputError("a computed weight is gone, as its model was dropped")
 
     def _has_changed(self, status: os.stat_result) -> bool:
         return False

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rewrite.errors import InputError
-from rewrite.support import limits
+from rewrite.support import handles, limits, resources
 
 
 def read_text(path: Path, limit: int = limits.TEXT_BYTES) -> str:
@@ -31,15 +31,26 @@ def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
     """Open temporary files to write. They replace the given paths, in order, only once all are complete."""
     targets = [path.resolve() for path in paths]
     drafts = [_temporary_name(target, "partial") for target in targets]
-    try:
-        with ExitStack() as stack:
-            yield [stack.enter_context(draft.open("xb")) for draft in drafts]
-        _commit(drafts, targets)
-    except OSError as error:
-        raise InputError(f"cannot write {paths[-1]}: {error.strerror}") from None
-    finally:
-        for draft in drafts:
-            draft.unlink(missing_ok=True)
+    with resources.explained():
+        try:
+            with ExitStack() as stack:
+                yield [stack.enter_context(draft.open("xb")) for draft in drafts]
+            with handles.closed_around(targets):
+                _commit(drafts, targets)
+        except OSError as error:
+            if error.errno in resources.FULL:
+                raise resources.NoSpace(str(paths[-1]), error, "write to another disk") from None
+            raise InputError(f"cannot write {paths[-1]}: {error.strerror}") from None
+        finally:
+            for draft in drafts:
+                draft.unlink(missing_ok=True)
+
+
+def write_all(stream: BinaryIO, data: bytes | memoryview) -> None:
+    """Write all the bytes. An unbuffered stream takes only some when space runs out, and fails at the next call."""
+    rest = memoryview(data)
+    while rest:
+        rest = rest[stream.write(rest) :]
 
 
 def _commit(drafts: list[Path], targets: list[Path]) -> None:
