@@ -9,14 +9,19 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 from rewrite.errors import InputError
 from rewrite.graph.storage import File, Span
 from rewrite.graph.tensor import Tensor
+from rewrite.support import files
 
 # Where a message's payloads are. A field's number maps to the layout of its submessage or, if the field is a payload,
 # to the number of the bytes field that carries its ticket. That is the field itself or one that our schema adds.
@@ -26,8 +31,12 @@ TEXT_SUFFIXES = (".pbtxt", ".prototxt", ".txt")  # of files in protobuf's text f
 LARGE = 1024
 _MAX_DEPTH = 100  # protobuf's own limit
 _WINDOW = 1 << 16
-_DELIMITED = 2
+_VARINT, _FIXED64, _DELIMITED, _GROUP, _GROUP_END, _FIXED32 = range(6)
 _THREADED_SIZES = range(1 << 19, 1 << 26)  # bytes: smaller is not worth a thread, and larger takes too much memory
+
+
+class Item(int):
+    """In a layout, the ticket's field for a payload that is one of a list of messages, and so is whole by itself."""
 
 
 class Payload(NamedTuple):
@@ -55,8 +64,14 @@ class Tickets:
         self._payloads.append(payload)
         return self._stamp + (len(self._payloads) - 1).to_bytes(4)
 
+    def issue_for(self, span: Span, field: int | None = None) -> bytes:
+        """Register a payload that lies in a file, and return its ticket."""
+        ticket = self.issue(Payload(span.length, span.chunks, field))
+        self._spans[ticket] = span
+        return ticket
+
     def span(self, data: bytes) -> Span | None:
-        """Where the payload lies, if the data is a ticket that `skeleton` left."""
+        """Where the payload lies, if the data is the ticket of one that lies in a file."""
         return self._spans.get(data) if len(data) == 20 else None
 
     def skeleton(self, file: File, layout: Layout) -> bytes:
@@ -70,21 +85,20 @@ class Tickets:
             return window[start - window_start : start - window_start + length]
 
         def swap(ticket_field: int, field: int, start: int, end: int) -> list[bytes]:
-            span = Span(file, start, end - start)
-            ticket = self.issue(Payload(span.length, span.chunks, field))
-            self._spans[ticket] = span
+            ticket = self.issue_for(Span(file, start, end - start), field)
             return [header(ticket_field, len(ticket)), ticket]
 
         def walk(start: int, end: int, layout: Layout, depth: int) -> bytes:
             if depth > _MAX_DEPTH:
                 raise InputError(f"{file.path}: messages nest more than {_MAX_DEPTH} deep")
             parts, copied = [], start
-            found = [field for field in _fields(read, start, end, LARGE) if field.number in layout]
-            numbers = [field.number for field in found if isinstance(layout[field.number], int)]
+            joined = [number for number, inner in layout.items() if type(inner) is int]
+            found = [field for field in _fields(read, start, end, LARGE, joined) if field.number in layout]
+            carriers = Counter(carrier for field in found if isinstance(carrier := layout[field.number], int))
             for number, head, body, tail in found:
                 inner = layout[number]
-                if isinstance(inner, int) and len(numbers) > len(set(numbers)):
-                    continue  # a packed field that comes in several runs is left to protobuf
+                if isinstance(inner, int) and (tail - body < LARGE or carriers[inner] > 1):
+                    continue  # a field that comes in several parts is left to protobuf, which joins them
                 parts.append(read(copied, head - copied))
                 if isinstance(inner, int):
                     parts += swap(inner, number, body, tail)
@@ -143,7 +157,8 @@ def write(pieces: Iterable[bytes | Payload], stream: BinaryIO) -> None:
         for chunk in chunks:
             with lock:
                 stream.seek(position)
-                position += stream.write(chunk)
+                files.write_all(stream, chunk)
+            position += len(chunk)
 
     pool, started = ThreadPoolExecutor(2), []
     try:
@@ -167,6 +182,27 @@ def header(number: int, length: int) -> bytes:
     return _varint(number << 3 | _DELIMITED) + _varint(length)
 
 
+def unknown_fields(message: Message) -> bytes:
+    """The encoding of the message's own fields that its schema does not know."""
+    return _encoded(UnknownFieldSet(message))
+
+
+def _encoded(fields: Any) -> bytes:
+    parts = []
+    for field in fields:
+        kind, data = field.wire_type, field.data
+        parts.append(_varint(field.field_number << 3 | kind))
+        if kind == _VARINT:
+            parts.append(_varint(data))
+        elif kind == _DELIMITED:
+            parts += [_varint(len(data)), data]
+        elif kind == _GROUP:
+            parts += [_encoded(data), _varint(field.field_number << 3 | _GROUP_END)]
+        else:
+            parts.append(data.to_bytes(8 if kind == _FIXED64 else 4, "little"))
+    return b"".join(parts)
+
+
 def _varint(number: int) -> bytes:
     digits = bytearray()
     while number > 127:
@@ -188,7 +224,7 @@ def read_varint(data: bytes, position: int) -> tuple[int, int]:
 
 
 class _Field(NamedTuple):
-    """A length-delimited field. Its key starts at offset `head`, and its contents run from `body` to `tail`."""
+    """A field. Its key starts at offset `head`, and its contents run from `body` to `tail`."""
 
     number: int
     head: int
@@ -196,8 +232,14 @@ class _Field(NamedTuple):
     tail: int
 
 
-def _fields(read: Callable[[int, int], bytes], start: int, end: int, shortest: int) -> Iterator[_Field]:
-    """A message's length-delimited fields of at least this length."""
+def _fields(
+    read: Callable[[int, int], bytes], start: int, end: int, shortest: int, watched: Container[int] = ()
+) -> Iterator[_Field]:
+    """A message's length-delimited fields of at least this length, but not those inside groups.
+
+    The first shorter field with each of the `watched` numbers is there too, whatever its type, as an empty one.
+    """
+    groups, seen = 0, set()
     while start < end:
         block = read(start, min(end - start, _WINDOW // 16))
         last = len(block) if start + len(block) == end else len(block) - 20  # never split a header
@@ -205,22 +247,27 @@ def _fields(read: Callable[[int, int], bytes], start: int, end: int, shortest: i
         while position < last:
             head = position
             key, position = (block[head], head + 1) if block[head] < 128 else read_varint(block, head)
-            kind = key & 7
+            kind, length = key & 7, 0
             if kind == _DELIMITED:
                 length, position = read_varint(block, position)
                 if start + position + length > end:
                     raise ValueError("a field runs past its message")
-                if length >= shortest:
+                if length >= shortest and not groups:
                     yield _Field(key >> 3, start + head, start + position, start + position + length)
                 position += length
-            elif kind == 0:
+            elif kind == _VARINT:
                 position = read_varint(block, position)[1]
-            elif kind in (1, 5):
-                position += 8 if kind == 1 else 4
+            elif kind in (_FIXED64, _FIXED32):
+                position += 8 if kind == _FIXED64 else 4
+            elif kind == _GROUP or (kind == _GROUP_END and groups):
+                groups += 1 if kind == _GROUP else -1
             else:
                 raise ValueError("not a field")
             if key < 8:
                 raise ValueError("a field numbered 0")
+            if key >> 3 in watched and key not in seen and length < shortest and not groups:
+                seen.add(key)
+                yield _Field(key >> 3, start + head, start + head, start + head)
         start += position
-    if start > end:
+    if start > end or groups:
         raise ValueError("a field runs past its message")

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ _classes = message_classes(Path(__file__).with_name("net.proto"))
 NetDef, OperatorDef, Argument = (_classes(f"caffe2.{name}") for name in ("NetDef", "OperatorDef", "Argument"))
 
 _ARG = _FLOATS = 5
-_LAYOUT: wire.Layout = {2: {_ARG: 19500000}}
+_LAYOUT: wire.Layout = {2: {_ARG: wire.Item(19500000)}}
 _VALUES = Argument(name="values").SerializeToString()
 _FLOAT_KEY, _PACKED_KEY = _FLOATS << 3 | 5, _FLOATS << 3 | 2
 _KEYED_FLOAT = np.dtype([("key", "u1"), ("number", "<f4")])
@@ -66,7 +68,9 @@ class Nets:
             return None
         key, rest = start[len(_VALUES)], _from(span, len(_VALUES))
         if key == _FLOAT_KEY and rest.length % _KEYED_FLOAT.itemsize == 0:
-            return Tensor("float32", (rest.length // _KEYED_FLOAT.itemsize,), recipe=lambda: _without_keys(rest))
+            count = rest.length // _KEYED_FLOAT.itemsize
+            fits = any(arg.name == "shape" and prod(arg.ints[: limits.RANK]) == count for arg in op.arg)
+            return Tensor("float32", (count,), recipe=lambda: _without_keys(rest)) if fits else None
         length, position = wire.read_varint(start, len(_VALUES) + 1)
         if key == _PACKED_KEY and position + length == span.length and length % 4 == 0:
             return Tensor("float32", (length // 4,), _from(span, position))
@@ -129,9 +133,17 @@ def _without_keys(span: Span) -> np.ndarray:
         part = buffer[: len(numbers) - start]
         span.read_into(part.view(np.uint8).data, start * _KEYED_FLOAT.itemsize)
         if (part["key"] != _FLOAT_KEY).any():
-            raise InputError(f"{span.file.path} is damaged: the floats of a fill are mixed with other fields")
+            return _parsed_floats(span, len(numbers))
         numbers[start : start + len(part)] = part["number"]
     return numbers
+
+
+def _parsed_floats(span: Span, count: int) -> np.ndarray:
+    """Read floats that are mixed with packed runs or other fields."""
+    with suppress(DecodeError):
+        if len(floats := Argument.FromString(span.read()).floats) == count:
+            return np.array(floats, np.float32)
+    raise InputError(f"{span.file.path} is damaged: the floats of a fill do not fit its shape")
 
 
 def _parse_text(path: Path) -> Any:
