@@ -66,6 +66,7 @@ class BlobFormat(FileFormat):
     """What the formats of Caffe and Caffe2 have in common."""
 
     _loaded_fingerprint: Hashable = None
+    is_cut = False  # whether the user chose inputs or outputs, and so asked to drop all that those do not need
 
     def remember(self, model: Model) -> None:
         """Record the model as loaded, for `is_untouched` to compare with."""
@@ -85,6 +86,7 @@ class BlobFormat(FileFormat):
         If a net overwrites its input blob, the name means the first value as an input and the last value otherwise.
         """
         model, graph = editor.model, editor.model.graph
+        self.is_cut |= bool(interface.inputs or interface.outputs)
         if interface.outputs:
             chosen = [value for value in graph.inputs if value.name in (*interface.inputs, *interface.input_shapes)]
             Interface(outputs=interface.outputs).apply(editor)

@@ -40,7 +40,8 @@ def test_lowered_with_open_sizes(tmp_path, name, case):
 @every_case
 @pytest.mark.parametrize("pack", ["optimize", "canonicalize"])
 def test_rewritten_and_written_back(tmp_path, name, case, pack):
-    files = case.written_back(tmp_path, pack)
+    cut = {"outputs": list(case.expected)} if name == "format_phases" else {}  # its TEST net alone
+    files = case.written_back(tmp_path, pack, **cut)
     case.assert_lowers(files, "prune")
     if (name.startswith("fold_") and name != "fold_blocked") or (pack == "canonicalize" and name == "fold_blocked"):
         left = rewrite.load(*files).operator_counts()

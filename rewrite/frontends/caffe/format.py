@@ -10,7 +10,7 @@ from rewrite.frontends import wire
 from rewrite.frontends.blobs import BlobFormat
 from rewrite.frontends.caffe import fillers, prototxt
 from rewrite.frontends.caffe.prototxt import COMMENT, Message
-from rewrite.frontends.caffe.read import INPUT_FIELDS, Declaration, Reader
+from rewrite.frontends.caffe.read import INPUT_FIELDS, Declaration, Layer, Reader
 from rewrite.frontends.caffe.weights import Weights, caffemodel
 from rewrite.frontends.caffe.write import Writer
 from rewrite.graph.model import Model
@@ -29,7 +29,8 @@ class CaffeFormat(BlobFormat):
     def __init__(self, definition: Message, weights: Weights | None) -> None:
         self.definition, self.weights = definition, weights
         self.declarations: list[Declaration] = []
-        self.left_out = 0
+        self.left_out: list[str] = []
+        self.conditional: list[Layer] = []  # the layers of the graph that some phase, stage or level goes without
 
     def fingerprint(self, model: Model) -> Hashable:
         return super().fingerprint(model), *(value.shape for value in model.graph.inputs)
@@ -66,15 +67,33 @@ class CaffeFormat(BlobFormat):
             model.note(f"The weights are in {weights.name}.")
 
     def _rewritten(self, model: Model) -> tuple[Message, list[bytes | wire.Payload] | None]:
+        self._require_one_net(model)
         writer = Writer(model, self.declarations)
         if writer.blobs and not self.weights and fillers.unfilled(model):
             raise InputError(f"the rules made new blobs, but {_NO_WEIGHTS}")
-        if self.left_out:
-            model.note(f"This is the TEST net: {self.left_out} layers of other phases are left out.")
         heading = Message(takewhile(lambda field: field[0] == COMMENT, self.definition))
         settings = self.definition.without("layer", "layers", COMMENT, *INPUT_FIELDS)
         definition = Message([*heading, *settings, *writer.fields])
         return definition, caffemodel(settings.text("name"), writer.blobs) if self.weights or writer.blobs else None
+
+    def _require_one_net(self, model: Model) -> None:
+        """Refuse to write the TEST net in place of a definition that holds other nets too, unless the user cut it out.
+
+        The other nets' layers cannot just be put back. They share layers with this one, and what is right for testing,
+        such as dropping a Dropout or folding a BatchNorm, is wrong for them.
+        """
+        present = {id(node.source) for node in model.graph.nodes}
+        changed = [layer.fields.text("name") for layer in self.conditional if id(layer) not in present]
+        if not (names := list(dict.fromkeys([*self.left_out, *changed]))):
+            return
+        listed = ", ".join(names[:5]) + (" and more" if len(names) > 5 else "")
+        if not self.is_cut:
+            raise InputError(
+                "the definition also describes a net for TRAIN or for another stage or level, which the rewritten TEST"
+                f" net would lose (see the include or exclude of {listed}); give a deploy definition, lower it to"
+                f" .onnx, or ask for the TEST net alone with --outputs {','.join(map(str, model.graph.outputs))}"
+            )
+        model.note(f"This is the TEST net alone, without what other phases, stages or levels do at {listed}.")
 
 
 def load(path: Path, weights: Path | None) -> Model:
@@ -87,6 +106,8 @@ def load(path: Path, weights: Path | None) -> Model:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     format.declarations, format.left_out = reader.declarations, reader.left_out
+    layers = (node.source for node in model.graph.nodes)
+    format.conditional = [layer for layer in layers if layer.fields.all("include") or layer.fields.all("exclude")]
     format.stored_bytes = len(text) + (stored.file.size if stored else 0)
     format.remember(model)
     return model

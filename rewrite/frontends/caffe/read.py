@@ -48,7 +48,7 @@ class Reader:
     def __init__(self, model: Model, weights: Weights | None) -> None:
         self.model, self.weights = model, weights
         self.declarations: list[Declaration] = []
-        self.left_out = 0  # how many layers belong to other phases
+        self.left_out: list[str] = []  # the names of the layers of other phases, stages and levels
         self._workspace = Workspace()
         self._unread: dict[str, None] = {}
         self._stored = {name: place for place, name in enumerate(weights.layer_names())} if weights else {}
@@ -67,7 +67,7 @@ class Reader:
                 if is_tested(layer.fields, state):
                     nodes += self._layer(layer)
                 else:
-                    self.left_out += 1
+                    self.left_out.append(layer.fields.text("name"))
             if name == COMMENT:
                 comments.append((name, value))
             else:

@@ -8,7 +8,7 @@ from rewrite.frontends import wire
 from rewrite.frontends.blobs import BlobFormat
 from rewrite.frontends.caffe2 import inputs
 from rewrite.frontends.caffe2.nets import NetDef, Nets, all_operators, emptied
-from rewrite.frontends.caffe2.read import Reader
+from rewrite.frontends.caffe2.read import Reader, Unused
 from rewrite.frontends.caffe2.write import Writer
 from rewrite.graph.clone import clone_value
 from rewrite.graph.model import Model
@@ -26,6 +26,7 @@ class Caffe2Format(BlobFormat):
     def __init__(self, nets: Nets, predict: Any, init: Any | None) -> None:
         self.nets, self.predict, self.init = nets, predict, init
         self.placeholders: dict[str | None, Value] = {}  # the init net's dummy fill of each input, by name
+        self.unused = Unused()
 
     def set_interface(self, editor: Editor, interface: Interface) -> None:
         model, graph = editor.model, editor.model.graph
@@ -93,7 +94,9 @@ class Caffe2Format(BlobFormat):
         init = NetDef() if self.init is None else self.init
         if self.is_untouched(model):
             return self.predict, init
-        writer = Writer(model, self.predict, init, self.placeholders, self.nets)
+        writer = Writer(
+            model, self.predict, init, self.placeholders, self.nets, Unused() if self.is_cut else self.unused
+        )
         return writer.predict, writer.init
 
 
@@ -132,7 +135,7 @@ def load(path: Path, weights: Path | None) -> Model:
         reader.read(predict, NetDef() if init is None else init)
     except InputError as error:
         raise InputError(f"{' with '.join(str(file) for file in (path, weights) if file)}: {error}") from None
-    format.placeholders = reader.placeholders
+    format.placeholders, format.unused = reader.placeholders, reader.unused
     format.stored_bytes = sum(file.stat().st_size for file in (path, weights) if file)
     format.remember(model)
     return model

@@ -1,5 +1,6 @@
 """Builds one graph from a predict net and its init net."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rewrite.dialects.caffe2.operators import OPERATORS
@@ -26,12 +27,21 @@ class Operation(NamedTuple):
     named_writes: list[str]
 
 
+class Unused(NamedTuple):
+    """What the nets hold and no operator reads, so that the graph has no place for it. A caller may still use it."""
+
+    init_fills: Sequence[Any] = ()
+    predict_fills: Sequence[Any] = ()
+    inputs: Sequence[str] = ()
+
+
 class Reader:
     """Reads the operators of both nets into a model's graph."""
 
     def __init__(self, model: Model, nets: Nets) -> None:
         self.model, self.nets = model, nets
         self.placeholders: dict[str | None, Value] = {}  # the init net's dummy fill of each input, by name
+        self.unused = Unused()
         self._workspace = Workspace()
         self._nodes: list[Node] = []
         self._declared: set[str] | None = None  # the blobs that may come from outside; None for any
@@ -50,6 +60,17 @@ class Reader:
         workspace.name_earlier_versions()
         self.model.flow.insert_graph(graph)
         renumber(graph)
+        unread = dict.fromkeys(value for value in workspace.values.values() if value.tensor and not value.readers)
+        early = set(filled)
+        self.unused = Unused(
+            [value.source for value in unread if value in early],
+            [value.source for value in unread if value not in early],
+            [
+                name
+                for name in predict.external_input
+                if name not in workspace.values or workspace.values[name] in unread
+            ],
+        )
 
         for constant in inputs.placeholders(filled, any(not inputs.is_weight(value) for value in graph.inputs)):
             value = self._input(constant.name or "")

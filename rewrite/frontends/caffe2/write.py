@@ -9,6 +9,7 @@ from rewrite.frontends.blobs import choose_names
 from rewrite.frontends.caffe2.arguments import write_arguments
 from rewrite.frontends.caffe2.fills import fill_for
 from rewrite.frontends.caffe2.nets import Nets, emptied
+from rewrite.frontends.caffe2.read import Unused
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import running_order
@@ -18,7 +19,13 @@ class Writer:
     """Builds both nets. It inserts a Copy wherever a value is needed in a particular blob and is in another."""
 
     def __init__(
-        self, model: Model, predict: Any, init: Any, placeholders: Mapping[str | None, Value], nets: Nets
+        self,
+        model: Model,
+        predict: Any,
+        init: Any,
+        placeholders: Mapping[str | None, Value],
+        nets: Nets,
+        unused: Unused,
     ) -> None:
         self.predict, self.init = emptied(predict), emptied(init)
         self.init.name = init.name or "init"  # without a name, an init net with no fills would be an empty file
@@ -31,7 +38,8 @@ class Writer:
         input_names = {value.name for value in graph.inputs}
         named = [value for value in (*graph.outputs, *model.kept.outputs) if value.name not in input_names]
         fixed = dict.fromkeys([*graph.inputs, *(value for value in named if value.producer or value in reads)])
-        self._names = choose_names(model, values, _overwritten, lambda node: node.op == "Alias", fixed)
+        reserved = [*unused.inputs, *(op.output[0] for op in (*unused.init_fills, *unused.predict_fills))]
+        self._names = choose_names(model, values, _overwritten, lambda node: node.op == "Alias", fixed, reserved)
         self._holds = {self._names[value]: value for value in (*graph.inputs, *constants)}
 
         self.init.op.extend(fill.source for name, fill in placeholders.items() if name in input_names)
@@ -44,11 +52,13 @@ class Writer:
             initialized.update(dict.fromkeys(node.outputs if early else ()))
         for value in graph.outputs:
             self._ensure(value, str(value), self.predict)
+        self.init.op.extend(op for op in unused.init_fills if op.output[0] not in input_names)
+        self.predict.op.extend(unused.predict_fills)
         self.predict.external_output.extend(map(str, graph.outputs))
 
         # Predictors feed the first external inputs, so new inputs go first and new weights last.
         places = dict.fromkeys(input_names, -1) | {name: place for place, name in enumerate(predict.external_input)}
-        external = dict.fromkeys(self._names[value] for value in (*graph.inputs, *initialized))
+        external = dict.fromkeys([*(self._names[value] for value in (*graph.inputs, *initialized)), *unused.inputs])
         self.predict.external_input.extend(sorted(external, key=lambda name: places.get(name, len(places))))
         if init.external_output:
             self.init.external_output.extend(dict.fromkeys(name for op in self.init.op for name in op.output))

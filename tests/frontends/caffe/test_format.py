@@ -154,3 +154,18 @@ HUGE = 'inner_product_param { num_output: 2000000000 weight_filler { type: "cons
 def test_refusals(tmp_path, layers, blobs, message):
     with pytest.raises(InputError, match=message):
         lowered(model_files(tmp_path, *layers, convolution=blobs))
+
+
+@pytest.mark.parametrize("rule", ["include { phase: TRAIN }", 'include { stage: "a" }', "exclude { min_level: 1 }"])
+def test_other_phases_are_not_lost_silently(tmp_path, rule):
+    layers = (
+        layer("TanH", "x", "a"),
+        layer("Dropout", "a", "a", rule),
+        layer("Power", "a", "b"),
+        layer("ReLU", "b", "y"),
+    )
+    files = model_files(tmp_path, *layers)
+    with pytest.raises(InputError, match=r"exclude of dropout.*--outputs y"):
+        written(files)
+    assert not (tmp_path / "out.prototxt").exists()
+    assert [part.text("type") for part in written(files, outputs="y")] == ["TanH", "ReLU"]
