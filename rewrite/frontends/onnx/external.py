@@ -1,6 +1,7 @@
 """Writing a model's large tensors to a file beside it."""
 
 import filecmp
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
@@ -30,15 +31,15 @@ class ExternalData:
         self._pieces += [bytes(padding), payload]
         self._end += padding + payload.length
 
-    def save(self, message: onnx.ModelProto, path: Path) -> str | None:
+    def save(self, model: Callable[[], list[bytes | wire.Payload]], path: Path) -> str | None:
         """Write the model and its data. Return the data file's name, or None if there is no external data.
 
         An existing data file is never replaced, since the input or another model may need it. An identical one is
-        reused.
+        reused. `model` serializes the model, once its tensors know the file's name.
         """
         if not self._pieces:
             with files.replacing(path) as (stream,):
-                stream.write(message.SerializeToString())
+                wire.write(model(), stream)
             return None
         candidates = (path.with_name(f"{path.name}.{n}.data" if n else f"{path.name}.data") for n in count())
         earlier = []
@@ -53,7 +54,7 @@ class ExternalData:
             chosen = next((old for old in earlier if filecmp.cmp(old, data_stream.name, shallow=False)), data)
             for entry in self._locations:
                 entry.value = chosen.name
-            stream.write(message.SerializeToString())
+            wire.write(model(), stream)
         if chosen != data:
             data.unlink()
         return chosen.name

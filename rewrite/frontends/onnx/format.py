@@ -1,6 +1,6 @@
 """Loading and saving an ONNX model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from io import BytesIO
 from pathlib import Path
 
@@ -8,16 +8,17 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from rewrite.dialects.onnx import messages
-from rewrite.dialects.onnx.schemas import NEWEST
+from rewrite.dialects.onnx.schemas import NEWEST, schema
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.base import FileFormat
-from rewrite.frontends.onnx import functions
+from rewrite.frontends.onnx import arity, functions, training
+from rewrite.frontends.onnx.annotations import Annotations
 from rewrite.frontends.onnx.external import ExternalData
 from rewrite.frontends.onnx.read import Reader, require_text
-from rewrite.frontends.onnx.tensors import LAYOUT, Weights
-from rewrite.frontends.onnx.text import parse_text
-from rewrite.frontends.onnx.write import Writer, copy_fields, redeclare
+from rewrite.frontends.onnx.tensors import LAYOUT, Weights, tensors_in
+from rewrite.frontends.onnx.text import parse_text, render_text
+from rewrite.frontends.onnx.write import Writer, copy_fields, copy_remarks, redeclare
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.storage import File
@@ -28,6 +29,8 @@ from rewrite.support import files, limits
 
 PROTOBUF_LIMIT = 2**31 - 1
 
+Place = Callable[[wire.Payload, onnx.TensorProto], None]  # stores the data of a large tensor
+
 
 class OnnxFormat(FileFormat):
     """A loaded ONNX model's header, opsets, functions and weights, kept for writing it back."""
@@ -37,9 +40,8 @@ class OnnxFormat(FileFormat):
     def __init__(self, header: onnx.ModelProto, weights: Weights | None = None) -> None:
         self.header = header
         self.weights = weights or Weights(None)
-        self.imports = {
-            "" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in header.opset_import
-        }
+        self.imports = arity.versions(header.opset_import)
+        self.annotations = Annotations()
         self.ir_version = header.ir_version
         self.functions = {functions.key_of(function): function for function in header.functions}
         self._drops_uncalled_functions = self._reshaped = False
@@ -93,7 +95,7 @@ class OnnxFormat(FileFormat):
             self.imports.setdefault("" if entry.domain == "ai.onnx" else entry.domain, entry.version)
         self._drops_uncalled_functions = True
         try:
-            return functions.expand(node, function, Reader(model, self.weights, self.ir_version, self.functions))
+            return functions.expand(node, function, self._reader(model))
         except KeyError as error:
             raise InputError(f"function {function.name} never defines its output {error}") from None
 
@@ -107,10 +109,28 @@ class OnnxFormat(FileFormat):
             sizes, nodes = functions.expanded_sizes(self.functions), functions.all_nodes(self.header.graph.node)
             if sum(sizes.get(functions.callee(node), 0) for node in nodes) > limits.INLINED_NODES:
                 raise InputError(f"the model's functions expand to more than {limits.INLINED_NODES:,} nodes")
+            self._check_functions()
+        for carried in (*self.header.functions, *self.header.training_info):
+            self.weights.carry(carried)
         model = Model(self)
-        Reader(model, self.weights, self.ir_version, self.functions).read_graph(self.header.graph, model.graph)
+        reader = self._reader(model, training.variables(self.header))
+        reader.read_graph(self.header.graph, model.graph)
+        self.annotations = reader.annotations
         model.flow.insert_graph(model.graph)
+        model.flow.rewire(model.kept.sink, [reader.top_level[name] for name in sorted(training.needed(self.header))])
         return model
+
+    def _reader(self, model: Model, variables: Collection[str] = ()) -> Reader:
+        return Reader(model, self.weights, self.ir_version, self.imports | {"": self.opset}, self.functions, variables)
+
+    def _check_functions(self) -> None:
+        """Check the nodes of the functions that are called. A runtime does not look at the others."""
+        called = functions.reachable(map(functions.callee, functions.all_nodes(self.header.graph.node)), self.functions)
+        for function in (function for key, function in self.functions.items() if key in called):
+            opsets = arity.versions(function.opset_import)
+            for node in functions.all_nodes(function.node):
+                if functions.callee(node) not in self.functions and node.op_type != "Constant":
+                    arity.check(node, node.input[:], node.output[:], opsets)
 
     def to_proto(self, model: Model) -> onnx.ModelProto:
         def embed(payload: wire.Payload, message: onnx.TensorProto) -> None:
@@ -118,29 +138,36 @@ class OnnxFormat(FileFormat):
             whole.writelines(payload.chunks())
             message.raw_data = whole.getvalue()
 
-        return self._message(model, embed)
+        return self._message(model, embed, embed)
 
     def save(self, model: Model, path: Path) -> None:
         if path.suffix.lower() == ".onnxtxt":
             with files.replacing(path) as (stream,):
-                stream.write(onnx.printer.to_text(self.to_proto(model)).encode())
+                stream.write(render_text(self.to_proto(model)).encode())
             return
         if path.suffix.lower() != ".onnx":
             raise InputError(f"cannot write {path.name}: an ONNX model is saved as .onnx or .onnxtxt")
+        tickets = wire.Tickets()
+
+        def embed(payload: wire.Payload, message: onnx.TensorProto) -> None:
+            message.raw_data = tickets.issue(payload)
+
         if not self.weights.external_files:
-            tickets = wire.Tickets()
-            skeleton = self._message(model, lambda payload, into: setattr(into, "raw_data", tickets.issue(payload)))
-            pieces = tickets.pieces(skeleton.SerializeToString(), LAYOUT)
+            pieces = tickets.pieces(self._message(model, embed, embed).SerializeToString(), LAYOUT)
             if wire.length_of(pieces) <= PROTOBUF_LIMIT:
                 with files.replacing(path) as (stream,):
                     wire.write(pieces, stream)
                 return
         data = ExternalData()
-        if name := data.save(self._message(model, data.refer), path):
+        message = self._message(model, data.refer, embed)
+        if name := data.save(lambda: tickets.pieces(message.SerializeToString(), LAYOUT), path):
             model.note(f"The weights are in {name}, which must stay beside {path.name}.")
 
-    def _message(self, model: Model, place: Callable[[wire.Payload, onnx.TensorProto], None]) -> onnx.ModelProto:
-        """Build the ModelProto. `place` is called to store the data of each large tensor."""
+    def _message(self, model: Model, place: Place, embed: Place) -> onnx.ModelProto:
+        """Build the ModelProto. `place` stores the data of large tensors.
+
+        `embed` does so for the carried ones that were inside the file, as `onnx.load` looks for few of those outside.
+        """
 
         def store(tensor: Tensor, message: onnx.TensorProto) -> None:
             span = self.weights.packed.get(tensor)
@@ -159,29 +186,56 @@ class OnnxFormat(FileFormat):
         message = onnx.ModelProto()
         copy_fields(self.header, message, leaving={"graph", "functions", "opset_import"})
         message.ir_version = self.ir_version
-        writer = Writer(store, self.opset, self.ir_version, constant_nodes=not model.folded)
-        writer.write_model_graph(model.graph, message.graph, model.defaults, model.kept.outputs)
+        taken = set[str]().union(*(training.defined_names(info.algorithm) for info in message.training_info))
+        if taken:
+            taken -= training.defined_names(self.header.graph)
+        writer = Writer(store, self.opset, self.ir_version, constant_nodes=not model.folded, taken=taken)
+        writer.write_model_graph(model.graph, message.graph, model.defaults, model.kept.outputs, self.annotations)
+        if message.training_info and (reason := self._why_untrainable(model)):
+            model.note(f"The model's training_info is left out, as {reason}.")
+            message.ClearField("training_info")
         if self._reshaped:
             for declared, value in zip(message.graph.output, model.graph.outputs):
                 redeclare(value, declared)
 
+        nodes = functions.all_nodes(node for graph in (message.graph, *training.graphs(message)) for node in graph.node)
         called = (
-            functions.reachable(map(functions.callee, functions.all_nodes(message.graph.node)), self.functions)
+            functions.reachable(map(functions.callee, nodes), self.functions)
             if self._drops_uncalled_functions
             else self.functions
         )
         message.functions.extend(function for key, function in self.functions.items() if key in called)
-        for node in (node for function in message.functions for node in functions.all_nodes(function.node)):
-            for stored in (t for a in node.attribute for t in (a.t, *a.g.initializer) if self.weights.span(t)):
-                tensor, name = self.weights.tensor(stored), stored.name
-                stored.Clear()
-                stored.name = name
-                store(tensor, stored)
+        for stored in tensors_in(message) if self.weights.carries else ():
+            if span := self.weights.tickets.span(stored.raw_data):
+                stored.ClearField("raw_data")
+                stored.ClearField("data_location")
+                was_external = span.file in self.weights.external_files.values()
+                (place if was_external else embed)(wire.Payload(span.length, span.chunks), stored)
         imports = dict.fromkeys(sorted(writer.domains - {"ai.onnx"}), 1) | self.imports
         if "" in writer.domains:
             imports[""] = self.opset
         message.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in imports.items())
+        unknown = {entry.domain: wire.unknown_fields(entry) for entry in self.header.opset_import}
+        for entry in message.opset_import:
+            entry.MergeFromString(unknown.get(entry.domain, b""))
         return message
+
+    def _why_untrainable(self, model: Model) -> str | None:
+        """How the user's options have made the training graphs unfit for the model, if they have."""
+        kept = {value.name: value for value in model.kept.outputs}
+        if missing := training.needed(self.header) - kept.keys():
+            return f"it needs {min(missing)}, which was cut away"
+        if frozen := [name for name in training.variables(self.header) if name in kept and kept[name].tensor]:
+            return f"it updates {min(frozen)}, which was frozen"
+        old = arity.versions(self.header.opset_import).get("", self.opset)
+        nodes = functions.all_nodes(node for graph in training.graphs(self.header) for node in graph.node)
+        if old != self.opset and any(
+            functions.callee(node) in self.functions
+            or (not node.domain and schema(node.op_type, old) is not schema(node.op_type, self.opset))
+            for node in nodes
+        ):
+            return f"it is written for opset {old}"
+        return None
 
 
 def load(path: Path) -> Model:
@@ -206,11 +260,13 @@ def from_proto(message: onnx.ModelProto) -> Model:
     header, weights = onnx.ModelProto(), Weights(None)
     copy_fields(message, header, leaving={"graph"})
     copy_fields(message.graph, header.graph, leaving={"initializer"})
-    for stored in message.graph.initializer:  # so that the weights are copied once, not twice
-        weights.taken_out[stored.name] = weights.tensor(stored)
-        header.graph.initializer.add(
-            name=stored.name, metadata_props=stored.metadata_props, doc_string=stored.doc_string
-        )
+    variables = training.variables(message)
+    for stored in message.graph.initializer:
+        if stored.name in variables:
+            header.graph.initializer.append(stored)
+        else:  # so that the weights are copied once, not twice
+            weights.taken_out[stored.name] = weights.tensor(stored)
+            copy_remarks(stored, header.graph.initializer.add(name=stored.name))
     model = OnnxFormat(header, weights).read()
     tensors = [value.tensor for value in (*model.flow.constants(), *model.defaults.values())]
     model.format.stored_bytes = sum(tensor.nbytes for tensor in tensors if tensor)

@@ -1,7 +1,7 @@
 """Builds a graph from ONNX's messages."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Collection, Iterable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from onnx import AttributeProto
 
 from rewrite.dialects.onnx.messages import TYPE_NAMES, decode_attribute
 from rewrite.errors import InputError
+from rewrite.frontends.onnx import arity
+from rewrite.frontends.onnx.annotations import Annotations
 from rewrite.frontends.onnx.tensors import Weights
 from rewrite.graph import sizes
 from rewrite.graph.model import Model
@@ -29,19 +31,33 @@ _CONSTANT_TYPES = {
 class Reader:
     """Reads the graphs and nodes of one model."""
 
-    def __init__(self, model: Model, weights: Weights, ir_version: int, functions: Iterable[tuple[str, ...]]) -> None:
-        self.model, self.weights, self.ir_version = model, weights, ir_version
-        self.functions = set(functions)
+    def __init__(
+        self,
+        model: Model,
+        weights: Weights,
+        ir_version: int,
+        opsets: Mapping[str, int],
+        functions: Iterable[tuple[str, ...]],
+        variables: Collection[str] = (),
+    ) -> None:
+        """`variables` names the top-level initializers that are not constants."""
+        self.model, self.weights, self.ir_version, self.opsets = model, weights, ir_version, opsets
+        self.functions, self.variables = set(functions), variables
+        self.annotations = Annotations()
+        self.top_level: Scope = {}
 
     def read_graph(self, message: onnx.GraphProto, graph: Graph, outer: Scope | None = None, depth: int = 0) -> Graph:
         if depth > limits.GRAPH_NESTING:
             raise InputError(f"graphs nest more than {limits.GRAPH_NESTING} deep")
         local: dict[str, Value] = {}
         scope = local if outer is None else ChainMap(local, outer)
+        if outer is None:
+            self.top_level = local
         for stored in message.initializer:
             local[stored.name] = value = Value.constant(self.weights.tensor(stored), stored.name)
             value.source = stored
         for sparse in message.sparse_initializer:
+            self.weights.carry(sparse)
             local[sparse.values.name] = value = Value(sparse.values.name)
             value.source = sparse
         for declared in message.input:
@@ -52,6 +68,11 @@ class Reader:
             graph.inputs.append(value)
             if default and default.tensor:
                 self.model.defaults[value] = default
+        for name in self.variables if outer is None else ():
+            if (constant := local.get(name)) and constant.tensor:
+                self.weights.carry(constant.source)
+                local[name] = value = Value(name, constant.dtype, constant.shape)
+                value.source = constant.source
 
         nodes = self.read_nodes(message.node, scope, local, depth)
         require_text([*local])
@@ -59,6 +80,7 @@ class Reader:
             # A runtime would refuse a model with a wrong element type, so that part of value_info can be trusted.
             if (result := local.get(declared.name)) and result.producer:
                 result.dtype, result.source = TYPE_NAMES.get(declared.type.tensor_type.elem_type), declared
+        self.annotations.read(message, scope)
         graph.source = message
         graph.fill(nodes, [_look_up(scope, declared.name, "an output") for declared in message.output])
         return graph
@@ -72,15 +94,18 @@ class Reader:
                 outputs = [Value.constant(tensor, names[0])]
                 outputs[0].source = message
             else:
+                operands = message.input[:]
+                if not self.functions or (message.domain, message.op_type, message.overload) not in self.functions:
+                    arity.check(message, operands, names, self.opsets)
                 outputs = [Value(name) for name in names]
-                pending.append((message, op, outputs))
+                pending.append((message, op, operands, outputs))
             for name, value in zip(names, outputs):
                 if name and local.setdefault(name, value) is not value:
                     raise InputError(f"the value {name!r} is defined twice")
 
         nodes = []
-        for message, op, outputs in pending:
-            inputs = [_look_up(scope, name, message.name or op) if name else None for name in message.input[:]]
+        for message, op, operands, outputs in pending:
+            inputs = [_look_up(scope, name, message.name or op) if name else None for name in operands]
             while outputs and not outputs[-1].name and op != "Split":
                 outputs.pop()
             node = Node("onnx", op, inputs, outputs, NOTHING, message.name, message)
@@ -105,7 +130,9 @@ class Reader:
                 for index, body in enumerate(message.graphs):
                     bodies[f"{message.name}/{index}"] = self.read_graph(body, Graph(), scope, depth + 1)
             else:
-                attributes[message.name] = decode_attribute(message, self.weights.tensor)
+                attributes[message.name] = content = decode_attribute(message, self.weights.tensor)
+                if content is message:
+                    self.weights.carry(message)
         return attributes, bodies or NOTHING
 
     def _constant(self, node: onnx.NodeProto) -> Tensor | None:

@@ -1,29 +1,56 @@
 """Locates an ONNX model's weights, inside the file or in external data beside it."""
 
+import re
+from collections.abc import Iterator
 from math import prod
 from pathlib import Path
 
 import numpy as np
 import onnx
+from google.protobuf.message import Message
 from onnx import TensorProto
 
 from rewrite.dialects.onnx import messages
 from rewrite.errors import InputError
-from rewrite.frontends.wire import Layout, Tickets
+from rewrite.frontends.wire import LARGE, Layout, Tickets
 from rewrite.graph.storage import File, Span
 from rewrite.graph.tensor import Tensor
 from rewrite.support import limits
 
 _RAW = TensorProto.RAW_DATA_FIELD_NUMBER
 _TENSOR: Layout = {_RAW: _RAW, TensorProto.FLOAT_DATA_FIELD_NUMBER: _RAW}  # packed floats are raw bytes too
-_GRAPH: Layout = {onnx.GraphProto.INITIALIZER_FIELD_NUMBER: _TENSOR}
-_ATTRIBUTE: Layout = {onnx.AttributeProto.T_FIELD_NUMBER: _TENSOR, onnx.AttributeProto.G_FIELD_NUMBER: _GRAPH}
-_NODE: Layout = {onnx.NodeProto.ATTRIBUTE_FIELD_NUMBER: _ATTRIBUTE}
-_GRAPH[onnx.GraphProto.NODE_FIELD_NUMBER] = _NODE
-LAYOUT: Layout = {
-    onnx.ModelProto.GRAPH_FIELD_NUMBER: _GRAPH,
-    onnx.ModelProto.FUNCTIONS_FIELD_NUMBER: {onnx.FunctionProto.NODE_FIELD_NUMBER: _NODE},
+_HOLDERS: dict[type[Message], tuple[str, ...]] = {  # the fields through which each message leads to tensors
+    onnx.ModelProto: ("graph", "functions", "training_info"),
+    onnx.TrainingInfoProto: ("initialization", "algorithm"),
+    onnx.FunctionProto: ("node", "attribute_proto"),
+    onnx.GraphProto: ("node", "initializer", "sparse_initializer"),
+    onnx.NodeProto: ("attribute",),
+    onnx.AttributeProto: ("t", "tensors", "sparse_tensor", "sparse_tensors", "g", "graphs"),
+    onnx.SparseTensorProto: ("values", "indices"),
 }
+
+
+def _layout() -> Layout:
+    layouts: dict[str, Layout] = {"TensorProto": _TENSOR, **{kind.__name__: {} for kind in _HOLDERS}}
+    for kind, names in _HOLDERS.items():
+        for field in (kind.DESCRIPTOR.fields_by_name[name] for name in names):
+            assert field.message_type
+            layouts[kind.__name__][field.number] = layouts[field.message_type.name]
+    return layouts["ModelProto"]
+
+
+LAYOUT = _layout()
+
+
+def tensors_in(message: Message) -> Iterator[TensorProto]:
+    """Every TensorProto in the message, at any depth."""
+    if isinstance(message, TensorProto):
+        yield message
+        return
+    for name in _HOLDERS[type(message)]:
+        content = getattr(message, name)
+        for part in content if not isinstance(content, Message) else [content] if message.HasField(name) else ():
+            yield from tensors_in(part)
 
 
 class Weights:
@@ -35,6 +62,7 @@ class Weights:
         self.external_files: dict[str, File] = {}
         self.taken_out: dict[str, Tensor] = {}  # by name: initializers that `from_proto` left out of the header
         self.packed: dict[Tensor, Span] = {}  # the stored bytes of tensors with several elements to a byte
+        self.carries = False  # whether `carry` has left any data on disk
 
     def tensor(self, message: TensorProto) -> Tensor:
         if not message.data_type and message.name in self.taken_out:
@@ -45,18 +73,43 @@ class Weights:
         except (ValueError, KeyError, TypeError, OverflowError):
             raise InputError(f"the data of tensor {message.name!r} does not fit its type and shape") from None
 
+    def carry(self, message: Message) -> None:
+        """Prepare a message that is copied to the output as it is, without its tensors being decoded.
+
+        Each tensor then holds its data or a ticket for it. One with a ticket is marked as external but has no location,
+        so that a runtime which is shown it refuses it.
+        """
+        for stored in tensors_in(message):
+            if stored.data_location == TensorProto.EXTERNAL and (
+                stored.external_data or not self.tickets.span(stored.raw_data)
+            ):
+                tensor = self.tensor(stored)
+                span = self.packed.get(tensor) or tensor.span
+                assert span
+                stored.raw_data = span.read() if span.length < LARGE else self.tickets.issue_for(span)
+                stored.ClearField("external_data")
+                stored.ClearField("data_location")
+            if self.path and self.tickets.span(stored.raw_data):
+                stored.data_location, self.carries = TensorProto.EXTERNAL, True
+
     def span(self, message: TensorProto) -> Span | None:
-        if message.data_location == TensorProto.EXTERNAL:
+        if message.data_location == TensorProto.EXTERNAL and message.external_data:
             return self._external(message)
-        return self.tickets.span(message.raw_data) if self.path else None
+        span = self.tickets.span(message.raw_data) if self.path else None
+        if span is None and message.data_location == TensorProto.EXTERNAL:
+            raise ValueError
+        return span
 
     def _lazy(self, message: TensorProto, span: Span) -> Tensor:
         dtype, shape = messages.TYPE_NAMES[message.data_type], tuple(message.dims)
         if dtype == "string" or message.float_data or len(shape) > limits.RANK or min(shape, default=0) < 0:
             raise ValueError
         if dtype in messages.PACKED:
-            if prod(shape) > 4 * span.length:
+            bits = int(re.findall(r"\d+", dtype)[0])
+            length = (prod(shape) * bits + 7) // 8
+            if length > span.length:
                 raise ValueError
+            span = span._replace(length=length)
 
             def unpack() -> np.ndarray:
                 whole = TensorProto(data_type=message.data_type, dims=shape, raw_data=span.read())

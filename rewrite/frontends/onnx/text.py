@@ -1,4 +1,4 @@
-"""Parsing of ONNX's text syntax."""
+"""Parsing and printing of ONNX's text syntax."""
 
 import re
 from itertools import accumulate
@@ -8,9 +8,28 @@ import onnx
 import onnx.parser
 
 from rewrite.errors import InputError
+from rewrite.frontends.onnx.functions import all_nodes
 from rewrite.support import files, limits
 
 _BRACKETS = re.compile(r'"(?:[^"\\]|\\.)*"|#.*|([({])|([)}])')
+
+
+def render_text(model: onnx.ModelProto) -> str:
+    """The model as text. Raises InputError if it has data that the syntax has no place for."""
+    nodes = all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)])
+    attributes = [attribute for node in nodes for attribute in node.attribute]
+    attributes += [attribute for function in model.functions for attribute in function.attribute_proto]
+    graphs = [model.graph, *(body for attribute in attributes for body in (attribute.g, *attribute.graphs))]
+    lost = {
+        "sparse tensors": any(graph.sparse_initializer for graph in graphs)
+        or any(attribute.HasField("sparse_tensor") or attribute.sparse_tensors for attribute in attributes),
+        "training_info": model.training_info,
+        "quantization annotations": any(graph.quantization_annotation for graph in graphs),
+    }
+    for what, is_present in lost.items():
+        if is_present:
+            raise InputError(f"the model has {what}, which text would lose; save it as .onnx")
+    return onnx.printer.to_text(model)
 
 
 def parse_text(path: Path) -> onnx.ModelProto:

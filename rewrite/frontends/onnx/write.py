@@ -9,20 +9,34 @@ from onnx import AttributeProto
 
 from rewrite.dialects.onnx import messages
 from rewrite.dialects.onnx.schemas import schema, split_name
-from rewrite.frontends.wire import header
+from rewrite.frontends.onnx.annotations import Annotations, is_stored
+from rewrite.frontends.wire import header, unknown_fields
 from rewrite.graph import sizes
 from rewrite.graph.names import Names
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import reads_with_bodies, running_order
 from rewrite.graph.tensor import Tensor
 
-_GRAPH_CONTENTS = {"node", "initializer", "sparse_initializer", "input", "output", "value_info"}
+_GRAPH_CONTENTS = {
+    "node",
+    "initializer",
+    "sparse_initializer",
+    "input",
+    "output",
+    "value_info",
+    "quantization_annotation",
+}
+_TENSOR_CONTENTS: set[Any] = {field.name for field in onnx.TensorProto.DESCRIPTOR.fields} - {
+    "name",
+    "doc_string",
+    "metadata_props",
+}
 
 
 class Writer:
     """Writes graphs and nodes, with a unique name for each value.
 
-    `store` fills in a TensorProto's type, shape and data.
+    `store` fills in a TensorProto's type, shape and data. `taken` are names that the model uses outside its graph.
     """
 
     def __init__(
@@ -31,21 +45,31 @@ class Writer:
         opset: int,
         ir_version: int,
         constant_nodes: bool = False,
+        taken: Iterable[str] = (),
     ) -> None:
         self.store, self.opset, self.ir_version = store, opset, ir_version
         self.constant_nodes = constant_nodes  # whether a constant read from a Constant node is written as one
         self.names: dict[Value | None, str] = {None: ""}
         self.domains: set[str] = set()
-        self._taken = Names()
+        self._taken = Names(taken)
+        self._annotations: dict[Value, tuple[onnx.TensorAnnotation, list[Value]]] = {}
         self._reserved: set[str | None] = set()
 
     def write_model_graph(
-        self, graph: Graph, message: onnx.GraphProto, defaults: Mapping[Value, Value], kept: Iterable[Value]
+        self,
+        graph: Graph,
+        message: onnx.GraphProto,
+        defaults: Mapping[Value, Value],
+        kept: Iterable[Value],
+        annotations: Annotations,
     ) -> None:
         """Write the top-level graph. All constants go there, where every body can see them."""
         nodes = list(graph.walk())
         read = dict.fromkeys(value for node in (*graph.nodes, graph.sink) for value in reads_with_bodies(node))
         read.update(dict.fromkeys(kept))
+        self._annotations = annotations.surviving(graph, [value for value in read if not value.producer])
+        for _, parameters in self._annotations.values():
+            read.update((value, None) for value in parameters if not value.producer)
         constants = [value for value in read if value.tensor]
         self._reserved = {value.name for value in (*read, *(value for node in nodes for value in node.outputs))}
         for value in (*graph.inputs, *graph.outputs, *kept):
@@ -54,17 +78,22 @@ class Writer:
             self._initializer(default, message, self.name(value))
         for value in constants:
             self._constant(value, message)
-        for value in read:
+        stored = list(filter(is_stored, read))
+        for value in stored:
             if isinstance(value.source, onnx.SparseTensorProto):
                 message.sparse_initializer.append(value.source)
                 message.sparse_initializer[-1].values.name = self.name(value)
+            else:
+                message.initializer.append(value.source)
+                message.initializer[-1].name = self.name(value)
         if isinstance(graph.source, onnx.GraphProto):  # the defaults of inputs
-            inputs = {value.name for value in graph.inputs}
+            inputs = {value.name for value in graph.inputs} & {declared.name for declared in graph.source.input}
             message.sparse_initializer.extend(s for s in graph.source.sparse_initializer if s.values.name in inputs)
         self._graph(graph, message)
+        self._annotate([*constants, *stored], message)
         if self.ir_version < 4:
-            for stored in message.initializer:
-                message.input.append(onnx.helper.make_tensor_value_info(stored.name, stored.data_type, stored.dims))
+            for tensor in message.initializer:
+                message.input.append(onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
 
     def name(self, value: Value | None) -> str:
         """The name under which a value is written: its own, unless another value has taken that."""
@@ -82,8 +111,16 @@ class Writer:
     def _constant(self, value: Value, graph: onnx.GraphProto) -> None:
         assert value.tensor
         if self.constant_nodes and isinstance(value.source, onnx.NodeProto):
-            node = graph.node.add(op_type="Constant", name=value.source.name or None, output=[self.name(value)])
-            self.store(value.tensor, node.attribute.add(name="value", type=AttributeProto.TENSOR).t)
+            node = graph.node.add(output=[self.name(value)])
+            copy_fields(value.source, node, leaving={"input", "output", "attribute"})
+            _rename_shards(value.source, node)
+            original, attribute = (
+                value.source.attribute[0],
+                node.attribute.add(name="value", type=AttributeProto.TENSOR),
+            )
+            copy_remarks(original, attribute)
+            copy_remarks(original.t, attribute.t)
+            self.store(value.tensor, attribute.t)
         else:
             self._initializer(value, graph, self.name(value))
 
@@ -91,10 +128,17 @@ class Writer:
         assert value.tensor
         message = graph.initializer.add(name=name)
         if isinstance(value.source, onnx.TensorProto):
-            message.metadata_props.extend(value.source.metadata_props)
-            if value.source.doc_string:
-                message.doc_string = value.source.doc_string
+            copy_remarks(value.source, message)
         self.store(value.tensor, message)
+
+    def _annotate(self, values: Iterable[Value], graph: onnx.GraphProto) -> None:
+        for value in filter(self._annotations.__contains__, values):
+            original, parameters = self._annotations[value]
+            graph.quantization_annotation.append(original)
+            message = graph.quantization_annotation[-1]
+            message.tensor_name = self.name(value)
+            for entry, parameter in zip(message.quant_parameter_tensor_names, parameters):
+                entry.value = self.name(parameter)
 
     def _graph(self, graph: Graph, message: onnx.GraphProto) -> None:
         original = graph.source if isinstance(graph.source, onnx.GraphProto) else onnx.GraphProto(name="graph")
@@ -114,6 +158,8 @@ class Writer:
                 if isinstance(value.source, onnx.ValueInfoProto) and value not in outputs and _is_still_valid(value):
                     message.value_info.append(value.source)
                     message.value_info[-1].name = self.name(value)
+        if self._annotations:
+            self._annotate([*graph.inputs, *(value for node in graph.nodes for value in node.outputs)], message)
 
         by_name = {declared.name: declared for declared in original.output}
         written: set[Value] = set()
@@ -134,7 +180,8 @@ class Writer:
             del message.input[:], message.output[:]
             for attribute in message.attribute:
                 if attribute.type == AttributeProto.TENSOR:
-                    attribute.t.Clear()
+                    for field in _TENSOR_CONTENTS:
+                        attribute.t.ClearField(field)
                     self.store(node.attributes[attribute.name], attribute.t)
                 elif node.bodies and attribute.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS):
                     self._bodies(node, attribute)
@@ -149,6 +196,8 @@ class Writer:
         self.domains.add(message.domain)
         message.input.extend(map(self.name, node.inputs))
         message.output.extend(map(self.name, node.outputs))
+        if message.device_configurations:
+            _rename_shards(node.source, message)
 
     def _bodies(self, node: Node, attribute: AttributeProto) -> None:
         if attribute.type == AttributeProto.GRAPHS:
@@ -180,7 +229,33 @@ def redeclare(value: Value, message: onnx.ValueInfoProto) -> None:
             dim.Clear()
 
 
+def _rename_shards(original: onnx.NodeProto, node: onnx.NodeProto) -> None:
+    """Make a node's sharding specs name its present inputs and outputs. Those of a slot that is gone go too."""
+    names = dict.fromkeys([*original.input, *original.output], "")
+    names.update([*zip(original.input, node.input), *zip(original.output, node.output)])
+    for configuration in node.device_configurations:
+        for index, spec in reversed(list(enumerate(configuration.sharding_spec))):
+            if names.get(spec.tensor_name):
+                spec.tensor_name = names[spec.tensor_name]
+            elif spec.tensor_name in names:
+                del configuration.sharding_spec[index]
+
+
+def copy_remarks(source: onnx.TensorProto | AttributeProto, target: Any) -> None:
+    """Copy the documentation, metadata and unknown fields, without touching the data."""
+    if text := source.doc_string:
+        data = text if isinstance(text, bytes) else text.encode()
+        target.MergeFromString(header(source.DOC_STRING_FIELD_NUMBER, len(data)) + data)
+    if isinstance(source, onnx.TensorProto) and source.metadata_props:
+        target.metadata_props.extend(source.metadata_props)
+    if unknown := unknown_fields(source):
+        target.MergeFromString(unknown)
+
+
 def copy_fields(source: Message, target: Message, leaving: set[str]) -> None:
+    """Copy all other fields, the unknown ones too."""
+    if unknown := unknown_fields(source):
+        target.MergeFromString(unknown)
     for field, content in source.ListFields():
         if field.name not in leaving:
             if isinstance(content, bytes):  # text in another encoding, which cannot be assigned
