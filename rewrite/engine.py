@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
+from typing import NamedTuple
 
 from rewrite.dialects.base import Dialect
 from rewrite.errors import Declined, OpsetTooOld, TooMuchGrowth
@@ -20,6 +21,13 @@ from rewrite.rewriting.termination import LoopDetector
 from rewrite.rewriting.worklist import roots_below
 from rewrite.support import limits
 from rewrite.support.text import some_of
+
+
+class _Sweep(NamedTuple):
+    """What a phase has queued at its start."""
+
+    unsettled: Index  # the rules that are not known to match nowhere
+    has_every_node: bool
 
 
 class Engine:
@@ -62,8 +70,10 @@ class Engine:
 
     def _run_phase(self, phase: Phase) -> None:
         work, firings = self._worklist, self.log.firings
-        unsettled, is_full_sweep = self._start(phase)
-        finished_at = None if is_full_sweep else len(firings)  # the number of firings when the passes last finished
+        sweep = self._start(phase)
+        finished_at = (
+            None if sweep.has_every_node else len(firings)
+        )  # the number of firings when the passes last finished
         self.log.rules.update({rule.name: rule for rule in phase.rules})
         every_rule = self._index(phase.rules)
         passes = list(self._passes.values())
@@ -73,8 +83,12 @@ class Engine:
             while work:
                 while work:
                     node, is_dirty = work.pop()
-                    if node.graph is not None:
-                        self._visit(node, phase, visitors if is_dirty else (), every_rule if is_dirty else unsettled)
+                    if node.graph is None:
+                        continue
+                    if is_dirty:
+                        self._visit(node, phase, visitors, every_rule)
+                    else:
+                        self._visit(node, phase, (), sweep.unsettled)
                 work.propagate(every_rule.depths())
 
         while True:
@@ -88,11 +102,8 @@ class Engine:
                 break
         self._settled.update(dict.fromkeys(phase.rules, len(work.history)))
 
-    def _start(self, phase: Phase) -> tuple[Index, bool]:
-        """Start the phase's new passes, and queue the nodes where its rules may match.
-
-        Return the index of the rules that are not known to match nowhere, and whether every node was queued.
-        """
+    def _start(self, phase: Phase) -> _Sweep:
+        """Start the phase's new passes, and queue the nodes where its rules may match."""
         work, rewriter = self._worklist, self._rewriter
         new_passes = self._start_passes(phase.passes)
         if any(each.changes_types for each in new_passes):
@@ -102,14 +113,14 @@ class Engine:
             index = self._index(rules)
             touched = work.history[min(map(self._settled.__getitem__, rules)) :] if rules else []
             work.sweep([*touched, *roots_below(touched, index.depths())], dirty=False)
-            return index, False
+            return _Sweep(index, has_every_node=False)
 
         # With passes, the sweep infers types as it goes, and so sees what they have folded.
         nodes = renumber(self.model.graph) if phase.passes else self.editor.infer_types()
         rewriter.operators_present.update(node.op for node in nodes)
         self._loops = LoopDetector(self.log, nodes)
         work.sweep(nodes, dirty=len(rules) == len(phase.rules) or any(each.visits for each in new_passes))
-        return self._index(rules), True
+        return _Sweep(self._index(rules), has_every_node=True)
 
     def _index(self, rules: Sequence[Rule]) -> Index:
         """An index of these rules. It is kept, as it caches its answers and a repeated phase asks again."""

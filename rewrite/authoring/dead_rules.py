@@ -71,17 +71,23 @@ def _unmatchable_operators(parts: Sequence[s.Syntax], context: Context) -> Itera
 
 def _false_guards(parts: Sequence[s.Syntax], context: Context) -> Iterator[Obstacle]:
     """The guards that are always false. Those that mention neither the match nor the model are evaluated now."""
+    constants = context.constants.keys() - _rebound(parts)
     for condition in (part.condition for part in parts if isinstance(part, s.Guard)):
         called = {tree.callee.name for tree in condition.walk() if isinstance(tree, s.Call)}
-        if called <= FUNCTIONS.keys() and condition.names_in() - called <= context.constants.keys():
+        if called <= FUNCTIONS.keys() and condition.names_in() - called <= constants:
             with suppress(Unknown, Declined, RewriteError, *MISTAKES):
                 if not truth(compile_expression(condition, context)(Scope(Attempt(), {}))):
                     yield condition, f"`{condition.text}` is always false"
 
 
+def _rebound(parts: Sequence[s.Syntax]) -> set[str]:
+    """The names that a `let` gives a value."""
+    return {name.name for part in parts for tree in part.walk() if isinstance(tree, s.Let) for name in tree.names}
+
+
 def _contradictions(parts: Sequence[s.Syntax], context: Context) -> Iterator[Obstacle]:
     """A name that must come from two different operators, or be both a constant and a node's result."""
-    rebound = {name.name for part in parts if isinstance(part, s.Let) for name in part.names}
+    rebound = _rebound(parts)
     origins: defaultdict[str, list[frozenset[str]]] = defaultdict(list)
     for part in parts:
         if isinstance(part, s.Bind | s.Where) and part.name.name not in {"_", *rebound}:

@@ -42,6 +42,17 @@ def _needs_operands(tree: s.OpName) -> RuleError:
     return RuleError(tree, f"an operator needs its operands, as in {tree.name}(x); a value's name is lower-case")
 
 
+def _forbid_rebinding(group: s.Guarded) -> None:
+    """A `let` in a pattern compares a name that is already bound, so `let k = 1 / k` would hardly ever match."""
+    taken = group.pattern.names_in()
+    for clause in group.clauses:
+        if isinstance(clause, s.Let):
+            taken = taken | clause.value.names_in()
+            if name := next((name for name in clause.names if name.name in taken - {"_"}), None):
+                raise RuleError(name, f"{name.name} is taken; inside a pattern's parentheses, `let` needs a new name")
+        taken = taken | clause.names_in()
+
+
 class Checker:
     """Validates patterns and expressions, in the order of matching so that it knows which names are bound."""
 
@@ -111,6 +122,7 @@ class Checker:
                     self.bound.update(others)
             case s.Guarded():
                 self.pattern(tree.pattern)
+                _forbid_rebinding(tree)
                 self.clauses(tree.clauses)
             case s.Conditional() if any(isinstance(part, s.NodeCall) for part in tree.walk()):
                 raise RuleError(tree, "a pattern chooses between nodes with |, as in (A(x) if c) | B(x)")

@@ -32,6 +32,7 @@ MISTAKES = {
     "Relu(x: const) where x = Abs(y) => y": "x cannot match both",
     "Relu(x), Neg(y) => x, y": "its roots must be connected",
     # Conditionals, repetition and keyword arguments
+    "Neg((Div(x, k: const) let k = 1 / k)) => Mul(x, -k)": "`let` needs a new name",
     "Relu(x) if rank(x) == 1 else 2 => x": "needs a value before it",
     "Relu(x) => (x if rank(x) == 1)": "needs its `else`",
     "Relu((Neg(x) if true else Abs(x))) => x": "chooses between nodes with |",
@@ -151,3 +152,7 @@ def test_the_command_reports_every_mistake(tmp_path):
     assert all(place in result.stderr for place in ("rules:1:1: error", "rules:2:11: error", "rules:3:14: warning"))
     assert command_line("check", write_rules(tmp_path, "Elu(x, alpha=a) => x")).returncode == 1
     assert command_line("check", write_rules(tmp_path, "Elu(x) => x")).returncode == 0
+
+
+def test_a_guard_on_a_rebound_loop_name_is_not_always_false(check):
+    assert check("rule r for n in [0]: Relu(x) let n = rank(x) + n if n > 1 => Max(x, 0)") == []

@@ -128,3 +128,9 @@ def test_an_own_function_that_raises_is_named(tmp_path):
 
     with pytest.raises(InputError, match="the function broken raised KeyError"):
         rewritten(SCALED, write_rules(tmp_path, "Div(x, c) if broken(c) => x"), functions=broken)
+
+
+@pytest.mark.parametrize("word", ["else", "repeat"])
+def test_a_word_of_the_language_may_label_a_root(tmp_path, word):
+    rules = f"pattern Positive(x) = Relu(x) if is_float(x)\n{word}: Abs(y: Positive(_)) if is_float({word}) => y"
+    assert ops(MODEL, write_rules(tmp_path, rules)) == {"Neg": 1, "Relu": 1}

@@ -7,7 +7,7 @@ from rewrite.errors import Declined, Unknown
 from rewrite.language.evaluate.expressions import assign, compile_expression
 from rewrite.language.evaluate.scope import Context, Scope
 from rewrite.language.evaluate.values import MISTAKES, describe, truth
-from rewrite.language.match.matchers import MATCH, NO_MATCH, Matches
+from rewrite.language.match.matchers import MATCH, NO_MATCH, Matches, binding, each_in_turn
 from rewrite.language.syntax import tree as s
 
 ClauseMatcher = Callable[[Scope], Matches]
@@ -44,6 +44,21 @@ def let(clause: s.Let, context: Context) -> ClauseMatcher:
         for name in bound:
             del scope.names[name]
         scope.names.update(shadowed)
+
+    return match
+
+
+def let_as_pattern(clause: s.Let, context: Context) -> ClauseMatcher:
+    """A `let` inside a pattern. Like any other part of the pattern, it must agree with a name that is already bound."""
+    value, binders = compile_expression(clause.value, context), {name.name: binding(name) for name in clause.names}
+
+    def match(scope: Scope) -> Matches:
+        try:
+            bound = assign(clause.names, value(scope))
+        except _FAILURES as error:
+            _fail(clause, error, scope)
+            return NO_MATCH
+        return each_in_turn([(binders[name], item) for name, item in bound.items()], scope)
 
     return match
 

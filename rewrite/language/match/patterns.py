@@ -35,7 +35,7 @@ def compile_pattern(tree: s.Syntax, context: Context, what: str = "it") -> Patte
         case s.Either():
             return matchers.either(list(map(sub, tree.options)))
         case s.Guarded():
-            conditions = compile_clauses(tree.clauses, context)
+            conditions = compile_clauses(tree.clauses, context, in_pattern=True)
             return matchers.both(sub(tree.pattern), lambda subject, scope: conditions(scope))
         case s.NodeCall() if defined := context.pattern(context.operator_name(tree.callee)):
             return _compiled_lazily(partial(_named_pattern, tree, defined, context, what))
@@ -82,13 +82,15 @@ def compile_template(tree: s.Each, context: Context) -> sequences.Template:
     )
 
 
-def compile_clauses(trees: Sequence[s.Clause], context: Context) -> clauses.ClauseMatcher:
+def compile_clauses(trees: Sequence[s.Clause], context: Context, in_pattern: bool = False) -> clauses.ClauseMatcher:
+    let = clauses.let_as_pattern if in_pattern else clauses.let
+
     def step(tree: s.Clause) -> clauses.ClauseMatcher:
         if isinstance(tree, s.Where):
             name = tree.name.name
             pattern = _compiled_lazily(partial(compile_pattern, tree.pattern, context, name))
             return lambda scope: pattern(scope.names.get(name), scope)
-        return clauses.let(tree, context) if isinstance(tree, s.Let) else clauses.guard(tree.condition, context)
+        return let(tree, context) if isinstance(tree, s.Let) else clauses.guard(tree.condition, context)
 
     return clauses.in_sequence(list(map(step, trees)))
 

@@ -21,7 +21,6 @@ def compile_roots(rule: s.RuleText, context: Context, depth: int, shared: bool) 
     names = [variables_in(tree, context) for tree in rule.left]
     order = _search_order(names)
     # A `where` clause may connect two roots through a value above the ones that they name.
-    # A `where` clause may connect two roots through a value upstream of the ones that they name..
     height = depth if any(isinstance(clause, s.Where) for clause in rule.clauses) else 0
 
     def match_from(step: int, node: Node, scope: Scope, found: dict[int, list[Value]]) -> Iterator[None]:
