@@ -36,12 +36,13 @@ class Builder:
     def pick(self, *options):
         return self.random.choice(options)
 
-    def new_input(self, shape):
+    def new_input(self, shape, actual_sizes=SIZES):
         name = f"in{len(self.inputs)}"
         self.inputs.append(helper.make_tensor_value_info(name, self.type, shape))
-        for arrays, sizes in zip(self.arrays, SIZES):
+        for arrays, sizes in zip(self.arrays, actual_sizes):
             arrays[name] = self.typed(2 * self.numbers.standard_normal([sizes.get(size, size) for size in shape]))
         self.results.append(name)
+        return name
 
     def typed(self, numbers):
         numbers = np.asarray(numbers)
@@ -204,10 +205,25 @@ def size_arithmetic(b, x):
 
 
 @maker
+def namesake(b, x):
+    """Reads the size of a new input whose axis has the name N, but not its length."""
+    n = size(b, b.new_input(["N", 2], [{"N": 3}, {"N": 4}]), 0)
+    return b.add("Add", x, b.add("Cast", b.pick(lambda: n, lambda: b.add("Sub", n, size(b, "in0", 0)))(), to=b.type))
+
+
+@maker
+def staircase(b, x):
+    """Whole numbers under a Floor, where a division that is moved would land just below a step."""
+    step, whole = b.pick(3, 41, 47), b.add("Floor", b.add("Mul", "in0", b.number(4)))
+    product = b.add("MatMul", whole, b.number(np.eye(b.shape(whole)[-1]) * step + b.pick(0, 1)))
+    return b.add("Floor", b.add("Div", product, b.number(step)))
+
+
+@maker
 def reaxis(b, x):
     rank, ones = len(b.shape(x)), [axis for axis, size in enumerate(b.shape(x)) if size == 1]
     if ones and b.pick(0, 1):
-        return b.add("Squeeze", x, moved=(13, b.pick({"axes": [b.pick(*ones)]}, {"axes": ones}, {})))
+        return b.add("Squeeze", x, moved=(13, b.pick({"axes": [b.pick(*ones)]}, {"axes": ones}, {"axes": []}, {})))
     if b.pick(0, 1):
         return b.add("Flatten", x, axis=b.axis(rank))
     return b.add("Unsqueeze", x, moved=(13, {"axes": [b.axis(rank + 1)]}))
@@ -303,8 +319,9 @@ def conv(b, x):
 def pool(b, x):
     x = b.pick(lambda b, x: x, pad)(b, b.pick(lambda: x, lambda: b.add("Relu", x))())
     count, op = len(b.shape(x)) - 2, b.pick("MaxPool", "AveragePool")
-    odd = b.pick({}, {"ceil_mode": 1} if b.opset >= 22 else {}, {"count_include_pad": 1} if op == "AveragePool" else {})
-    y = b.add(op, x, kernel_shape=kernel_for(b, x), **window(b, count), **odd)
+    odd = b.pick({}, {"ceil_mode": 1} if b.opset >= 10 else {}, {"count_include_pad": 1} if op == "AveragePool" else {})
+    kernel = [length + b.pick(0, 0, 0, 1) for length in kernel_for(b, x)]  # now and then longer than the input
+    y = b.add(op, x, kernel_shape=kernel, **window(b, count), **odd)
     return b.pick(lambda: y, lambda: b.add("Add", y, b.add("Cast", size(b, y, count + 1), to=b.type)))()
 
 
@@ -358,6 +375,10 @@ def attention(b, x):
     keys = b.add("Transpose", b.pick(x, b.value()), perm=[0, 1, 3, 2])
     scores = b.add("Mul", b.add("MatMul", x, keys), b.number(b.pick(0.1, -0.1)))
     scores = b.pick(lambda: scores, lambda: b.add("Add", scores, b.weight(broadcastable(b, scores))))()
+    if b.pick(0, 0, 1):  # this often hides whole rows
+        scores = b.add(
+            "Where", b.constant(b.numbers.random(broadcastable(b, scores)) < 0.5, bool), scores, b.number(-9e3)
+        )
     return b.add("MatMul", b.add("Softmax", scores, axis=b.pick(-1, -1, 2)), b.pick(x, b.value()))
 
 

@@ -18,7 +18,8 @@ def test_no_module_but_the_editor_changes_the_dataflow():
         for path in ROOT.glob("rewrite/**/*.py")
         if changing.search(path.read_text("utf-8"))
     }
-    assert users == {"rewrite/rewriting/editor.py", "rewrite/frontends/caffe2/read.py"}  # a reader builds the graph
+    readers = {"rewrite/frontends/caffe2/read.py", "rewrite/frontends/onnx/format.py"}  # these build a new graph
+    assert users == {"rewrite/rewriting/editor.py", *readers}
 
 
 def test_a_declined_inlining_leaves_the_branch_whole():

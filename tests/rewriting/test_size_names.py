@@ -1,0 +1,44 @@
+"""Two axes with one name are equal only where a node ties them."""
+
+import numpy as np
+import pytest
+from support import assert_close, op_counts, parse, rewritten, run
+
+import rewrite
+
+DIFFERENCE = "m = Shape<end=1>(a) n = Shape<end=1>(b) gap = Sub(m, n)"
+
+
+def model_with(nodes):
+    return parse(f"(float[N,4] a, float[N,4] b) => (int64[1] gap, float[?,?] y) {{ {DIFFERENCE} {nodes} }}")
+
+
+@pytest.mark.parametrize("nodes", ["y = Concat<axis=0>(a, b)", "y = Gemm<transB=1>(a, b)"])
+def test_a_shared_name_alone_proves_nothing(nodes):
+    model = model_with(nodes)
+    feeds = {"a": np.ones((2, 4), np.float32), "b": np.ones((5, 4), np.float32)}
+    assert_close(run(model, feeds), run(rewritten(model)[0], feeds))
+
+
+@pytest.mark.parametrize("nodes", ["y = Concat<axis=1>(a, b)", "y = Gemm<transA=1>(a, b)", "y = Add(a, b)"])
+def test_a_node_that_needs_or_broadcasts_both_ties_them(nodes):
+    assert "Shape" not in op_counts(rewritten(model_with(nodes))[0])
+
+
+def test_a_tie_inside_a_branch_does_not_hold_outside_it():
+    model = parse(f"""(float[N,4] a, float[N,4] b, bool c) => (int64[1] gap, float[?,?] y) {{ {DIFFERENCE}
+        y = If<then_branch = t () => (float[?,?] u) {{ u = Concat<axis=1>(a, b) }},
+               else_branch = e () => (float[?,?] v) {{ v = Neg(a) }}>(c) }}""")
+    feeds = {"a": np.ones((2, 4), np.float32), "b": np.ones((5, 4), np.float32), "c": np.array(False)}
+    assert_close(run(model, feeds), run(rewritten(model)[0], feeds))
+
+
+def test_the_names_are_written_back():
+    result, _ = rewritten(model_with("y = Concat<axis=0>(a, b)"))
+    assert [value.type.tensor_type.shape.dim[0].dim_param for value in result.graph.input] == ["N", "N"]
+
+
+def test_a_name_that_the_user_gives_twice_is_one_size():
+    model = rewrite.load(model_with("y = Concat<axis=0>(a, b)"))
+    rewrite.apply(model, input_shape=["a=B,4", "b=B,4"])
+    assert "Shape" not in op_counts(model.to_proto())

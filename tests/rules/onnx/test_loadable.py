@@ -1,0 +1,53 @@
+"""What other runtimes than ONNX Runtime need of a result, and models that it cannot judge."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx.reference import ReferenceEvaluator
+from support import assert_close, assert_same_results, op_counts, parse, random_feeds, rewritten, run, write_rules
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_a_rebuilt_convolution_is_written_as_exporters_do(op):
+    model = parse(f"""(float[1,1,5] x) => (float[1,1,?] y) <float[1,1,2] w = {{1, 2}}, float k = {{3}}>
+        {{ c = {op}(x, w) y = Mul(c, k) }}""")
+    (node,) = rewritten(model)[0].graph.node
+    assert {attribute.name for attribute in node.attribute} == {"kernel_shape", "strides", "pads", "dilations", "group"}
+
+
+def test_a_chain_of_constants_is_judged_by_its_net_growth():
+    model = parse("""(float[4] x) => (float[4] y) <int64[2] sizes = {4, 4000}, int64[1] last = {1},
+        float[4,1] k = {1, 2, 3, 4}> { wide = Expand(k, sizes) e = Exp(wide) s = ReduceMax<axes=[1], keepdims=0>(e)
+        y = Add(x, s) }""")
+    result, _ = rewritten(model)
+    assert op_counts(result) == {"Add": 1}
+    assert_same_results(model, result)
+
+
+def test_a_branch_that_could_never_run_does_not_stop_the_result_from_loading():
+    model = parse("""(float[2,3] x, bool c) => (float[?,?] y) <int64[1] one = {1}, float[5,1] w = {1,2,3,4,5}> {
+        s = Shape(x) t = Mul(s, one) r = Reshape(x, t)
+        y = If<then_branch = a () => (float[?,?] u) { u = MatMul(r, w) },
+               else_branch = b () => (float[?,?] v) { v = Neg(r) }>(c) }""")
+    result, _ = rewritten(model)
+    onnx.checker.check_model(result, full_check=True)
+    feeds = random_feeds(model) | {"c": np.array(False)}
+    assert_close([-feeds["x"]], run(result, feeds))
+
+
+def test_sizes_follow_an_unchecked_rule_that_changes_them(tmp_path):
+    model = parse("(float[N,4] x) => (int64[2] y) { r = Relu(x) n = Neg(r) y = Shape(n) }")
+    rules = write_rules(tmp_path, "rule twice [unchecked]: Relu(x) => Concat(x, x, axis=0)\nthen\nuse optimize")
+    assert run(rewritten(model, rules)[0], {"x": np.ones((3, 4), np.float32)})[0].tolist() == [6, 4]
+
+
+@pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="Gemm takes any rank from opset 29")
+def test_a_gemm_of_rank_three_is_not_taken_for_a_matrix():
+    model = parse(
+        """(float[1,2,2] x) => (float[1,2,2] y, int64[3] s) <float[2,2] w = {1, 2, 3, 4}, float[2] k = {2, 5}>
+        { t = Gemm(x, w) y = BatchNormalization(t, k, k, k, k) s = Shape(y) }""",
+        29,
+    )
+    feeds = random_feeds(model)
+    expected, actual = (ReferenceEvaluator(each).run(None, feeds) for each in (model, rewritten(model)[0]))
+    assert_close(expected, actual)
