@@ -57,6 +57,9 @@ def raise_opset(engine: Engine, dialect: OnnxDialect, loader: Loader, opset: int
             _upgrade(engine, dialect, phases or _upgrade_rules(loader))
         _require_none(stuck, editor, opset)
     dialect.older_spellings = {}
+    if any(node.attributes.get("ceil_mode") for node in changed):  # only the newer pools have sizes that all agree on
+        editor.invalidate_shapes()
+        editor.infer_types()
     unvetted = [node for node in nodes if node.graph is not model.graph or not respell.has_new_schema(node, old, opset)]
     _note_invalid(model, unvetted, opset)
     engine.reset()

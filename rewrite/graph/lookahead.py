@@ -1,6 +1,6 @@
 """Bounded searches downstream of a value, for guards that ask whether a rewrite is safe or will pay."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 
 from rewrite.errors import Unknown
 from rewrite.graph.nodes import Node, Value
@@ -8,8 +8,15 @@ from rewrite.support import limits
 
 
 def readers_below(start: Value, through: Set[str]) -> Iterator[Node]:
-    """The nodes that read the value, directly or by way of `through` operators. Raises Unknown."""
-    return (reader for _, reader in _uses(start, lambda node: node.op in through))
+    """The nodes that read the value, directly or by way of `through` operators and of bodies. Raises Unknown."""
+
+    def onward(node: Node) -> Sequence[Value]:
+        owner = node.graph.owner if node.graph and node is node.graph.sink else node
+        if owner and owner.bodies:
+            return [*owner.outputs, *(value for body in owner.bodies.values() for value in body.inputs)]
+        return node.outputs if node.op in through else ()
+
+    return (reader for _, reader in _uses(start, onward))
 
 
 def count_exits(start: Value, through: Set[str], boundary: str) -> int:
@@ -31,10 +38,11 @@ def count_exits(start: Value, through: Set[str], boundary: str) -> int:
         producer = value.producer
         return value.tensor is not None or (producer is not None and (producer.op == boundary or is_member(producer)))
 
-    return len({value for value, reader in _uses(start, is_member) if reader.op != boundary and not is_member(reader)})
+    uses = _uses(start, lambda node: node.outputs if is_member(node) else ())
+    return len({value for value, reader in uses if reader.op != boundary and not is_member(reader)})
 
 
-def _uses(start: Value, passes_through: Callable[[Node], bool]) -> Iterator[tuple[Value, Node]]:
+def _uses(start: Value, onward: Callable[[Node], Sequence[Value]]) -> Iterator[tuple[Value, Node]]:
     """Yield each value with each of its readers, breadth first. It runs inside matching, so it is written by hand."""
     values, seen = [start], set[Node]()
     for value in values:
@@ -43,8 +51,7 @@ def _uses(start: Value, passes_through: Callable[[Node], bool]) -> Iterator[tupl
             if reader not in seen:
                 seen.add(reader)
                 _require_within_limit(len(seen), start)
-                if passes_through(reader):
-                    values += reader.outputs
+                values += onward(reader)
 
 
 def _require_within_limit(count: int, start: Value) -> None:

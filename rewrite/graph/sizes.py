@@ -181,7 +181,10 @@ def broadcast(a: Dim, b: Dim) -> Dim:
 
 
 def first_nonzero(a: Dim, b: Dim) -> Dim:
-    """Python's `a or b`, for sizes that are not negative."""
+    """Python's `a or b`, for sizes that are not negative. Unknowns with one name are taken to be empty together."""
+    first, second = atom_of(a), atom_of(b)
+    if first and second and first.name and first.name == second.name:
+        return a
     return a if zero_implies_zero(a, b) else _function("or", (a, b), 0, max(bounds(a)[1], bounds(b)[1]))
 
 

@@ -45,10 +45,6 @@ class SizeNames:
 def _unknowns_equated(constraint: SizeConstraint) -> tuple[Atom, Atom] | None:
     """The unknowns a and b, if the two sides differ by a multiple of a - b."""
     left, right, _ = constraint
-    for size, other in (left, right), (right, left):
-        # Exporters reshape one input to the batch size of another just before the two meet. That ties the batches.
-        if (atom := atom_of(size)) and atom.kind == "or" and atom.arguments[0] == other:
-            left, right = atom.arguments
     difference = left - right
     match list(difference.terms.items()) if isinstance(difference, Size) else []:
         case [((a,), m), ((b,), n)] if m == -n:

@@ -33,6 +33,23 @@ def test_a_tie_inside_a_branch_does_not_hold_outside_it():
     assert_close(run(model, feeds), run(rewritten(model)[0], feeds))
 
 
+@pytest.mark.parametrize(
+    ("nodes", "batches"),
+    [
+        ("s = Shape(b) y = Expand(a, s)", (1, 3)),
+        (
+            """rest = Constant<value_ints=[-1, 4]>() s = Concat<axis=0>(n, rest) frames = Reshape(a, s)
+            one = Constant<value_ints=[1]>() text = Unsqueeze(b, one) t = Add(frames, text) y = Flatten(t)""",
+            (6, 2),
+        ),
+    ],
+)
+def test_fitting_one_input_to_the_other_ties_nothing(nodes, batches):
+    model = model_with(nodes)
+    feeds = {name: np.ones((batch, 4), np.float32) for name, batch in zip("ab", batches)}
+    assert_close(run(model, feeds), run(rewritten(model)[0], feeds))
+
+
 def test_the_names_are_written_back():
     result, _ = rewritten(model_with("y = Concat<axis=0>(a, b)"))
     assert [value.type.tensor_type.shape.dim[0].dim_param for value in result.graph.input] == ["N", "N"]

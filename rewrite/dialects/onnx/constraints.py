@@ -46,10 +46,6 @@ def _elementwise(node: Node) -> Constraints:
     return _broadcast(_known_shapes(node))
 
 
-def _expand(node: Node) -> Constraints:
-    return _broadcast([shape(node), tuple(dims(node, 1))])
-
-
 def _matmul(node: Node) -> Constraints:
     left, right = shape(node, 0), shape(node, 1)
     yield SizeConstraint(left[-1], right[-2:][0])
@@ -125,7 +121,6 @@ _CONSTRAINTS = {
     "Concat": _concat,
     "Conv": _conv,
     "Einsum": _einsum,
-    "Expand": _expand,
     "Gemm": _gemm,
     "Reshape": _reshape,
     "Split": _split,

@@ -30,7 +30,9 @@ class CaffeFormat(BlobFormat):
         self.definition, self.weights = definition, weights
         self.declarations: list[Declaration] = []
         self.left_out: list[str] = []
-        self.conditional: list[Layer] = []  # the layers of the graph that some phase, stage or level goes without
+        self.for_training: list[
+            str
+        ] = []  # the names of the layers of the graph that have a loss, or depend on the phase
 
     def fingerprint(self, model: Model) -> Hashable:
         return super().fingerprint(model), *(value.shape for value in model.graph.inputs)
@@ -82,18 +84,21 @@ class CaffeFormat(BlobFormat):
         The other nets' layers cannot just be put back. They share layers with this one, and what is right for testing,
         such as dropping a Dropout or folding a BatchNorm, is wrong for them.
         """
-        present = {id(node.source) for node in model.graph.nodes}
-        changed = [layer.fields.text("name") for layer in self.conditional if id(layer) not in present]
-        if not (names := list(dict.fromkeys([*self.left_out, *changed]))):
+        if not (names := list(dict.fromkeys([*self.left_out, *self.for_training]))):
             return
         listed = ", ".join(names[:5]) + (" and more" if len(names) > 5 else "")
         if not self.is_cut:
             raise InputError(
                 "the definition also describes a net for TRAIN or for another stage or level, which the rewritten TEST"
-                f" net would lose (see the include or exclude of {listed}); give a deploy definition, lower it to"
+                f" net would lose (see {listed}); give a deploy definition, lower it to"
                 f" .onnx, or ask for the TEST net alone with --outputs {','.join(map(str, model.graph.outputs))}"
             )
         model.note(f"This is the TEST net alone, without what other phases, stages or levels do at {listed}.")
+
+
+def _is_for_training(layer: Layer) -> bool:
+    has_loss = layer.fields.text("type").lower().endswith("loss")
+    return has_loss or any(map(layer.fields.all, ("include", "exclude", "loss_weight")))
 
 
 def load(path: Path, weights: Path | None) -> Model:
@@ -107,7 +112,7 @@ def load(path: Path, weights: Path | None) -> Model:
         raise InputError(f"{path}: {error}") from None
     format.declarations, format.left_out = reader.declarations, reader.left_out
     layers = (node.source for node in model.graph.nodes)
-    format.conditional = [layer for layer in layers if layer.fields.all("include") or layer.fields.all("exclude")]
+    format.for_training = [layer.fields.text("name") for layer in layers if _is_for_training(layer)]
     format.stored_bytes = len(text) + (stored.file.size if stored else 0)
     format.remember(model)
     return model

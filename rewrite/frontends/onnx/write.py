@@ -1,6 +1,7 @@
 """Converts a graph to ONNX's messages."""
 
 from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
 from typing import Any
 
 import onnx
@@ -54,6 +55,7 @@ class Writer:
         self._taken = Names(taken)
         self._annotations: dict[Value, tuple[onnx.TensorAnnotation, list[Value]]] = {}
         self._reserved: set[str | None] = set()
+        self._is_resized = False  # whether the user changed a fixed size of an input, on which any other may rest
 
     def write_model_graph(
         self,
@@ -65,6 +67,8 @@ class Writer:
     ) -> None:
         """Write the top-level graph. All constants go there, where every body can see them."""
         nodes = list(graph.walk())
+        declared = [value for value in graph.inputs if isinstance(value.source, onnx.ValueInfoProto)]
+        self._is_resized = any(not _is_borne_out(value.source, value) for value in declared)
         read = dict.fromkeys(value for node in (*graph.nodes, graph.sink) for value in reads_with_bodies(node))
         read.update(dict.fromkeys(kept))
         self._annotations = annotations.surviving(graph, [value for value in read if not value.producer])
@@ -155,7 +159,7 @@ class Writer:
             if node.name:
                 message.node[-1].name = node_names.claim(node.name)
             for value in node.outputs:
-                if isinstance(value.source, onnx.ValueInfoProto) and value not in outputs and _is_still_valid(value):
+                if isinstance(value.source, onnx.ValueInfoProto) and value not in outputs and self._keeps_info(value):
                     message.value_info.append(value.source)
                     message.value_info[-1].name = self.name(value)
         if self._annotations:
@@ -208,6 +212,9 @@ class Writer:
             message.Clear()
             self._graph(node.bodies[name], message)
 
+    def _keeps_info(self, value: Value) -> bool:
+        return _is_borne_out(value.source, value) or (value.shape is None and not self._is_resized)
+
     def _declare(self, value: Value, original: Any, message: onnx.ValueInfoProto, update_sizes: bool) -> None:
         """Declare a value's type, as the file did unless that is known to be wrong.
 
@@ -215,7 +222,8 @@ class Writer:
         """
         if isinstance(original, onnx.ValueInfoProto):
             copy_fields(original, message, leaving={"name"})
-            if _is_compatible(original, value) and not (update_sizes and _is_outdated(original, value)):
+            holds = _is_borne_out if self._is_resized else _is_compatible
+            if holds(original, value) and not (update_sizes and _is_outdated(original, value)):
                 return
         redeclare(value, message)
 
@@ -281,11 +289,12 @@ def _is_compatible(declared: onnx.ValueInfoProto, value: Value) -> bool:
     )
 
 
-def _is_still_valid(value: Value) -> bool:
-    """Whether a stored value_info agrees with the inferred shape, and fixes no size that may vary."""
-    dims = value.source.type.tensor_type.shape.dim
-    fixed = (dim.HasField("dim_value") and not isinstance(size, int) for dim, size in zip(dims, value.shape or ()))
-    return _is_compatible(value.source, value) and not any(fixed)
+def _is_borne_out(declared: onnx.ValueInfoProto, value: Value) -> bool:
+    """Whether inference gives the declared rank, and every size that the declaration fixes."""
+    dims = declared.type.tensor_type.shape.dim
+    inferred = [None] * len(dims) if value.shape is None else value.shape
+    is_fixed = (dim.HasField("dim_value") and dim.dim_value >= 0 for dim in dims)
+    return _is_compatible(declared, value) and all(isinstance(size, int) for size in compress(inferred, is_fixed))
 
 
 def _is_outdated(declared: onnx.ValueInfoProto, value: Value) -> bool:

@@ -165,7 +165,14 @@ def test_other_phases_are_not_lost_silently(tmp_path, rule):
         layer("ReLU", "b", "y"),
     )
     files = model_files(tmp_path, *layers)
-    with pytest.raises(InputError, match=r"exclude of dropout.*--outputs y"):
+    with pytest.raises(InputError, match=r"see dropout.*--outputs y"):
         written(files)
     assert not (tmp_path / "out.prototxt").exists()
     assert [part.text("type") for part in written(files, outputs="y")] == ["TanH", "ReLU"]
+
+
+@pytest.mark.parametrize("mark", ["loss_weight: 0.3", "include { phase: TEST }"])
+def test_a_net_for_training_does_not_lose_its_dropout(tmp_path, mark):
+    layers = layer("TanH", "x", "a"), layer("Dropout", "a", "a"), layer("ReLU", "a", "y", mark)
+    with pytest.raises(InputError, match="see relu"):
+        written(model_files(tmp_path, *layers))

@@ -41,6 +41,31 @@ def test_sizes_follow_an_unchecked_rule_that_changes_them(tmp_path):
     assert run(rewritten(model, rules)[0], {"x": np.ones((3, 4), np.float32)})[0].tolist() == [6, 4]
 
 
+@pytest.mark.parametrize("sizes", ["a=N,4", "a=3,4"])
+@pytest.mark.parametrize(
+    "node",
+    [
+        """If<then_branch = t () => (float[2,4] u) { u = Neg(a) },
+              else_branch = e () => (float[2,4] v) { v = Abs(a) }>(c)""",
+        """Loop<body = b (int64 i, bool on, float[2,4] s) => (bool more, float[2,4] u)
+            { more = Identity(on) u = Neg(s) }>(once, c, a)""",
+    ],
+)
+def test_bodies_do_not_keep_the_sizes_that_the_user_changed(node, sizes):
+    model = parse(f"(float[2,4] a, bool c) => (float[2,4] y) <int64 once = {{1}}> {{ y = {node} }}")
+    result, _ = rewritten(model, input_shape=sizes)
+    onnx.checker.check_model(result, full_check=True)
+    ones = np.ones((3, 4), np.float32)
+    assert_close([-ones], run(result, {"a": ones, "c": np.array(True)}))
+
+
+def test_a_step_is_seen_beyond_the_end_of_a_branch():
+    model = parse("""(float[N] x, bool c) => (int64[N] y) <float a = {41}> {
+        t = If<then_branch = t () => (float[N] u) { m = Mul(x, a) s = Mul(m, a) u = Div(s, a) },
+               else_branch = e () => (float[N] v) { v = Neg(x) }>(c) y = Cast<to=7>(t) }""")
+    assert op_counts(rewritten(model)[0]) == op_counts(model)
+
+
 @pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="Gemm takes any rank from opset 29")
 def test_a_gemm_of_rank_three_is_not_taken_for_a_matrix():
     model = parse(
