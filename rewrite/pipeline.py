@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import chain
 
 from rewrite.conversion.finalize import finalize_lowering
+from rewrite.conversion.kernels import FitKernels, missing_kernels
 from rewrite.conversion.raise_opset import raise_opset
 from rewrite.dialects.base import Dialect
 from rewrite.dialects.onnx.dialect import OLDEST
@@ -52,7 +53,7 @@ class Pipeline:
             rulebook.lowering  # noqa: B018 (a mistake in it should show now)
         self.require_rules(options.skip)
         self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
-        self.engine = Engine(self.editor, PASSES, hooks or Hooks())
+        self.engine = Engine(self.editor, {**PASSES, FitKernels.name: FitKernels}, hooks or Hooks())
 
     @property
     def log(self) -> Log:
@@ -85,6 +86,7 @@ class Pipeline:
             if self.lowers:
                 self._lower()
                 self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
+                self._fit_kernels()
             self.editor.infer_types()
         self._import_domains()
 
@@ -122,7 +124,20 @@ class Pipeline:
         self._run(rulebook.lowering, rulebook.own, rulebook.onnx)
         budget.remaining = remaining  # what lowerings add does not count
         finalize_lowering(self.editor, rulebook.onnx.opset, rulebook.lowering_rules, self.log)
-        self._run(rulebook.load("lower", rulebook.onnx, rulebook.onnx), rulebook.onnx, rulebook.onnx)
+        rulebook.onnx.widens = False  # ONNX's own rules count on being declined for a type
+        self._tidy_lowering()
+
+    def _tidy_lowering(self) -> None:
+        onnx = self.rulebook.onnx
+        self._run(self.rulebook.load("lower", onnx, onnx), onnx, onnx)
+
+    def _fit_kernels(self) -> None:
+        """Avoid the types that ONNX Runtime lacks. This comes last, as any rule may build such a node."""
+        onnx = self.rulebook.onnx
+        if any(missing_kernels(node, onnx) for node in self.editor.infer_types()):
+            self._tidy_lowering()
+            self.engine.run(Phase([FitKernels.name]), onnx, onnx)
+            self._tidy_lowering()
 
     def _import_domains(self) -> None:
         format = self.model.format

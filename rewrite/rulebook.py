@@ -9,8 +9,8 @@ from rewrite.backends.base import Backend
 from rewrite.backends.onnxruntime import OnnxRuntime
 from rewrite.backends.semantics import BackendSemantics
 from rewrite.conversion.semantics import LoweringSemantics
+from rewrite.conversion.widening import WideningDialect
 from rewrite.dialects.base import Dialect
-from rewrite.dialects.onnx.dialect import OnnxDialect
 from rewrite.errors import InputError
 from rewrite.frontends.registry import FORMATS, PASSES
 from rewrite.language.load import Loader, Phase
@@ -34,7 +34,7 @@ class Rulebook:
     ) -> None:
         self.sources = sources
         self.backend: Backend = OnnxRuntime()
-        self.onnx = OnnxDialect(opset)
+        self.onnx = WideningDialect(opset, self.backend.kernel_types, widens=dialect != "onnx")
         self.onnx.semantics = BackendSemantics(self.backend, self.onnx)
         self.own: Dialect = self.onnx
         if dialect != "onnx":

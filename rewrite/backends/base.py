@@ -1,7 +1,7 @@
 """Defines the interface of a runtime for ONNX models."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,3 +40,7 @@ class Backend(ABC):
     @abstractmethod
     def has_kernel(self, op: str, opset: int) -> bool:
         """Tell whether the backend can run a standard operator at this opset, for some element type."""
+
+    def kernel_types(self, op: str, opset: int) -> Mapping[str, Collection[str]]:
+        """Give the element types that a standard operator runs in, for each type variable that is known to matter."""
+        return {}

@@ -1,7 +1,7 @@
 """Runs models in ONNX Runtime's CPU provider. The package is imported only when a model has to run."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,9 +12,11 @@ import onnx
 
 from rewrite.backends.base import Backend, CannotLoad, CannotRun, Session
 from rewrite.backends.older_opset import at_older_opset, standard_opset
+from rewrite.dialects.onnx.messages import TYPE_NAMES
 
 _PROVIDER = "CPUExecutionProvider"
 _OPEN_ENDED = 2**31 - 1  # the last version of a kernel that has no successor yet
+_TYPE_NAMES = {f"tensor({onnx.TensorProto.DataType.Name(code).lower()})": name for code, name in TYPE_NAMES.items()}
 # Its exceptions carry no fields, so only their text tells a missing kernel from a bad input.
 _UNSUPPORTED = ("NOT_IMPLEMENTED", "not a registered", "No Op registered", "not supported", "not implemented", "Opset ")
 
@@ -55,18 +57,32 @@ class OnnxRuntime(Backend):
         schema = onnx.defs.get_schema(op, opset)
         if schema.has_function or schema.has_context_dependent_function:  # type: ignore[attr-defined]
             return True
-        since = schema.since_version
-        return any(first == since or first < since <= last < _OPEN_ENDED for first, last in self._kernel_versions[op])
+        return bool(self._kernels_at(op, opset))
+
+    def kernel_types(self, op: str, opset: int) -> Mapping[str, Collection[str]]:
+        types = defaultdict[str, set[str]](set)
+        for kernel in self._kernels_at(op, opset):
+            for variable, names in kernel.type_constraints.items():
+                types[variable].update(_TYPE_NAMES[name] for name in names if name in _TYPE_NAMES)
+        for taken in types.values():
+            if "float32" in taken:  # it adds the Casts for float16 by itself
+                taken.add("float16")
+        return types
+
+    def _kernels_at(self, op: str, opset: int) -> list[Any]:
+        since = onnx.defs.get_schema(op, opset).since_version
+        spans = ((kernel, *kernel.version_range) for kernel in self._kernels[op])
+        return [kernel for kernel, first, last in spans if first == since or first < since <= last < _OPEN_ENDED]
 
     @cached_property
-    def _kernel_versions(self) -> defaultdict[str, list[tuple[int, int]]]:
+    def _kernels(self) -> defaultdict[str, list[Any]]:
         from onnxruntime.capi._pybind_state import get_all_opkernel_def
 
-        versions = defaultdict(list)
+        kernels = defaultdict(list)
         for kernel in get_all_opkernel_def():
             if kernel.provider == _PROVIDER and not kernel.domain:
-                versions[kernel.op_name].append(kernel.version_range)
-        return versions
+                kernels[kernel.op_name].append(kernel)
+        return kernels
 
 
 class _Session(Session):
