@@ -45,6 +45,7 @@ class GraphDefFormat(FileFormat):
         self.library = Library(header.library.function, operators)
         self.uncalled_functions: set[str] = set()  # no node called these, but they are written back anyway
         self._reshaped = False
+        self._unread: set[Value] = set()  # Placeholders that TensorFlow would not need fed
 
     def read(self, model: Model) -> None:
         """Read the GraphDef into the model. The outputs are the nodes that nothing reads."""
@@ -67,6 +68,7 @@ class GraphDefFormat(FileFormat):
         for node in reader.nodes:  # a loop that leads to no Exit
             if node.graph is None:
                 model.flow.insert(node, model.graph)
+        self._unread = {value for value in inputs if not value.readers}
 
     def find(self, model: Model, names: Iterable[str]) -> list[Value]:
         """Look up values by name. `x` and `x:0` are the same tensor."""
@@ -97,6 +99,8 @@ class GraphDefFormat(FileFormat):
             editor.set_outputs(model.graph.outputs)  # this drops the graph's control inputs
         super().set_interface(editor, interface)
         self._reshaped |= bool(interface.input_shapes)
+        if interface.inputs:
+            self._unread.clear()
 
     def expand_call(self, model: Model, node: Node) -> list[Value] | None:
         function = self.library.callee(node.source) if node.source and self.library.functions else None
@@ -110,6 +114,7 @@ class GraphDefFormat(FileFormat):
 
     def prepare_lowering(self, editor: Editor) -> None:
         model = editor.model
+        editor.set_inputs([value for value in model.graph.inputs if value.readers or value not in self._unread])
         for value in model.graph.inputs:
             ranks = [_RANKS[node.op] for node in value.readers if node.op in _RANKS and node.inputs[0] is value]
             if value.shape is None and ranks:

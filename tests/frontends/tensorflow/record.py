@@ -234,6 +234,82 @@ def branches():
     v1.enable_control_flow_v2()
 
 
+def doubling():
+    """TensorFlow 1's loops and conditions, with sums of a value with itself, and a Reshape to a computed target."""
+    v1.disable_control_flow_v2()
+    x = fed(weight(2, 3))
+    yield tf.while_loop(lambda i, a: i < 3, lambda i, a: (i + 1, a + a), [0, x])[1]
+    yield tf.cond(fed(True), lambda: x + x, lambda: tf.ones([2, 3]))
+
+    def turn(i, a):
+        return i + 1, tf.reshape(tf.transpose(tf.reshape(a, [2, 3])), [raw.Size(input=a)])
+
+    yield tf.while_loop(lambda i, a: i < 3, turn, [0, fed(weight(6))])[1]
+    v1.enable_control_flow_v2()
+
+
+def progressions():
+    for start, limit, step in ((0.0, 1.0, 0.02), (1.0, 0.1, -0.3), (0.3, 300.0, 0.1), (2.0, 2.0, 1.0)):
+        yield from (tf.floor(tf.range(start, end, step) * 10) for end in (limit, fed(np.float32(limit))))
+    for count in (1, 42):
+        yield tf.floor(raw.LinSpace(start=0.0, stop=1.0, num=count) * 41)
+        yield tf.floor(raw.LinSpace(start=fed(np.float32(0)), stop=1.0, num=fed(np.int32(count))) * 41)
+
+
+def extremes():
+    """Empty tensors, large integers and the tails of functions. Small results are scaled up, so that they count."""
+    for dtype in (np.float32, np.uint8, np.int16, np.int32, np.uint32):
+        nothing = fed(np.zeros((0, 2), dtype), [0])
+        yield from (reduce(nothing, 0) for reduce in (tf.reduce_mean, tf.reduce_max, tf.reduce_min, tf.reduce_prod))
+    yield tf.reduce_mean(fed(weight(1, 0, 2, 3), [1, 2]), [1, 2])
+    for dtype in (np.int8, np.uint8, np.int32, np.uint32, np.int64, np.uint64):
+        large = fed(np.iinfo(dtype).max - np.arange(6, dtype=dtype).reshape(2, 3))
+        yield from (tf.reduce_mean(large, 1), tf.reduce_sum(large), tf.reduce_max(large, 0))
+    yield fed(np.int32([3, -7])) ** 30
+    for dtype in (np.float32, np.float64):
+        tiny, far = fed(dtype([1e-20, -3e-8, 2e-4, 0.4, -0.9, 30])), fed(dtype([-30, -3, 0, 0.5, 4.5, 8]))
+        yield from (tf.math.log1p(tiny) / tiny, tf.math.expm1(-tiny) / tiny, tf.math.log(tf.math.erfc(far)))
+        yield from (tf.math.log(tf.sigmoid(far)), tf.math.log(tf.nn.softplus(far)), tf.math.log_sigmoid(far))
+        yield from (1 / tf.sigmoid(far), tf.sigmoid(far - 30) * 1e10)
+    ends = fed(np.float32([-1, -2, np.inf, -np.inf, np.nan]))
+    yield from (tf.math.log1p(ends), tf.math.expm1(ends), tf.math.erfc(ends))
+    x = fed(weight(2, 3, 4))
+    yield from (raw.ClipByValue(t=x, clip_value_min=low, clip_value_max=-1.0) for low in (1.0, fed(np.float32(1))))
+    yield from (tf.einsum("...ab,...bc->...ac", x[None], weight(*shape)) for shape in ((4, 2), (2, 4, 2)))
+    for empty in (fed(weight(2, 0, 3)), fed(weight(2, 0, 3), [0, 1])):
+        yield from (tf.reshape(empty, [0, -1]), tf.reshape(tf.reshape(empty, [0, 4]), [-1, 0, 2]))
+
+
+def element_types():
+    """ONNX or ONNX Runtime lacks these operators for these types."""
+    x = fed(weight(1, 2, 2, 4).astype(np.float64))
+    yield from (op(x) for op in (tf.tan, tf.sinh, tf.cosh, tf.asinh, tf.atan, tf.math.erf, tf.nn.softsign, tf.nn.selu))
+    yield from (op(tf.tanh(x)) for op in (tf.asin, tf.acos, tf.atanh, tf.nn.leaky_relu))
+    yield from (tf.acosh(x * x + 1), tf.asinh(x * 1e200), tf.nn.conv2d(x, weight(2, 2, 4, 1), 1, "SAME"))
+    short = tf.cast(x, tf.bfloat16)
+    yield from (tf.cast(y, tf.float32) for y in (short * short, tf.nn.relu(short), tf.math.top_k(short, 2)[0]))
+    for dtype in (np.int8, np.int16, np.uint16, np.int64, np.uint64):
+        n = fed(random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (1, 2, 2, 4), dtype))
+        yield from (tf.nn.relu(n), tf.maximum(n, n[:, :1]), tf.cumsum(n, 3), tf.where(x > 0, n, n * n))
+        yield from (tf.math.top_k(n, 2)[0], tf.nn.depth_to_space(n, 2), tf.nn.space_to_depth(n, 2))
+    yield tf.nn.max_pool2d(fed(np.int32([2**30 + 1, 2**30, 3, 4]).reshape(1, 2, 2, 1)), 2, 1, "SAME")
+    yield tf.image.non_max_suppression(tf.cast(x[0, 0], tf.half), np.float16([1, 2]), 2)
+
+
+def folds():
+    """Folding these would lose a whole step, or most of the digits."""
+    n, one = fed(np.arange(0, 4100, 41, np.float32)[:, None]), np.ones((1, 1), np.float32)
+    yield tf.floor(n @ one / 41)
+    yield tf.cast(tf.nn.conv2d(n[None, None], 3 * one[None, None], 1, "SAME") * np.float32(1 / 123), tf.int32)
+    far = fed(np.float32([[1e6 + 1], [1e6 + 3]]))
+    yield tf.nn.bias_add(far @ one, [-1e6]) * 0.1
+    yield tf.nn.bias_add(tf.nn.bias_add(far, [-1e6]), [0.01])
+    yield raw.FusedBatchNormV3(
+        x=far[None, None], scale=[0.3], offset=[0.01], mean=[1e6], variance=[1.0], is_training=False
+    )[0]
+    yield tf.nn.bias_add(tf.nn.bias_add(fed(np.uint64([[1]])), np.uint64([2**63 + 1])), np.uint64([2]))
+
+
 def record(build, folder):
     feeds.clear()
     config = v1.ConfigProto()
@@ -334,3 +410,5 @@ if __name__ == "__main__":
     record_session(cases / "saved_model_session")
     record_table(cases.with_name("saved_model_table"))
     record_parts(cases / "saved_model_parts")
+    for build in (progressions, extremes, element_types, folds, doubling):
+        record(build, cases / f"operators_{build.__name__}")
