@@ -176,3 +176,16 @@ def test_a_net_for_training_does_not_lose_its_dropout(tmp_path, mark):
     layers = layer("TanH", "x", "a"), layer("Dropout", "a", "a"), layer("ReLU", "a", "y", mark)
     with pytest.raises(InputError, match="see relu"):
         written(model_files(tmp_path, *layers))
+
+
+def test_crossed_clip_bounds_give_the_lower_one(tmp_path):
+    model = lowered(model_files(tmp_path, layer("Clip", "x", "y", "clip_param { min: 1 max: -1 }")))
+    x = np.linspace(-2, 2, 32, dtype=np.float32).reshape(1, 2, 4, 4)
+    assert_close([np.ones_like(x)], run(model, {"x": x}))
+
+
+def test_data_near_a_large_mean_keep_their_digits(tmp_path):
+    layers = layer("BatchNorm", "x", "n"), layer("Power", "n", "y", "power_param { scale: 0.3 }")
+    model = lowered(model_files(tmp_path, *layers, batchnorm=[[1e6, 1e6], [9, 9], [1]]))
+    steps = np.arange(32, dtype=np.float32).reshape(1, 2, 4, 4)
+    assert_close([steps / 10], run(model, {"x": steps + 1e6}))

@@ -165,3 +165,8 @@ def test_an_unknown_operator_stays_in_place(tmp_path):
 def test_refusals(tmp_path, ops, fills, message):
     with pytest.raises(InputError, match=message):
         lowered(model_files(tmp_path, ops, fills, external_input=["x", "w"]), input_shape="x=1,2,3,3")
+
+
+def test_crossed_clip_bounds_give_the_lower_one(tmp_path):
+    model = lowered(model_files(tmp_path, [op("Clip", "x", "y", min=1.0, max=-1.0)]), input_shape={"x": [3]})
+    assert_close([np.ones(3, np.float32)], run(model, {"x": np.float32([-2, 0, 2])}))
