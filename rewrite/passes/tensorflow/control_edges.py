@@ -8,13 +8,22 @@ from rewrite.rewriting.rewriter import Pass
 _REPORTS = ("Assert", "PrintV2")
 
 
-class DropNeedlessEdges(Pass):
-    """Removes the control edges that wait for nothing but computation, or for what the node's operands wait for."""
-
-    name = "control"
+class _EdgePass(Pass):
+    """A pass that looks at the whole graph: before the rules run, and whenever they have nothing left to do."""
 
     def start(self) -> None:
         self.finish()
+
+    def _keep(self, node: Node, control_inputs: list[Value]) -> None:
+        """Drop all of the node's control inputs but these."""
+        if len(control_inputs) < len(node.control_inputs):
+            self.commit(Edit(node, updated={node: Update(node.inputs, control_inputs)}))
+
+
+class DropNeedlessEdges(_EdgePass):
+    """Removes the control edges that wait for nothing but computation, or for what the node's operands wait for."""
+
+    name = "control"
 
     def finish(self) -> None:
         if not any(node.control_inputs or node.bodies for node in self.model.graph.nodes):
@@ -44,13 +53,8 @@ class DropNeedlessEdges(Pass):
         operator = self.dialect.operator(node.op)
         return node.op == "NoOp" or (operator is not None and operator.pure)
 
-    def _keep(self, node: Node, control_inputs: list[Value]) -> None:
-        """Drop all of the node's control inputs but these."""
-        if len(control_inputs) < len(node.control_inputs):
-            self.commit(Edit(node, updated={node: Update(node.inputs, control_inputs)}))
 
-
-class DropAllEdges(DropNeedlessEdges):
+class DropAllEdges(_EdgePass):
     """Removes every control edge and Assert before lowering, since ONNX has neither."""
 
     name = "unorder"

@@ -1,6 +1,7 @@
 """Lowering TensorFlow's structured control flow."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,25 +39,39 @@ class LowerControlFlow(Pass):
         condition, body, initial = node.bodies["cond"], node.bodies["body"], node.reads()
         if (condition.outputs[0].dtype, condition.outputs[0].shape or ()) != ("bool", ()):
             return None
-        results = dict(zip(node.outputs, initial))  # right for the values that the loop never changes
         carried = [slot for slot, (old, new) in enumerate(zip(body.inputs, body.outputs)) if new is not old]
+        results = dict(zip(node.outputs, initial))  # right for the values that the loop never changes
         if not any(node.outputs[slot].readers for slot in carried):
             return results
 
-        invariants = {old: first for old, new, first in zip(body.inputs, body.outputs, initial) if new is old}
-        step = Cloner(invariants).graph(body)
-        again, tests = _inlined(condition, step.outputs)
-        step.inputs = [Value("iteration", "int64", ()), Value("go_on", "bool", ()), *(step.inputs[s] for s in carried)]
-        step.fill([*step.nodes, *tests], [again, *(step.outputs[slot] for slot in carried)])
-        operands = [Value.of(np.array(_NO_TRIP_LIMIT)), _inlined(condition, initial)[0], *(initial[s] for s in carried)]
-        return results | _onnx_node("Loop", operands, {"body": step}, [node.outputs[slot] for slot in carried])
+        # The editor finds the nodes of the first test from their result, as it does for any new operand.
+        trip_limit, first_test = Value.of(np.array(_NO_TRIP_LIMIT)), _inlined(condition, initial).result
+        operands = [trip_limit, first_test, *(initial[slot] for slot in carried)]
+        bodies = {"body": _loop_body(body, condition, initial, carried)}
+        return results | _onnx_node("Loop", operands, bodies, [node.outputs[slot] for slot in carried])
 
 
-def _inlined(condition: Graph, arguments: Sequence[Value]) -> tuple[Value, list[Node]]:
-    """A loop condition's result for these arguments, and the detached nodes that compute it."""
+def _loop_body(body: Graph, condition: Graph, initial: Sequence[Value], carried: Sequence[int]) -> Graph:
+    """A While's body as that of a Loop. It passes on only the carried slots, and reads the others from outside."""
+    invariants = {old: first for old, new, first in zip(body.inputs, body.outputs, initial) if new is old}
+    clone = Cloner(invariants).graph(body)
+    next_test = _inlined(condition, clone.outputs)
+    iteration, last_test = Value("iteration", "int64", ()), Value("go_on", "bool", ())  # ONNX passes these first
+    clone.inputs = [iteration, last_test, *(clone.inputs[slot] for slot in carried)]
+    clone.fill([*clone.nodes, *next_test.nodes], [next_test.result, *(clone.outputs[slot] for slot in carried)])
+    return clone
+
+
+class _Test(NamedTuple):
+    result: Value
+    nodes: list[Node]  # the detached nodes that compute it
+
+
+def _inlined(condition: Graph, arguments: Sequence[Value]) -> _Test:
+    """A copy of a loop's condition that reads these arguments."""
     cloner = Cloner(dict(zip(condition.inputs, arguments)), blank=True)
     nodes = cloner.nodes(running_order(condition))
-    return cloner[condition.outputs[0]], nodes
+    return _Test(cloner[condition.outputs[0]], nodes)
 
 
 def _onnx_node(

@@ -19,7 +19,7 @@ class TypeLists(Pass):
         elif node.op in WHILES:
             for body in node.bodies.values():
                 for first, carried in zip(node.reads(), body.inputs):
-                    if carried.dtype == "variant" != first.dtype and first.shape is not None:
+                    if carried.dtype == "variant" and first.dtype != "variant" and first.shape is not None:
                         self._retype(carried, first.dtype, tuple(sizes.unknown() for _ in first.shape))
         return False
 
