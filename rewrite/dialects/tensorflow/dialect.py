@@ -1,12 +1,13 @@
 """The TensorFlow dialect. Element types come from the operators' signatures, and shapes from their lowerings."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from rewrite.dialects.base import Dialect, Operator, Type, retype_constant
+from rewrite.dialects.tensorflow.functions import are_copied_to_outputs, is_output_copy, producer
 from rewrite.dialects.tensorflow.nesting import Nesting
 from rewrite.dialects.tensorflow.signatures import IFS, QUANTIZED, VARIABLES, Signature, operator_names, signature
 from rewrite.errors import Declined
@@ -38,6 +39,10 @@ class TensorFlowDialect(Dialect):
     def operator_names(self) -> Iterable[str]:
         return [*operator_names(), *self.declared]
 
+    def functions(self) -> dict[str, Callable[..., Any]]:
+        own: list[Callable[..., Any]] = [producer, is_output_copy, are_copied_to_outputs]
+        return super().functions() | {function.__name__: function for function in own}
+
     def is_pure(self, node: Node) -> bool:
         return super().is_pure(node) and not _reads_variable(node)
 
@@ -47,7 +52,9 @@ class TensorFlowDialect(Dialect):
         return super().is_removable(node)
 
     def is_worth_folding(self, node: Node) -> bool:
-        """False for nodes that would undo quantized weights."""
+        """False for nodes that would undo quantized weights, and for an IdentityN, which a rule removes if it may."""
+        if node.op == "IdentityN":
+            return False
         return node.op == self.identity or node.attributes.get("T") not in QUANTIZED
 
     def possible_branches(self, node: Node) -> Sequence[str]:

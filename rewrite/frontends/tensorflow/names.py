@@ -27,6 +27,7 @@ class NodeNames:
     def __init__(self) -> None:
         self.of: dict[Owner, str] = {}
         self.aliases: dict[str, dict[int, Value]] = {}  # Identity nodes to add: name, then slot, to value
+        self.skipped: set[Node] = set()  # Identity nodes that an alias stands for
         self._taken = Names()
 
     def claim(self, preferred: str) -> str:
@@ -34,7 +35,7 @@ class NodeNames:
 
     def name_interface(self, model: Model) -> None:
         wanted: dict[str, dict[int, Value]] = defaultdict(dict)
-        inputs = set(model.graph.inputs)
+        inputs, outputs = set(model.graph.inputs), set(model.graph.outputs)
         for value in dict.fromkeys([*model.graph.inputs, *model.graph.outputs, *model.kept.outputs]):
             name, slot = Reference.parse(value.name or "output")
             if legal(name) != name:
@@ -44,12 +45,25 @@ class NodeNames:
         for name, values in wanted.items():
             self.claim(name)
             owner, *others = {value.producer or value for value in values.values()}
-            if not others and owner not in self.of and all(slot_of(value) == slot for slot, value in values.items()):
+            fits = not others and all(slot_of(value) == slot for slot, value in values.items())
+            # Only a node that nothing reads counts as an output when the file is loaded again.
+            is_hidden = owner not in inputs and not outputs.isdisjoint(values.values()) and _is_read(owner, model)
+            if fits and owner not in self.of and not is_hidden:
                 self.of[owner] = name
             elif len({value in inputs for value in values.values()}) > 1:
                 raise InputError(f"one output of {name} cannot be an input while another is an output")
             else:
-                self.aliases[name] = values
+                self.aliases[name] = {slot: self._skip_copy(value, model) for slot, value in values.items()}
+
+    def _skip_copy(self, value: Value, model: Model) -> Value:
+        """What an alias of this output reads. It takes the place of an Identity that nothing else needs."""
+        copy = value.producer
+        if copy is None or copy.op != "Identity" or copy.control_inputs or copy.opaque or _is_read(copy, model):
+            return value
+        if copy.reads()[0].producer is None:
+            return value  # an alias of an input would be fed in its place
+        self.skipped.add(copy)
+        return copy.reads()[0]
 
     def name_all(self, owners: Iterable[Owner]) -> None:
         """Name the remaining nodes. Those from the file have priority over new ones."""
@@ -57,6 +71,12 @@ class NodeNames:
             if owner not in self.of:
                 preferred = owner.label if isinstance(owner, Node) else owner.name or "constant"
                 self.of[owner] = self.claim(Reference.parse(preferred).node)
+
+
+def _is_read(owner: Owner, model: Model) -> bool:
+    """Whether a node reads any of these results."""
+    results = owner.outputs if isinstance(owner, Node) else [owner]
+    return any(reader not in (model.graph.sink, model.kept.sink) for value in results for reader in value.readers)
 
 
 def slot_of(value: Value) -> int:

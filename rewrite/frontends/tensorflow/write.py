@@ -18,6 +18,7 @@ from rewrite.graph.order import reads_with_bodies, running_order
 
 # Attributes that describe a node's arguments and results by position. Rewriting its functions invalidates them.
 _POSITIONAL = ("_output_shapes", "_read_only_resource_inputs", "_num_original_outputs")
+_SUMS = ("Add", "AddV2", "AddN")
 
 
 class Writer:
@@ -31,7 +32,7 @@ class Writer:
         self._in_function = False
         self._pivots: dict[Value, str] = {}
         self._back_edges: dict[str, Node] = {}
-        self._nesting = Nesting()
+        self._frame_anchors: dict[Node, Value] = {}  # for each node in a loop, a value of that loop that it reads
 
     def write_model(self, model: Model, into: Message) -> None:
         graph, self._messages = model.graph, into.node
@@ -39,6 +40,7 @@ class Writer:
         for name, values in self.names.aliases.items():
             self._given |= {value: f"{name}:{slot}" for slot, value in values.items() if value in graph.inputs}
         self.names.name_all([*graph.nodes, *graph.inputs])
+        self._find_loops(graph)
         self._write_constants([*graph.nodes, graph.sink, model.kept.sink], model.defaults.values())
         for value in graph.inputs:
             self._placeholder(value, model.defaults.get(value))
@@ -66,6 +68,7 @@ class Writer:
             declared.input_arg.add(name=self._given[value], type=messages.type_code(self._dtype(value)))
         self._given |= {value: declared.input_arg[slot].name for value, slot in aliases.items()}
         self.names.name_all(body.nodes)
+        self._find_loops(body)
         self._write_constants([*body.nodes, body.sink])
         self._write_nodes(body)
         for slot, value in enumerate(results):
@@ -78,18 +81,28 @@ class Writer:
         self.functions.append(function)
         return declared.name
 
+    def _find_loops(self, graph: Graph) -> None:
+        self._back_edges = {n.source.name: n for n in graph.nodes if n.source and n.op.endswith("NextIteration")}
+        nesting = Nesting()
+        for node in running_order(graph) if self._back_edges else ():
+            nesting.record(node)
+            if inner := next((value for value in node.reads() if value in nesting), None):
+                self._frame_anchors[node] = inner
+
     def _write_constants(self, readers: Iterable[Node], others: Iterable[Value] = ()) -> None:
-        read = [value for node in readers if node.op != "Const" for value in node.inputs if value]
+        """Write the constants that nodes share. A node in a loop gets copies of its own later."""
+        sharing = [node for node in readers if node.op != "Const" and node not in self._frame_anchors]
+        read = [value for node in sharing for value in node.inputs if value]
         constants = [value for value in dict.fromkeys([*read, *others]) if value.tensor and value not in self._given]
         self.names.name_all(constants)
         for value in constants:
             self._constant(value, self.names.of[value])
 
     def _write_nodes(self, graph: Graph) -> None:
-        self._back_edges = {n.source.name: n for n in graph.nodes if n.source and n.op.endswith("NextIteration")}
         for node in running_order(graph):
             try:
-                self._node(node)
+                if node not in self.names.skipped:
+                    self._node(node)
             except ValueError as error:
                 raise InputError(f"cannot write {node}: {error}") from None
 
@@ -141,7 +154,6 @@ class Writer:
             elif node.source is None:
                 self._write_attributes(node, message)
             message.input.extend(controls)
-        self._nesting.record(node)
 
     def _operand(self, node: Node, slot: int) -> str:
         value = node.inputs[slot]
@@ -150,12 +162,16 @@ class Writer:
             if end is None:
                 raise ValueError("an operand is absent, or the graph was cut inside a loop")
             return self.names.of[end]
-        if value.tensor and self._back_edges and (inner := [read for read in node.reads() if read in self._nesting]):
+        if value.tensor and (anchor := self._frame_anchors.get(node)):
             # All of a node's inputs must be in the same loop frame. A control edge puts a constant in that frame.
-            controls = [f"^{name}" for name in self._control_inputs(inner[:1])]
+            controls = [f"^{name}" for name in self._control_inputs([anchor])]
             name = self.names.claim(f"{self.names.of[node]}/constant")
             self._constant(value, name).input.extend(controls)
             return name
+        if node.op in _SUMS and _is_switched(value) and node.inputs.count(value) > 1:
+            # TensorFlow's optimizer makes this a product, whose constant waits for the operand's node. Waiting for a
+            # Switch itself leaves the graph without a result.
+            return self._pivot(value) + (":output:0" if self._in_function else "")
         return self._reference(value)
 
     def _write_attributes(self, node: Node, message: Message) -> None:
@@ -219,14 +235,18 @@ class Writer:
     def _control_inputs(self, values: Iterable[Value]) -> list[str]:
         names = []
         for value in values:
-            if value.producer and value.producer.op == "Switch":  # depending on one side needs an Identity of it
-                if value not in self._pivots:
-                    self._pivots[value] = self.names.claim(f"{self.names.of[value.producer]}/taken")
-                    self._copy(self._pivots[value], [value])
-                names.append(self._pivots[value])
+            if _is_switched(value):
+                names.append(self._pivot(value))
             elif value.producer in self.names.of:
                 names.append(self.names.of[value.producer])
         return list(dict.fromkeys(names))
+
+    def _pivot(self, side: Value) -> str:
+        """The name of an Identity of one side of a Switch. A node can wait for that, but not for the side itself."""
+        if side not in self._pivots:
+            self._pivots[side] = self.names.claim(f"{self.names.of[side.producer or side]}/taken")
+            self._copy(self._pivots[side], [side])
+        return self._pivots[side]
 
     def _clean_colocations(self) -> None:
         """Drop colocation constraints that name a removed node, since TensorFlow refuses those."""
@@ -237,6 +257,10 @@ class Writer:
                 places[:] = [place for place in places if place in present]
                 if not places:
                     del message.attr["_class"]
+
+
+def _is_switched(value: Value) -> bool:
+    return value.producer is not None and value.producer.op == "Switch"
 
 
 def _ends_iteration(value: Value) -> bool:

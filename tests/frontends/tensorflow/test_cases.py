@@ -13,8 +13,13 @@ import rewrite
 from rewrite.errors import InputError
 
 CASES = sorted(Path(__file__).with_name("cases").iterdir())
-RESTRICTED = re.compile("addn|^bias|^bn_|conv_bn|deconv|same|tf2_while")  # those that `canonicalize` has work in
-WITHOUT_LOWERING = {"custom_op": "AcmeGate", "tf1_while": "Enter", "cond_const_branches": "Merge"}
+RESTRICTED = re.compile("addn|^bias|^bn_|conv_bn|deconv|folds|same|tf2_while")  # where `canonicalize` has work
+WITHOUT_LOWERING = {
+    "custom_op": "AcmeGate",
+    "tf1_while": "Enter",
+    "cond_const_branches": "Merge",
+    "operators_doubling": "Enter",
+}
 
 
 def notes(case):
@@ -27,6 +32,10 @@ def rewritten(case, path, pack, **options):
     shapes = {name: feeds[name].shape for name in feeds} if notes(case).get("unknown_rank") else None
     rewrite.apply(model, pack, inputs=list(feeds), outputs=list(expected), input_shape=shapes, **options)
     return model
+
+
+def output_nodes(model):
+    return {value.name.partition(":")[0] for value in model.graph.outputs}
 
 
 def assert_lowers_to_recorded(case, path=None, pack="prune", **options):
@@ -59,6 +68,16 @@ def test_what_is_written_back_means_the_same(case, pack, tmp_path):
     assert not [op for op in notes(case).get("gone", {}).get(pack, ()) if counts[op]]
     assert all(counts[op] >= count for op, count in notes(case).get("keeps", {}).items())
     assert_lowers_to_recorded(case, path)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_what_is_written_back_keeps_its_outputs_and_is_finished(case, tmp_path):
+    model = rewrite.load(next(case.glob("*model*")))
+    rewrite.apply(model)
+    model.save(tmp_path / "out.pb")
+    reloaded = rewrite.load(tmp_path / "out.pb")
+    assert output_nodes(reloaded) == output_nodes(model)
+    assert rewrite.apply(reloaded).fired == {}
 
 
 @pytest.mark.parametrize("name", ["conv_bn_relu", "saved_model_keras", "operators_control_flow"])

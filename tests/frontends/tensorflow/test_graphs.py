@@ -80,6 +80,35 @@ def test_a_loop_keeps_its_back_edges_when_the_graph_is_cut():
     assert [[nodes[name].op for name in merge.input] for merge in merges] == [["Enter", "NextIteration"]] * 2
 
 
+def test_no_sum_reads_a_switch_twice():
+    """TensorFlow's own optimizer would turn such a graph into one that gives no result."""
+    model = case("operators_doubling")
+    rewrite.apply(model)
+    nodes = nodes_of(model)
+    doubled = [node.input[0] for node in nodes.values() if node.op == "AddV2" and node.input[0] == node.input[1]]
+    assert [nodes[name.partition(":")[0]].op for name in doubled] == ["Identity"] * 2
+
+
+def test_a_constant_for_a_loop_is_written_once_and_then_left_alone(tmp_path):
+    model = case("operators_doubling")
+    assert rewrite.apply(model).fired["fix_reshape_target"]
+    model.save(tmp_path / "out.pb")
+    reloaded = rewrite.load(tmp_path / "out.pb")
+    assert not [value for value in reloaded.graph.outputs if value.tensor]
+    assert rewrite.apply(reloaded).fired == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "outputs"),
+    [("switch_merge_const", "first:0,first:1,second:0,second:1"), ("bn_secondary_outputs", "y:0,bn:1,bn:2")],
+)
+def test_the_copies_that_name_later_outputs_are_left_alone(tmp_path, name, outputs):
+    model = case(name)
+    rewrite.apply(model, outputs=outputs.split(","))
+    model.save(tmp_path / "out.pb")
+    assert rewrite.apply(rewrite.load(tmp_path / "out.pb"), outputs=outputs.split(",")).fired == {}
+
+
 def test_constants_stay_in_their_branches():
     model = case("cond_const_branches")
     rewrite.apply(model)
@@ -139,6 +168,13 @@ def test_an_unknown_rank_is_asked_for_unless_a_reader_tells_it(tmp_path):
     model = from_text(tmp_path, text)
     rewrite.apply(model, inputs="a", to="onnx")
     assert run(model.to_proto(), {"a": np.eye(3, dtype=np.float32)})[0].shape == (3, 3)
+
+
+def test_a_bias_of_a_type_that_add_lacks_becomes_an_add_v2():
+    model = case("operators_folds")
+    rewrite.apply(model, "canonicalize")
+    uint64 = 23
+    assert {node.op for node in nodes_of(model).values() if node.attr["T"].type == uint64} == {"AddV2"}
 
 
 def test_layout_transposes_cancel():

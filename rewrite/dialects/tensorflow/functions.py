@@ -1,0 +1,43 @@
+"""The functions that only rules for TensorFlow can call."""
+
+from collections.abc import Sequence
+
+from rewrite.graph.nodes import Node, Value
+
+
+def producer(x: Value) -> str | None:
+    """The operator of the node that computes x; none for an input or a constant."""
+    return x.producer.op if x.producer else None
+
+
+def is_output_copy(y: Value) -> bool:
+    """Whether y is an output that needs the Identity which computes it."""
+    return y.producer is not None and _outputs_need(y.producer)
+
+
+def are_copied_to_outputs(xs: Sequence[Value]) -> bool:
+    """Whether these are the operands of an IdentityN that outputs need."""
+    copies = (reader for x in xs[:1] for reader in x.readers if reader.op == "IdentityN")
+    return any(copy.inputs == list(xs) and _outputs_need(copy) for copy in copies)
+
+
+def _outputs_need(copy: Node) -> bool:
+    """Whether a copy is there only to name outputs, and the node before it could not take over its name.
+
+    In a GraphDef an output is a node that nothing reads, and its name includes its position among that node's results.
+    """
+    if not all(_is_model_output(reader) for value in copy.outputs for reader in value.readers):
+        return False
+    copied = {slot: copy.inputs[slot] for slot, value in enumerate(copy.outputs) if value.readers}
+    if len({(copy.outputs[slot].name or "").removesuffix(f":{slot}") for slot in copied}) > 1:
+        return False  # the outputs are named after other nodes
+    if set(copy.inputs) != set(copied.values()):
+        return False  # it keeps an unread operand alive
+    source = copy.reads()[0].producer
+    if source is None or any(reader is not copy for value in source.outputs for reader in value.readers):
+        return True
+    return not copied.items() <= dict(enumerate(source.outputs)).items()
+
+
+def _is_model_output(reader: Node) -> bool:
+    return reader.graph is not None and reader is reader.graph.sink and reader.graph.owner is None
