@@ -216,6 +216,7 @@ class Engine:
                     continue
                 if not rule.is_lowering:
                     self.editor.budget.check(edit)
+                verdict = self.hooks.check(rule, edit, scope.names) if self.hooks.check else BUILT_IN
             except Declined as cause:
                 self._rewriter.decline(rule.name, rule, node, cause)
                 attempt.is_nonlocal |= isinstance(cause, TooMuchGrowth)
@@ -225,7 +226,6 @@ class Engine:
                 continue
             if "unchecked" in rule.tags:
                 edit = edit._replace(changes_results=True)
-            verdict = self.hooks.check(rule, edit) if self.hooks.check and not rule.builtin else BUILT_IN
             for built in edit.built:
                 built.origin, built.built_by = node.origin, rule.text
             self._rewriter.commit(rule.name, edit, rule, verdict)

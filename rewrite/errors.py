@@ -17,6 +17,14 @@ class CheckFailed(RewriteError):
     status = 1
 
 
+class WrongRule(CheckFailed):
+    """The two sides of a user's rule differ on some input."""
+
+    def __init__(self, message: str, counterexample: str) -> None:
+        super().__init__(message)
+        self.counterexample = counterexample
+
+
 class Declined(Exception):
     """A replacement cannot be made. The graph stays as it is and the reason is logged."""
 

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from rewrite.authoring.variations import Leaf, Variation
 from rewrite.errors import Declined, Unknown
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph import sizes
@@ -21,16 +24,18 @@ from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 from rewrite.language.validate import Checker
 from rewrite.support import limits
+from rewrite.verify.hunt.intervals import Interval
 from rewrite.verify.samples import Range, Sampler
 
 
 class ExampleInputs:
-    """Implements `input` and `weight` in an example. Those that name no type get `float_type`."""
+    """Implements `input` and `weight` in an example, as a variation of it has them."""
 
-    def __init__(self, float_type: str = "float32") -> None:
-        self.float_type = float_type
+    def __init__(self, variation: Variation | None = None) -> None:
+        self._variation = variation
         self.inputs: dict[str, Value] = {}
-        self.ranges: dict[Value, Range] = {}
+        self.intervals: dict[Value, Interval] = {}
+        self.leaves: list[Leaf] = []
         self._sizes: dict[str, sizes.Size] = {}
         self._sampler = Sampler(seed=1)  # with the inputs' seed, a weight would equal an input of its shape
         self.functions: dict[str, Callable[..., Value]] = {"input": self.input, "weight": self.weight}
@@ -41,23 +46,30 @@ class ExampleInputs:
         """In an example: a random input. A size may be a name such as `"N"`; without a shape, the rank is unknown."""
         name = name or f"input{len(self.inputs) + 1}"
         if name not in self.inputs:
-            self.inputs[name] = value = Value(str(name), self._type(dtype), self._shape(shape))
+            self.inputs[name] = value = self._leaf(str(name), shape, dtype, False, (low, high) != (None, None))
             if within := _range(low, high, value):
-                self.ranges[value] = within
+                self.intervals[value] = Interval(within[0], within[1] - (not is_float(value.dtype)))
         return self.inputs[name]
 
     def weight(self, shape: Any, dtype: str | None = None, low: Any = None, high: Any = None) -> Value:
         """In an example: a random constant."""
-        spec = Value(None, self._type(dtype), self._shape(shape))
+        label = f"weight {1 + sum(leaf.is_weight for leaf in self.leaves)}"
+        spec = self._leaf(label, shape, dtype, True, (low, high) != (None, None))
         if not sizes.is_static(spec.shape):
             raise ValueError("a weight's sizes are numbers")
-        check_elements(items(shape))
-        return Value.of(self._sampler.draw(spec, within=_range(low, high, spec)))
+        check_elements(spec.shape)  # type: ignore[arg-type]
+        array = self._sampler.draw(spec, within=_range(low, high, spec))
+        change = self._variation and self._variation.weights.get(len(self.leaves) - 1)
+        return Value.of(np.asarray(change(array)).astype(array.dtype) if change else array)
 
-    def _type(self, dtype: str | None) -> str:
+    def _leaf(self, label: str, shape: Any, dtype: str | None, is_weight: bool, has_range: bool) -> Value:
         if dtype is not None and CONSTANTS.get(dtype) != dtype:
             raise ValueError(f"{dtype} is not an element type")
-        return dtype or self.float_type
+        assert self._variation
+        written = None if shape is None else tuple(items(shape))
+        varied = self._variation.shapes.get(len(self.leaves), written)
+        self.leaves.append(Leaf(label, written, is_weight, has_range))
+        return Value(label, dtype or self._variation.default_type, self._shape(varied))
 
     def _shape(self, shape: Any) -> sizes.Shape | None:
         if shape is not None and len(items(shape)) > limits.RANK:
@@ -106,11 +118,11 @@ class ExampleChecker(Checker):
 class ExampleGraph:
     """An example as a model to rewrite, with an untouched copy of its graph. Creating one may raise Declined."""
 
-    def __init__(self, example: s.Example, context: Context, float_type: str, opset: int) -> None:
-        self.inputs = ExampleInputs(float_type)
+    def __init__(self, variation: Variation, context: Context, opset: int) -> None:
+        self.inputs = ExampleInputs(variation)
         scope = Scope(Attempt(), {})
         try:
-            outputs = compile_list(example.outputs, example_context(context, self.inputs))(scope)
+            outputs = compile_list(variation.example.outputs, example_context(context, self.inputs))(scope)
         except (Unknown, LimitExceeded, RecursionError, *MISTAKES) as error:
             raise Declined(str(error)) from None
         if not all(isinstance(value, Value) for value in outputs):
@@ -136,3 +148,11 @@ class ExampleGraph:
     @property
     def outputs(self) -> list[Value]:
         return self._readers.outputs
+
+    @property
+    def has_lost_a_rank(self) -> bool:
+        """Whether inference fails at a node with operands of known ranks. A runtime may run it by accident."""
+        return any(
+            node.outputs[0].shape is None and all(value.shape is not None for value in node.reads())
+            for node in detached_nodes(self.original)
+        )

@@ -1,13 +1,16 @@
 """Runs the `fires` and `skips` examples that stand beside rules."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import IntEnum
 from functools import cache
-from typing import NamedTuple
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from rewrite.authoring.example_graph import ExampleChecker, ExampleGraph
 from rewrite.authoring.misses import Match, diagnose
 from rewrite.authoring.standalone import Section, StandaloneRules
+from rewrite.authoring.variations import Variation, variations
+from rewrite.backends.isolated import IsolatedRuntime
 from rewrite.dialects.onnx.dialect import OLDEST
 from rewrite.dialects.onnx.schemas import NEWEST
 from rewrite.engine import Engine
@@ -19,12 +22,20 @@ from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
 from rewrite.language.syntax import tree as s
 from rewrite.options import Options
+from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.log import Log, Verdict
 from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import LOWERED_OPSET
-from rewrite.verify.equivalence import EquivalenceChecker, FragmentPair, NotChecked, Unrunnable
+from rewrite.verify.hunt.assumptions import Assumption, assumptions_of
+from rewrite.verify.hunt.judge import Accuracy
+from rewrite.verify.hunt.search import Effort, Hunter, Unrunnable
+from rewrite.verify.hunt.sides import FragmentPair, NotChecked
+from rewrite.verify.hunt.trial import Claim
 
+VARIATIONS = 40  # of each example, unless the user asks for another number
 _OLDEST_LOWERED = 13
+_backend = cache(IsolatedRuntime)
 
 
 class Grade(IntEnum):
@@ -57,18 +68,23 @@ class Outcome(NamedTuple):
         return f"{self.example.place}: rule {self.rule.name}: {self.detail}\n{self.example.quote()}"
 
 
-def run_examples(standalone: StandaloneRules, names: Collection[str] = ()) -> Iterator[Outcome]:
+def run_examples(
+    standalone: StandaloneRules, names: Collection[str] = (), most_variations: int = VARIATIONS
+) -> Iterator[Outcome]:
     """Run each example of the named rules, or of all rules, and yield its outcome."""
-    checker = cache(EquivalenceChecker)
+    hunter = cache(lambda rulebook: Hunter(rulebook, _backend(), tries_empty=True))
     for section, rows in standalone.rules():
         if not names or rows[0].name in names:
             for example in rows[0].text.examples:
-                yield _Trial(example, rows, section, checker(section.rulebook)).outcome()
+                yield _ExampleRun(example, rows, section, hunter(section.rulebook), most_variations).outcome()
 
 
-class _Trial:
-    def __init__(self, example: s.Example, rows: list[Rule], section: Section, checker: EquivalenceChecker) -> None:
-        self.example, self.rows, self.rulebook, self.checker = example, rows, section.rulebook, checker
+class _ExampleRun:
+    def __init__(
+        self, example: s.Example, rows: list[Rule], section: Section, hunter: Hunter, most_variations: int
+    ) -> None:
+        self.example, self.rows, self.rulebook, self.hunter = example, rows, section.rulebook, hunter
+        self.most_variations = most_variations
         source, target = section.stage
         self.opsets = range(OLDEST if source == "onnx" else _OLDEST_LOWERED, NEWEST + 1)
         if target != "onnx":
@@ -96,15 +112,23 @@ class _Trial:
         newest, result = self._first_to_apply(row, reversed(self.opsets))
         if result.grade is not Grade.PASSED:
             return result
-        others = [self._first_to_apply(row, range(self.opsets.start, newest))[1]]
-        if self.example.fires:
-            others += [self._try(row, newest, float_type) for float_type in ("float16", "float64")]
-        return next((other for other in others if other.grade is Grade.WRONG), result)
+        oldest = self._first_to_apply(row, range(self.opsets.start, newest))[1]
+        results = chain([oldest], self._varied(row, newest))
+        return next((other for other in results if other.grade is Grade.WRONG), result)
+
+    def _varied(self, row: Rule, opset: int) -> Iterator[Result]:
+        """Try graphs like the example. The rule may leave them alone, but where it fires it must be right."""
+        self.rulebook.onnx.opset = opset
+        leaves = ExampleGraph(Variation(self.example), row.context, opset).inputs.leaves
+        for variation in islice(variations(self.example, leaves), self.most_variations):
+            # Nothing tells whether another dialect's graph is still valid, unless only its precision changed.
+            if row.context.source.name == "onnx" or variation.default_type in ("float16", "float64"):
+                yield self._try(row, opset, variation)
 
     def _first_to_apply(self, row: Rule, opsets: Iterable[int]) -> tuple[int, Result]:
         best = Result(Grade.INVALID)
         for opset in opsets:
-            result = self._try(row, opset, "float32")
+            result = self._try(row, opset, Variation(self.example))
             if result.grade >= Grade.PASSED:
                 return opset, result
             # A failure to run outranks the newer opsets, where the runtime lacked a kernel and nothing was compared.
@@ -114,32 +138,41 @@ class _Trial:
                 break
         return 0, best
 
-    def _try(self, row: Rule, opset: int, float_type: str) -> Result:
+    def _try(self, row: Rule, opset: int, variation: Variation) -> Result:
         self.rulebook.onnx.opset = opset
         try:
-            example_graph = ExampleGraph(self.example, row.context, float_type, opset)
+            example_graph = ExampleGraph(variation, row.context, opset)
         except Declined as reason:
             return Result(Grade.INVALID, f"the example is not a valid graph: {reason}")
-        engine = Engine(Editor(example_graph.model, self.rulebook.dialects, Options().growth_budget(0)), {}, Hooks())
+        if variation.text and example_graph.has_lost_a_rank:
+            return Result(Grade.INVALID)
+        assumptions: list[Assumption] = []
+
+        def note_assumptions(rule: Rule, edit: Edit, names: Mapping[str, Any]) -> Verdict:
+            assumptions.extend(assumptions_of(rule, names))
+            return Verdict(True)
+
+        editor = Editor(example_graph.model, self.rulebook.dialects, Options().growth_budget(0))
+        engine = Engine(editor, {}, Hooks(check=note_assumptions))
+        where = f"at opset {opset}{variation.text and ' ' + variation.text}"
         try:
             engine.run(Phase([], self.rows), row.context.source, row.context.target)
         except RewriteError as error:
-            return Result(Grade.WRONG, str(error))
-        if not self.example.fires:
-            return Result(Grade.WRONG, f"it fires at opset {opset}") if engine.log.firings else Result(Grade.PASSED)
+            return Result(Grade.WRONG, f"{where}, {error}")
+        if not self.example.fires and not variation.text:
+            return Result(Grade.WRONG, f"it fires {where}") if engine.log.firings else Result(Grade.PASSED)
         if not engine.log.firings:
-            return Result(Grade.UNFIRED, f"it does not fire: {self._why_not(engine)}")
+            return Result(Grade.UNFIRED, "" if variation.text else f"it does not fire: {self._why_not(engine)}")
         if "unchecked" in row.tags:
             return Result(Grade.PASSED)
-        grade, detail = self._compare(example_graph, row)
-        return Result(grade, f"at opset {opset} in {float_type}, {detail}" if grade is Grade.WRONG else detail)
+        grade, detail = self._compare(_claim(row, example_graph, engine.log, assumptions), row, variation)
+        return Result(grade, f"{where}, {detail}" if grade is Grade.WRONG else detail)
 
-    def _compare(self, example_graph: ExampleGraph, row: Rule) -> Result:
-        # Nothing says what a lowering's left side means, so its result only has to run.
-        old = example_graph.outputs if row.is_lowering else example_graph.original
-        pair = FragmentPair.cut(old, example_graph.outputs, {*detached_nodes(old), *example_graph.model.graph.nodes})
+    def _compare(self, claim: Claim, row: Rule, variation: Variation) -> Result:
+        is_open = any(isinstance(size, str) for shape in variation.shapes.values() for size in shape or ())
+        effort = Effort.BRIEF if row.is_lowering or (variation.shapes and not is_open) else Effort.FULL
         try:
-            fault = self.checker.fault(pair, row.tags.get("tolerance"), example_graph.inputs.ranges)
+            fault = self.hunter.counterexample(claim, effort)
         except Unrunnable as reason:
             return Result(Grade.WRONG if row.is_lowering else Grade.UNRUNNABLE, str(reason))
         except NotChecked as reason:
@@ -154,3 +187,13 @@ class _Trial:
             return "its result would change nothing"
         misses = [miss for miss in found if isinstance(miss, Miss)]
         return max(misses, key=lambda miss: miss.progress).reason if misses else "it has no node to start at"
+
+
+def _claim(row: Rule, example_graph: ExampleGraph, log: Log, assumptions: list[Assumption]) -> Claim:
+    """That the rewritten example gives what the original does."""
+    # Nothing says what a lowering's left side means, so its result only has to run.
+    old = example_graph.outputs if row.is_lowering else example_graph.original
+    removed = [node for firing in log.firings for node in firing.removed]
+    inside = {*detached_nodes(old), *example_graph.model.graph.nodes, *removed}
+    pair = FragmentPair.cut(old, example_graph.outputs, inside, [v for each in assumptions for v in each.values])
+    return Claim(pair, Accuracy.of(row), example_graph.inputs.intervals, assumptions)

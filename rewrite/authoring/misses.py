@@ -1,12 +1,12 @@
 """Explains why a rule did not fire, by trying it again at each node that the engine visits and recording the misses."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rewrite.errors import InputError
+from rewrite.errors import Declined, InputError, WrongRule
 from rewrite.frontends.registry import PASSES
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node
@@ -15,13 +15,15 @@ from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
-from rewrite.rewriting.log import Firing
+from rewrite.rewriting.edit import Edit
+from rewrite.rewriting.log import Firing, Verdict
 from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import RuleSource
 from rewrite.support.text import counted, one_line
 from rewrite.verify.lazy import check_lazily
 
 _MATCHED = 10**9  # the progress of a complete match that did not fire
+_STOPS = "`apply` would stop:"
 _PLACES, _REASONS, _NODES = 6, 4, 2  # how much a brief answer shows
 
 
@@ -54,7 +56,7 @@ class MissExplainer:
             self.pipeline = pipeline = Pipeline(model, rules, replace(options, to="onnx"), hooks)
             self.rows = self._rows_in(pipeline.rulebook.lowering) or self._rows_in(pipeline.onnx_phases)
         pipeline.require_rules([name])
-        hooks.check = check_lazily(pipeline.rulebook)
+        self._checker, hooks.check = check_lazily(pipeline.rulebook), self._check
         self._latest: dict[Node, Match | Miss] = {}
         self._matches: dict[Node, Match] = {}  # matches at any time, even before the rule's phase
         self._remarks: list[str] = []
@@ -93,6 +95,15 @@ class MissExplainer:
             if not pipeline.lowers:
                 raise
             self._remarks.append(f"The run stops: {error}")
+
+    def _check(self, rule: Rule, edit: Edit, names: Mapping[str, Any]) -> Verdict:
+        """Check a rule as `apply` does, but go on past a wrong match, which is then left as it is."""
+        try:
+            return self._checker(rule, edit, names)
+        except WrongRule as error:
+            if not any(remark.startswith(_STOPS) for remark in self._remarks):
+                self._remarks.append(f"{_STOPS} {error}")
+            raise Declined(f"its check fails: {error.counterexample}") from None
 
     def _visit(self, node: Node, phase: Phase | None = None) -> None:
         if found := diagnose(self.rows, node):

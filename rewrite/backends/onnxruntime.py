@@ -1,5 +1,6 @@
 """Runs models in ONNX Runtime's CPU provider. The package is imported only when a model has to run."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +20,10 @@ _OPEN_ENDED = 2**31 - 1  # the last version of a kernel that has no successor ye
 _TYPE_NAMES = {f"tensor({onnx.TensorProto.DataType.Name(code).lower()})": name for code, name in TYPE_NAMES.items()}
 # Its exceptions carry no fields, so only their text tells a missing kernel from a bad input.
 _UNSUPPORTED = ("NOT_IMPLEMENTED", "not a registered", "No Op registered", "not supported", "not implemented", "Opset ")
+# A place in its sources with the C++ function there, and the words around a node's name.
+_CLUTTER = re.compile(
+    r"/onnxruntime_src\S*(?: [^(]*::[^(]*\([^)]*\)(?: const)?)?|Non-zero status code returned|Name:''"
+)
 
 
 class OnnxRuntime(Backend):
@@ -107,6 +112,5 @@ def newest_opset() -> int:
 def _translated(kind: type[CannotRun], error: Exception) -> CannotRun:
     """Turn an exception of ONNX Runtime into ours, without its codes and the paths of its sources and our files."""
     text = str(error)
-    words = text.split(" : ", 3)[-1].rpartition(".onnx failed:")[2].split()
-    reason = " ".join(word for word in words if not word.startswith("/onnxruntime_src"))[:300]
+    reason = " ".join(_CLUTTER.sub(" ", text.split(" : ", 3)[-1].rpartition(".onnx failed:")[2]).split())[:300]
     return kind(reason, lacks_kernel=any(mark in text for mark in _UNSUPPORTED))

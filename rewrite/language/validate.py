@@ -23,11 +23,11 @@ def validate_rule(rule: Rule, valid_definitions: set[s.Definition]) -> None:
     for tree, tag in zip(text.tags, rule.tags):
         if tag not in TAGS:
             raise RuleError(tree, f"unknown tag {tag}{suggestion(tag, TAGS) or '; the tags are ' + ', '.join(TAGS)}")
-        if (tag == "tolerance") != isinstance(tree, s.Attribute):
-            raise RuleError(tree, "tolerance, and no other tag, takes a number, as in [tolerance=1e-2]")
+        if (tag in ("tolerance", "snr")) != isinstance(tree, s.Attribute):
+            raise RuleError(tree, "tolerance and snr, and no other tags, take a number, as in [tolerance=1e-2]")
     checker = Checker(rule.context, valid_definitions=valid_definitions)
     checker.patterns(text.left)
-    checker.clauses(text.clauses)
+    checker.clauses(text.clauses, may_assume=True)
     checker.expressions(text.right)
     for tree in text.right:
         if isinstance(tree, s.OpName) and tree.name not in {*checker.bound, *rule.context.constants}:
@@ -67,7 +67,7 @@ class Checker:
         self.bound: dict[str, s.Name] = {}
         self.used: set[str] = set()
 
-    def clauses(self, clauses: Sequence[s.Syntax]) -> None:
+    def clauses(self, clauses: Sequence[s.Syntax], may_assume: bool = False) -> None:
         for clause in clauses:
             match clause:
                 case s.Where():
@@ -76,7 +76,9 @@ class Checker:
                 case s.Let():
                     self.expression(clause.value)
                     self.bound.update({name.name: name for name in clause.names})
-                case s.Guard():
+                case s.Assume() if not may_assume:
+                    raise RuleError(clause, "`assume` belongs among a rule's own clauses")
+                case s.Guard() | s.Assume():
                     self.expression(clause.condition)
 
     # Left sides

@@ -64,6 +64,7 @@ def _rules(report: RunRecord, places: dict[Rule | None, Record]) -> list[Record]
             **places[rule],
             "built_in": rule is None or rule.builtin,
             "comment": rule.text.comment if rule else "",
+            "assumptions": [condition.text for condition in rule.text.assumptions] if rule else [],
             "source": _source(rule) if rule else None,
             "fired": len(by_name[name]),
             "checked": sum(firing.verdict.checked for firing in by_name[name]),

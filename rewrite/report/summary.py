@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from rewrite.language.rule import Rule
 from rewrite.report.record import RunRecord
 from rewrite.rewriting.log import Decline, Verdict
 from rewrite.support.text import counted, one_line, size_in_words
@@ -33,17 +34,19 @@ def _fired(report: RunRecord) -> list[str]:
             verdicts[firing.name][firing.verdict] += 1
     rows = [(name, f"{count:,}") for name, count in report.fired.most_common()]
     heading, *lines = _table([("rule", "fired"), *rows])
-    return [heading, *(line + _checks(verdicts[name]) for line, (name, _) in zip(lines, rows))]
+    rules = report.log.rules
+    return [heading, *(line + _checks(verdicts[name], rules.get(name)) for line, (name, _) in zip(lines, rows))]
 
 
-def _checks(verdicts: Counter[Verdict]) -> str:
+def _checks(verdicts: Counter[Verdict], rule: Rule | None) -> str:
     words = []
     for verdict, count in verdicts.most_common(_REASONS):
         outcome = "checked" if verdict.checked else f"not checked: {verdict.reason}"
         words.append(f"{count:,} {outcome}" if len(verdicts) > 1 else outcome)
     if len(verdicts) > _REASONS:
         words.append("...")
-    return f"  {'; '.join(words)}" if words else ""
+    assumed = " and ".join(condition.text for condition in rule.text.assumptions) if rule else ""
+    return f"  {'; '.join(words)}{assumed and ', assuming ' + assumed}" if words else ""
 
 
 def _operators(report: RunRecord) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 from rewrite.dialects.base import Dialect
 from rewrite.errors import Declined
@@ -21,7 +22,8 @@ class Stopped(Exception):
 
 @dataclass
 class Hooks:
-    check: Callable[[Rule, Edit], Verdict] | None = None  # before a user's rule fires; raises CheckFailed
+    # Before a rule fires, with the names that it bound. It may raise CheckFailed or Declined.
+    check: Callable[[Rule, Edit, Mapping[str, Any]], Verdict] | None = None
     on_visit: Callable[[Node, Phase], None] | None = None
     on_firing: Callable[[int], None] | None = None  # after each, with the number so far
     most_firings: float = inf

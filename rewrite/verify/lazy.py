@@ -1,14 +1,15 @@
 """Importing the check of users' rules only when one of them first fires."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
+from typing import Any
 
 from rewrite.language.rule import Rule
 from rewrite.rewriting.edit import Edit
-from rewrite.rewriting.log import Verdict
+from rewrite.rewriting.log import BUILT_IN, Verdict
 from rewrite.rulebook import Rulebook
 
-Check = Callable[[Rule, Edit], Verdict]
+Check = Callable[[Rule, Edit, Mapping[str, Any]], Verdict]
 
 
 def check_lazily(rulebook: Rulebook) -> Check:
@@ -20,4 +21,4 @@ def check_lazily(rulebook: Rulebook) -> Check:
 
         return RuleCheck(rulebook)
 
-    return lambda rule, edit: checker()(rule, edit)
+    return lambda rule, edit, names: BUILT_IN if rule.builtin else checker()(rule, edit, names)

@@ -1,45 +1,85 @@
-"""Checking a rule as it fires: what it matched and what it built run side by side on random inputs."""
+"""Checking a user's rule as it fires, by a hunt for inputs on which its two sides differ."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from math import frexp
+from typing import Any
 
-from rewrite.errors import CheckFailed
+import numpy as np
+
+from rewrite.errors import WrongRule
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Dim, Size
-from rewrite.graph.tensor import Tensor
+from rewrite.graph.tensor import Tensor, is_float
 from rewrite.language.rule import Rule
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.log import Verdict
 from rewrite.rulebook import Rulebook
-from rewrite.verify.equivalence import EquivalenceChecker, FragmentPair, NotChecked
+from rewrite.verify.hunt.assumptions import assumptions_of
+from rewrite.verify.hunt.intervals import IntervalAnalysis
+from rewrite.verify.hunt.judge import Accuracy
+from rewrite.verify.hunt.search import Effort, Hunter
+from rewrite.verify.hunt.sides import FragmentPair, NotChecked
+from rewrite.verify.hunt.trial import Claim
 
 
 class RuleCheck:
-    """Checks each firing of a user's rule, once for each distinct kind of match. Raises CheckFailed."""
+    """Hunts in full at each new kind of match, and briefly where only the numbers are new. Raises WrongRule."""
 
     def __init__(self, rulebook: Rulebook) -> None:
-        self._checker = EquivalenceChecker(rulebook)
+        self._hunter, self._intervals = Hunter(rulebook, rulebook.backend), IntervalAnalysis()
+        self._kinds: set[Hashable] = set()
         self._verdicts: dict[Hashable, Verdict] = {}
 
-    def __call__(self, rule: Rule, edit: Edit) -> Verdict:
+    def __call__(self, rule: Rule, edit: Edit, names: Mapping[str, Any]) -> Verdict:
         if "unchecked" in rule.tags:
             return Verdict(False, "it is tagged [unchecked]")
         if rule.is_lowering:
             return Verdict(False, "it is a lowering")
-        pair = FragmentPair.cut(list(edit.replaced), list(edit.replaced.values()), {*edit.matched, *edit.built})
-        kind = (rule, _cache_key(pair))
-        if kind not in self._verdicts:
+        claim = self._claim(rule, edit, names)
+        kind = (rule, _kind_of(claim))
+        match = (kind, _numbers_of(claim))
+        if match not in self._verdicts:
             try:
-                if fault := self._checker.fault(pair, rule.tags.get("tolerance")):
-                    raise CheckFailed(_message(rule, edit.root, fault))
-                self._verdicts[kind] = Verdict(True)
+                if found := self._hunter.counterexample(claim, Effort.BRIEF if kind in self._kinds else Effort.FULL):
+                    raise WrongRule(_message(rule, edit.root, found), found)
+                self._verdicts[match] = Verdict(True)
+                self._kinds.add(kind)
             except NotChecked as reason:
-                self._verdicts[kind] = Verdict(False, str(reason))
-        return self._verdicts[kind]
+                self._verdicts[match] = Verdict(False, str(reason))
+        return self._verdicts[match]
+
+    def _claim(self, rule: Rule, edit: Edit, names: Mapping[str, Any]) -> Claim:
+        assumptions = assumptions_of(rule, names)
+        assumed = [value for assumption in assumptions for value in assumption.values]
+        inside = {*edit.matched, *edit.built}
+        pair = FragmentPair.cut(list(edit.replaced), list(edit.replaced.values()), inside, assumed)
+        return Claim(
+            pair,
+            Accuracy.of(rule),
+            {leaf: self._intervals.of(leaf) for leaf in pair.leaves if not leaf.tensor},
+            assumptions,
+            {value: name for name, value in names.items() if isinstance(value, Value)},
+        )
 
 
-def _cache_key(pair: FragmentPair) -> Hashable:
-    """A key that is equal for pairs with the same operators, attributes, types, shapes and small constants."""
-    _, results, nodes, leaves = pair
+def _message(rule: Rule, node: Node, counterexample: str) -> str:
+    text = rule.text
+    return (
+        f"rule {rule.name} ({text.source.path}:{text.line}) is wrong at {node}: {counterexample}\n{text.quote()}\n"
+        "If the model never has such inputs, say what it has: `assume x > 0`. If the rule approximates, say how "
+        "closely: [tolerance=1e-2] or [snr=40]. If it changes results on purpose, tag it [unchecked]."
+    )
+
+
+def _numbers_of(claim: Claim) -> Hashable:
+    """What tells two claims of one kind apart."""
+    settings = (v for node in claim.pair.nodes for v in node.attributes.values() if isinstance(v, float))
+    return *settings, *(leaf.tensor.key if leaf.tensor else claim.intervals[leaf] for leaf in claim.pair.leaves)
+
+
+def _kind_of(claim: Claim) -> Hashable:
+    """A key that is equal for claims that differ only in floating-point constants of like magnitudes."""
+    _, results, nodes, leaves = claim.pair
     numbers = {value: n for n, value in enumerate([*leaves, *(value for node in nodes for value in node.outputs)])}
     unknowns: dict[Size, str] = {}
 
@@ -47,21 +87,31 @@ def _cache_key(pair: FragmentPair) -> Hashable:
         return unknowns.setdefault(size, f"{len(unknowns)}:{size}") if isinstance(size, Size) else size
 
     def leaf_key(leaf: Value) -> Hashable:
-        if key := leaf.literal_key:
-            return key
+        if leaf.tensor:
+            return _magnitudes(leaf.tensor) if is_float(leaf.dtype) else leaf.literal_key or (leaf.dtype, leaf.shape)
+        low, high, non_finite = claim.intervals[leaf]
         contents = [] if leaf.contents is None else leaf.contents.ravel().tolist()
-        return leaf.dtype, bool(leaf.tensor), leaf.shape is None, *map(size_key, [*(leaf.shape or ()), -1, *contents])
+        sizes = map(size_key, [*(leaf.shape or ()), -1, *contents])
+        return leaf.dtype, leaf.shape is None, *sizes, _magnitude(low), _magnitude(high), non_finite
 
     def node_key(node: Node) -> Hashable:
-        settings = [(k, v.key if isinstance(v, Tensor) else repr(v)) for k, v in node.attributes.items()]
+        settings = [(name, _attribute_key(setting)) for name, setting in node.attributes.items()]
         return node.op, len(node.outputs), *settings, *map(numbers.get, node.inputs)  # type: ignore[arg-type]
 
     return *map(leaf_key, leaves), *map(node_key, nodes), *map(numbers.get, results)
 
 
-def _message(rule: Rule, node: Node, fault: str) -> str:
-    text = rule.text
-    return (
-        f"rule {rule.name} ({text.source.path}:{text.line}) is wrong at {node}: {fault}\n{text.quote()}\n"
-        "If it approximates, say how closely: [tolerance=1e-2]. If it changes results on purpose, tag it [unchecked]."
-    )
+def _attribute_key(setting: Any) -> Hashable:
+    if isinstance(setting, float):
+        return _magnitude(setting)
+    return setting.key if isinstance(setting, Tensor) else repr(setting)
+
+
+def _magnitudes(tensor: Tensor) -> Hashable:
+    extremes = (tensor.array().min(initial=np.inf), tensor.array().max(initial=-np.inf))
+    return tensor.dtype, tensor.shape, *(_magnitude(float(number)) for number in extremes)
+
+
+def _magnitude(number: float) -> Hashable:
+    """The number's sign, and its size to within a factor of 16."""
+    return (number > 0, frexp(number)[1] // 4) if number and np.isfinite(number) else str(number)

@@ -5,9 +5,10 @@ from support import command_line, write_rules
 
 from rewrite.authoring.examples import Grade, run_examples
 from rewrite.authoring.standalone import StandaloneRules
+from rewrite.verify.hunt.search import Hunter
 
 FAILURES = {
-    "Relu(x) => x fires Relu(input([9]))": "values differ",
+    "Relu(x) => x fires Relu(input([9]))": "the pattern gives",
     "Relu(Abs(x)) => Abs(x) fires Relu(Neg(input([9])))": "it does not fire: Relu's X is from Neg, not from Abs",
     "Relu(x) => Max(x, 0) skips Relu(input([9]))": "it fires at opset",
     "Relu(x) => Max(x, 0) fires Relu(input([9], dtype=bool))": "not a valid graph",
@@ -16,8 +17,14 @@ FAILURES = {
     "Relu(x) => Relu(Abs(x)) fires Relu(input([9], low=0))": "never ends",
     "Abs(x) => when(dtype(x) == float16, x, Max(x, Neg(x))) fires Abs(input([9]))": "in float16",
     "Abs(x) => when(dtype(x) == float64, x, Max(x, Neg(x))) fires Abs(input([9]))": "in float64",
+    "Softmax(x) => Exp(LogSoftmax(x, axis=1)) fires Softmax(input([2, 3]))": "of shape [2, 2, 3]",
+    "rule r [once]: Squeeze(x, [1]) => Squeeze(x) fires Squeeze(input([3, 1]), [1])": "with input1 of shape [1, 1]",
+    "Flatten(x) => Reshape(x, [0, -1]) fires Flatten(input([3, 2, 2]))": "with input1 of shape [0, 2, 2]",
+    "Pow(x, k: const) => Mul(x, x) fires Pow(input([9]), 2)": "with 0 for the 2 at column",
+    "Max(Mul(x, w: const), 0) if all(w != 0) => Mul(Relu(x), w) fires Max(Mul(input([1]), weight([1])), 0)": "with",
+    "Mul(Div(x, 2), 2) => x fires Mul(Div(input([9]), 2), 2)": "in int64",
     "rule r for F in [Abs, Neg]: F(x) => Max(x, Mul(x, -1)) fires F(input([9]))": "for F = Neg",
-    "dialect tf\nBiasAdd(x, b) => Sub(x, b) fires BiasAdd(input([2, 3]), weight([3]))": "values differ",
+    "dialect tf\nBiasAdd(x, b) => Sub(x, b) fires BiasAdd(input([2, 3]), weight([3]))": "the pattern gives",
     "dialect tf to onnx\nRelu(x) => Add(x, Reshape(x, [7])) fires Relu(input(['N', 2]))": "cannot run",
 }
 
@@ -38,6 +45,7 @@ def test_a_failure_is_explained(tmp_path, text):
     [
         "Relu(x) => x fires Relu(input([9], low=0, high=5))",
         "Relu(x: const) => x fires Relu(weight([9], low=0))",
+        "Relu(x) assume x >= 0 => x fires Relu(input([9]))",
         "Identity(x) => x fires Identity(input())",
         "Sub(x, x) => Mul(x, 0) fires Sub(input([2], name='a'), input(name='a')) skips Sub(input([2]), input([2]))",
         "Neg(Gather(x, i)) => Gather(Neg(x), i) fires Neg(Gather(input([3]), input([50], dtype=int64, high=3)))",
@@ -50,10 +58,8 @@ def test_a_sound_example_passes(tmp_path, text):
 
 
 def test_the_oldest_opset_is_tried(tmp_path, monkeypatch):
-    from rewrite.verify.equivalence import EquivalenceChecker
-
     opsets = set()
-    monkeypatch.setattr(EquivalenceChecker, "fault", lambda judge, *_: opsets.add(judge.rulebook.onnx.opset))
+    monkeypatch.setattr(Hunter, "counterexample", lambda hunter, *_: opsets.add(hunter._runner.rulebook.onnx.opset))
     outcomes(
         tmp_path,
         "Mul(x, HardSigmoid(x, alpha=1 / 6)) => HardSwish(x) fires Mul(x: input([9]), HardSigmoid(x, alpha=1 / 6))",

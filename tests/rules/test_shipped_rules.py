@@ -14,6 +14,7 @@ from rewrite.authoring.standalone import StandaloneRules
 from rewrite.language.load import PACKS
 from rewrite.language.syntax import tree
 
+VARIATIONS = 5  # one of each kind; `rewrite test` tries more
 TASKS = sorted(Path(__file__).with_name("tasks").glob("*.onnxtxt"))
 SOURCES = [*PACKS, *sorted((ROOT / "examples").glob("*.rules"))]
 each_source = pytest.mark.parametrize("source", SOURCES, ids=lambda source: Path(source).stem)
@@ -31,7 +32,8 @@ def test_check_finds_nothing(source):
 
 @each_source
 def test_examples_pass(source):
-    assert "\n".join(str(outcome) for outcome in run_examples(standalone(source)) if outcome.failed) == ""
+    outcomes = run_examples(standalone(source), most_variations=VARIATIONS)
+    assert "\n".join(str(outcome) for outcome in outcomes if outcome.failed) == ""
 
 
 @each_source

@@ -8,7 +8,7 @@ import pytest
 from support import command_line, op_counts, parse, rewritten, write_rules
 
 from rewrite.errors import CheckFailed, InputError
-from rewrite.verify import equivalence
+from rewrite.verify.hunt.search import Effort, Hunter
 
 
 def unary(node, type="float[N,8]", result=None, opset=17):
@@ -56,7 +56,7 @@ WRONG = {
 
 @pytest.mark.parametrize("rule", WRONG)
 def test_a_wrong_rule_is_stopped(tmp_path, rule):
-    with pytest.raises(CheckFailed, match=r"rule my.rules:2 \(.*my.rules:2\) is wrong at \w+ y: .* differ, by up to"):
+    with pytest.raises(CheckFailed, match=r"rule my.rules:2 \(.*my.rules:2\) is wrong at \w+ y: .*the pattern gives"):
         rewritten(WRONG[rule], write_rules(tmp_path, f"\n{rule}"))
 
 
@@ -230,17 +230,28 @@ def chain(length, node):
     return parse(f"(float[N,8] v0) => (float[N,8] v{length}) {{ {nodes} }}")
 
 
-def test_like_matches_share_one_check(tmp_path, monkeypatch):
-    checks, fault = [], equivalence.EquivalenceChecker.fault
-    monkeypatch.setattr(
-        equivalence.EquivalenceChecker, "fault", lambda *arguments: checks.append(1) or fault(*arguments)
-    )
+def efforts(monkeypatch):
+    """The list to which each hunt's effort is added."""
+    made, hunt = [], Hunter.counterexample
+    monkeypatch.setattr(Hunter, "counterexample", lambda *arguments: made.append(arguments[2]) or hunt(*arguments))
+    return made
+
+
+def test_like_matches_share_a_check(tmp_path, monkeypatch):
+    made = efforts(monkeypatch)
     _, report = rewritten(chain(500, "{} = Relu({})"), write_rules(tmp_path, "Relu(x) => Max(x, 0)"))
-    assert (len(report.log.firings), len(checks)) == (500, 1)
+    assert (len(report.log.firings), len(made)) == (500, 2)  # after the first, x is known not to be negative
+
+
+def test_new_weights_get_a_brief_check(tmp_path, monkeypatch):
+    made = efforts(monkeypatch)
+    model = with_weights("(float[N,8] x) => (float[N,8] y) { t = Sub(x, a) y = Sub(t, b) }", a=[8], b=[8])
+    model.graph.initializer[1].raw_data = onnx.numpy_helper.to_array(model.graph.initializer[0])[::-1].tobytes()
+    rewritten(model, write_rules(tmp_path, "Sub(x, k: const) => Add(x, -k)"))
+    assert made == [Effort.FULL, Effort.BRIEF]
 
 
 def test_a_match_with_another_attribute_has_its_own_check(tmp_path):
     with pytest.raises(CheckFailed, match="at LeakyRelu v2"):
-        rewritten(
-            chain(2, "{0} = LeakyRelu<alpha={2}>({1})"), write_rules(tmp_path, "LeakyRelu(x, alpha=_) => Relu(x)")
-        )
+        model = chain(2, "n{0} = Neg({1}) {0} = LeakyRelu<alpha={2}>(n{0})")
+        rewritten(model, write_rules(tmp_path, "LeakyRelu(x, alpha=_) => Relu(x)"))

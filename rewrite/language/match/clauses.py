@@ -1,4 +1,4 @@
-"""`let` and `if`, as steps of a match."""
+"""`let`, `if` and `assume`, as steps of a match."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -76,6 +76,22 @@ def guard(condition: s.Syntax, context: Context) -> ClauseMatcher:
             if scope.attempt.misses is not None:
                 scope.attempt.miss(condition, _why_false(condition, context, scope), scope)
         return NO_MATCH
+
+    return match
+
+
+def assumption(condition: s.Syntax, context: Context) -> ClauseMatcher:
+    """Like a guard, except that what is unknown passes."""
+    holds, as_guard = compile_expression(condition, context), guard(condition, context)
+
+    def match(scope: Scope) -> Matches:
+        try:
+            holds(scope)
+        except Unknown:
+            return MATCH
+        except _FAILURES:
+            pass  # the guard records it
+        return as_guard(scope)
 
     return match
 

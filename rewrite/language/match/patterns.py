@@ -90,6 +90,8 @@ def compile_clauses(trees: Sequence[s.Clause], context: Context, in_pattern: boo
             name = tree.name.name
             pattern = _compiled_lazily(partial(compile_pattern, tree.pattern, context, name))
             return lambda scope: pattern(scope.names.get(name), scope)
+        if isinstance(tree, s.Assume):
+            return clauses.assumption(tree.condition, context)
         return let(tree, context) if isinstance(tree, s.Let) else clauses.guard(tree.condition, context)
 
     return clauses.in_sequence(list(map(step, trees)))

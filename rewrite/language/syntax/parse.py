@@ -13,7 +13,10 @@ from rewrite.language.syntax.tree import RuleError, Source, Syntax
 from rewrite.support import limits
 from rewrite.support.text import suggestion
 
-KEYWORDS = ("dialect", "use", "then", "pattern", "define", "op", "rule", "where", "let", "if", "fires", "skips", "for")
+KEYWORDS = (
+    *("dialect", "use", "then", "pattern", "define", "op", "rule"),
+    *("where", "let", "if", "assume", "fires", "skips", "for"),
+)
 _CHARACTER_HINTS = {
     "&": "; write `and`",
     "!": "; write `not`",
@@ -153,7 +156,10 @@ def _convert(tree: Any, source: Source, depth: int) -> Any:
     return _PLAIN[tree.data](*at, *parts)
 
 
-_PLAIN = {kind.__name__.lower(): kind for kind in (s.Index, s.Slice, s.Splat, s.Loop, s.Where, s.Let, s.Guard, s.Use)}
+_PLAIN = {
+    kind.__name__.lower(): kind
+    for kind in (s.Index, s.Slice, s.Splat, s.Loop, s.Where, s.Let, s.Guard, s.Assume, s.Use)
+}
 
 
 def _keyword_of(default: s.Attribute) -> s.Name:

@@ -303,7 +303,14 @@ class Guard(Syntax):
     condition: Syntax
 
 
-Clause = Where | Let | Guard
+@_record
+class Assume(Syntax):
+    """`assume condition`"""
+
+    condition: Syntax
+
+
+Clause = Where | Let | Guard | Assume
 
 
 # Statements
@@ -402,6 +409,10 @@ class RuleText(Syntax):
     clauses: list[Clause]
     right: list[Syntax]
     examples: list[Example]
+
+    @property
+    def assumptions(self) -> list[Syntax]:
+        return [clause.condition for clause in self.clauses if isinstance(clause, Assume)]
 
     @property
     def gist(self) -> str:

@@ -1,0 +1,1 @@
+"""Hunting for an input on which the two sides of a rewrite differ."""

@@ -1,0 +1,112 @@
+"""The order of a hunt: which sizes are tried, and which rounds at each."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from enum import Enum, auto
+from itertools import chain, islice
+
+from rewrite.backends.base import Backend, CannotRun
+from rewrite.graph.sizes import is_static
+from rewrite.graph.tensor import is_integer
+from rewrite.rulebook import Rulebook
+from rewrite.verify.hunt import landmarks
+from rewrite.verify.hunt.assumptions import broken_by_sizes
+from rewrite.verify.hunt.sides import NoLowering, NotChecked, Runner
+from rewrite.verify.hunt.sizes import Sizing, first_sizings, variants
+from rewrite.verify.hunt.trial import Claim, Trial
+
+_FIRST_SIZINGS = 3
+_MOST_VARIANTS = 80
+_LARGEST_SIZE = 1 << 17
+
+
+class Effort(Enum):
+    BRIEF = auto()  # ordinary numbers, and those around the rewrite's floating-point ones, at one set of sizes
+    FULL = auto()  # also every corner case, and other sizes
+
+
+class Unrunnable(NotChecked):
+    """The runtime has the operators of the first side, but accepts none of the inputs that were tried."""
+
+
+class Hunter:
+    """Looks for a counterexample to a claim. With `tries_empty`, an open size is also 0."""
+
+    def __init__(self, rulebook: Rulebook, backend: Backend, tries_empty: bool = False) -> None:
+        self._runner, self._tries_empty = Runner(rulebook, backend), tries_empty
+
+    def counterexample(self, claim: Claim, effort: Effort = Effort.FULL) -> str | None:
+        """Describe an input on which the sides differ, if one is found. Raises NotChecked."""
+        leaves = claim.pair.leaves
+        is_dynamic = any(not is_static(leaf.shape) or leaf.contents is not None for leaf in leaves)
+        wanted = _FIRST_SIZINGS if is_dynamic and effort is Effort.FULL else 1
+        assumed = [number for assumption in claim.assumptions for number in assumption.numbers]
+        seen: set[tuple] = set()
+        passed: list[Trial] = []
+        obstacle = NotChecked("no input was found that it assumes" if claim.assumptions else "its inputs are too large")
+        for sizing in _distinct((_fitted(claim, sizing, assumed) for sizing in first_sizings(leaves)), seen):
+            try:
+                trial = Trial(claim, sizing, self._runner)
+                fault = trial.fault(trial.rounds.ordinary())
+            except NoLowering as error:  # perhaps only for these sizes
+                obstacle = error
+                continue
+            except CannotRun as error:
+                kind = NotChecked if error.lacks_kernel else Unrunnable
+                obstacle = kind(f"ONNX Runtime cannot run what it matched: {error}")
+                if error.lacks_kernel:
+                    break
+                continue
+            if fault:
+                return fault
+            passed += [trial] if trial.rounds_run else []
+            if len(passed) == wanted:
+                break
+        if not passed:
+            raise obstacle
+        numbers = [*assumed, *landmarks.numbers_in(passed[0].nodes)]
+        fault = _try_numbers(passed[0], numbers, effort)
+        return fault or (self._try_sizes(passed[0], numbers, seen) if effort is Effort.FULL else None)
+
+    def _try_sizes(self, first: Trial, numbers: Sequence[float], seen: set[tuple]) -> str | None:
+        sizes = [0] * self._tries_empty + landmarks.sizes_around([*numbers, *first.sizing.lengths], _LARGEST_SIZE)
+        allowed = (each for each in variants(first.sizing, sizes) if not broken_by_sizes(first.claim.assumptions, each))
+        for sizing in islice(_distinct(allowed, seen), _MOST_VARIANTS):
+            with suppress(CannotRun, NoLowering):
+                trial = Trial(first.claim, sizing, self._runner)
+                if fault := trial.fault(islice(trial.rounds.ordinary(), 2)):
+                    return fault
+        return None
+
+
+def _try_numbers(trial: Trial, numbers: Sequence[float], effort: Effort) -> str | None:
+    if effort is Effort.BRIEF and all(isinstance(number, int) for number in numbers):
+        return None
+    may_be_large = not trial.sizes_depend_on_data
+    rounds = trial.rounds
+    landmark_rounds = rounds.at_landmarks([number for number in numbers if may_be_large or 1 / 16 <= number <= 16])
+    if effort is Effort.BRIEF:
+        return trial.fault(landmark_rounds)
+    return trial.fault(chain(landmark_rounds, rounds.corners(trial.sizing.lengths, may_be_large), rounds.non_finite()))
+
+
+def _fitted(claim: Claim, sizing: Sizing, numbers: Sequence[float]) -> Sizing | None:
+    """Change one size after another until none breaks an assumption, or give up and return None."""
+    sizes = [*landmarks.sizes_around(numbers, _LARGEST_SIZE), *sizing.chosen.values()] if claim.assumptions else []
+    while broken := broken_by_sizes(claim.assumptions, sizing):
+        better = (other for other in variants(sizing, sizes) if broken_by_sizes(claim.assumptions, other) < broken)
+        if (found := next(better, None)) is None:
+            return None
+        sizing = found
+    return sizing
+
+
+def _distinct(sizings: Iterator[Sizing | None], seen: set[tuple]) -> Iterator[Sizing]:
+    """Leave out the sizings that would repeat a trial."""
+    for sizing in filter(None, sizings):
+        inputs = [value for value in sizing.stand_ins.values() if not value.tensor]
+        has_integers = any(is_integer(value.dtype) for value in inputs)
+        key = (*sizing.chosen.values(), *(value.shape for value in inputs), has_integers and sizing.guess.integers)
+        if key not in seen:
+            seen.add(key)
+            yield sizing

@@ -1,0 +1,111 @@
+"""Comparing the two sides of a rewrite at one set of sizes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain, cycle, islice
+
+import numpy as np
+
+from rewrite.backends.base import CannotRun
+from rewrite.graph.nodes import Value
+from rewrite.graph.sizes import is_static
+from rewrite.verify.hunt.assumptions import Assumption, repaired
+from rewrite.verify.hunt.intervals import Interval
+from rewrite.verify.hunt.judge import Accuracy, Judge, Mismatch
+from rewrite.verify.hunt.rounds import Arrays, Rounds
+from rewrite.verify.hunt.shrink import Counterexample
+from rewrite.verify.hunt.sides import FragmentPair, Runner
+from rewrite.verify.hunt.sizes import Sizing
+
+# A rewrite that has one of these expects its operand to be what it tests for.
+_EXPECTED_BY = {"IsNaN": {"nan"}, "IsInf": {"inf", "-inf"}}
+
+
+@dataclass
+class Claim:
+    """That a pair's sides agree to some accuracy, on the inputs that the model can give and the assumptions allow."""
+
+    pair: FragmentPair
+    accuracy: Accuracy = field(default_factory=Accuracy)
+    intervals: Mapping[Value, Interval] = field(default_factory=dict)  # by leaf; the others hold any finite number
+    assumptions: Sequence[Assumption] = ()
+    names: Mapping[Value, str] = field(default_factory=dict)  # what to call the leaves in a counterexample
+
+
+class Trial:
+    """Creating one may raise NotChecked."""
+
+    def __init__(self, claim: Claim, sizing: Sizing, runner: Runner) -> None:
+        self.claim, self.sizing, self.rounds_run = claim, sizing, 0
+        pair, stand_ins = claim.pair, sizing.stand_ins
+        copies = runner.as_onnx(pair.nodes, stand_ins)
+        before, after = (runner.side([copies[value] for value in values]) for values in (pair.old, pair.new))
+        self._judge = Judge(before, after, claim.accuracy, runner)
+        self.nodes = [*before.nodes, *after.nodes]
+        self._assumed = list(dict.fromkeys(v for each in claim.assumptions for v in each.values if not v.tensor))
+        self._watcher = runner.side([copies[value] for value in self._assumed])
+
+        inputs = {**before.inputs, **after.inputs, **self._watcher.inputs}
+        self._constants = {value: np.asarray(value.tensor.array(), order="C") for value in inputs if value.tensor}
+        expected = frozenset(text for node in self.nodes for text in _EXPECTED_BY.get(node.op, ()))
+        intervals = {stand_ins[leaf]: claim.intervals.get(leaf, Interval()) for leaf in pair.leaves}
+        self.rounds = Rounds(
+            {v: each._replace(non_finite=each.non_finite | expected) for v, each in intervals.items() if not v.tensor},
+            sizing.guess.integers,
+        )
+
+    @property
+    def sizes_depend_on_data(self) -> bool:
+        """If they do, a large input could ask for any amount of memory."""
+        return not all(is_static(v.shape) for node in self.nodes for v in node.outputs if not v.is_omitted)
+
+    def fault(self, rounds: Iterable[Arrays]) -> str | None:
+        """Describe the first counterexample among the rounds. Raises CannotRun if the very first does not run."""
+        for drawn in rounds:
+            try:
+                arrays = self._allowed(drawn | self._constants)
+                mismatch = None if arrays is None else self._judge.mismatch(arrays)
+            except CannotRun:
+                if not self.rounds_run:
+                    raise
+                continue
+            self.rounds_run += arrays is not None
+            if arrays is not None and mismatch:
+                found = Counterexample(arrays, mismatch, self._retry)
+                if mismatch.element is not None:
+                    found.shrink()
+                names = self.claim.names
+                return found.describe({v: names[leaf] for leaf, v in self.sizing.stand_ins.items() if leaf in names})
+        return None
+
+    def _retry(self, arrays: Arrays) -> Mismatch | None:
+        for value, interval in self.rounds.intervals.items():
+            array = arrays[value]
+            if array.dtype.kind == "O" or not interval.holds(array[np.isfinite(array)].astype(float)).all():
+                return None
+        with suppress(CannotRun):
+            return self._judge.mismatch(arrays) if self._failures(arrays) is None else None
+        return None
+
+    def _allowed(self, arrays: Arrays) -> Arrays | None:
+        """The round, changed as little as it takes to meet the assumptions."""
+        if not self.claim.assumptions:
+            return arrays
+        numbers = [number for assumption in self.claim.assumptions for number in assumption.numbers]
+        sources = cycle((self.rounds.ordinary, lambda: self.rounds.at_landmarks(numbers)))
+        return repaired(arrays, self._failures, chain.from_iterable(islice(source(), 1) for source in sources))
+
+    def _failures(self, arrays: Arrays) -> dict[Value, np.ndarray] | None:
+        """For the first assumption that the round breaks, the elements of each input that are to blame."""
+        results = self._watcher.run(arrays) if self._assumed else []
+        known = dict(zip(self._assumed, map(Value.of, results)))
+        for assumption in self.claim.assumptions:
+            holds = assumption.holds(self.sizing, known)
+            if holds is None:
+                return {}
+            if not holds.all():
+                inputs = [self.sizing.stand_ins.get(value) for value in assumption.values]
+                blamed = [value for value in inputs if value in self.rounds.intervals] or list(self.rounds.intervals)
+                return {v: ~holds if v.shape == holds.shape else np.ones(arrays[v].shape, bool) for v in blamed if v}
+        return None
