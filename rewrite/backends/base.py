@@ -38,6 +38,10 @@ class Backend(ABC):
         """Load a serialized fragment or a model's file, to run without optimizing it. Raises CannotLoad."""
 
     @abstractmethod
+    def trace(self, model: Path, feeds: Mapping[str, np.ndarray]) -> set[str]:
+        """Run a model's file once, and return the names of the nodes that ran. Raises CannotRun."""
+
+    @abstractmethod
     def has_kernel(self, op: str, opset: int) -> bool:
         """Tell whether the backend can run a standard operator at this opset, for some element type."""
 

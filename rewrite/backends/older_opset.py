@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 
 import onnx
 
@@ -14,13 +15,18 @@ def standard_opset(model: onnx.ModelProto) -> int:
 def at_older_opset(model: onnx.ModelProto, older: int) -> bytes | None:
     """Serialize the model as one of an older opset. Return None if that could change what an operator computes."""
     opset = standard_opset(model)
-    if any(_definition(op, opset) != _definition(op, older) for op in _standard_operators(model.graph)):
+    used = chain(_standard_operators(model.graph), *map(_standard_operators, model.functions))
+    if any(_definition(op, opset) != _definition(op, older) for op in used):
         return None
-    imports = [onnx.helper.make_opsetid(e.domain, e.version if e.domain else older) for e in model.opset_import]
-    return onnx.ModelProto(ir_version=model.ir_version, graph=model.graph, opset_import=imports).SerializeToString()
+    relabelled = onnx.ModelProto()
+    relabelled.CopyFrom(model)
+    for imports in (relabelled.opset_import, *(function.opset_import for function in relabelled.functions)):
+        for entry in (entry for entry in imports if not entry.domain):
+            entry.version = older
+    return relabelled.SerializeToString()
 
 
-def _standard_operators(graph: onnx.GraphProto) -> Iterator[str]:
+def _standard_operators(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[str]:
     """Yield the standard operator of each node, in bodies too."""
     for node in graph.node:
         if node.domain in ("", "ai.onnx"):

@@ -24,6 +24,7 @@ _UNSUPPORTED = ("NOT_IMPLEMENTED", "not a registered", "No Op registered", "not 
 _CLUTTER = re.compile(
     r"/onnxruntime_src\S*(?: [^(]*::[^(]*\([^)]*\)(?: const)?)?|Non-zero status code returned|Name:''"
 )
+_KERNEL_EVENT = re.compile(r'"name" *: *"([^"]*)_kernel_time"')
 
 
 class OnnxRuntime(Backend):
@@ -43,13 +44,21 @@ class OnnxRuntime(Backend):
                 return self._open(older)
         raise CannotLoad(f"the installed version runs opsets up to {newest_opset()}", lacks_kernel=True)
 
-    def _open(self, model: bytes | Path) -> Session:
+    def trace(self, model: Path, feeds: Mapping[str, np.ndarray]) -> set[str]:
+        session = self._open(model, profile=model.with_suffix(""))
+        session.run(feeds)
+        with session.end_profiling().open(errors="replace") as events:  # one a line; a long loop makes very many
+            return {name for event in events for name in _KERNEL_EVENT.findall(event)}
+
+    def _open(self, model: bytes | Path, profile: Path | None = None) -> "_Session":
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads = 1 if isinstance(model, bytes) else 0  # a whole model gets every core
         options.log_severity_level, options.enable_cpu_mem_arena = 4, False
+        if profile:
+            options.enable_profiling, options.profile_file_prefix = True, str(profile)
         source = model if isinstance(model, bytes) else str(model)
         try:
             return _Session(onnxruntime.InferenceSession(source, options, providers=[_PROVIDER], enable_fallback=False))
@@ -99,6 +108,9 @@ class _Session(Session):
             return self._session.run(outputs, dict(feeds))
         except Exception as error:
             raise _translated(CannotRun, error) from None
+
+    def end_profiling(self) -> Path:
+        return Path(self._session.end_profiling())
 
 
 @cache

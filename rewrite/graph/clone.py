@@ -57,6 +57,12 @@ def clone_value(value: Value) -> Value:
     return clone
 
 
+def counterparts(model: Model, clone: Model) -> dict[Value, Value]:
+    """Map each value that a node of the model computes to that of a clone, which must not have changed yet."""
+    pairs = zip(model.graph.walk(), clone.graph.walk())
+    return {value: other for node, cloned in pairs for value, other in zip(node.outputs, cloned.outputs)}
+
+
 def clone_model(model: Model, replacing: Mapping[Value, Value] = {}) -> Model:
     """A model that can be rewritten while this one stays as it is. `replacing` gives it other constants or inputs."""
     leaves = [vertex for vertex in model.flow if isinstance(vertex, Value) and vertex.producer is None]

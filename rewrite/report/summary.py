@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from textwrap import shorten
 from typing import Any
 
 from rewrite.language.rule import Rule
@@ -10,6 +11,7 @@ from rewrite.rewriting.log import Decline, Verdict
 from rewrite.support.text import counted, one_line, size_in_words
 
 _REASONS = 3  # for each rule; the other reports hold them all
+_INPUTS_WIDTH = 200
 _AMPLIFIED = "This model amplifies rounding: errors in its own last digits cause differences of that order."
 
 
@@ -94,16 +96,27 @@ def _never_fired(report: RunRecord) -> list[str]:
 def _verification(verification: dict[str, Any] | None) -> list[str]:
     if verification is None:
         return []
-    lines = [f"Not compared: {reason}." for reason in verification["not_compared"]]
-    if not (compared := verification["compared"]):
-        return [*lines, "Not verified: nothing could be compared."]
-    return [
-        f"Verified {counted(len(compared), 'value')} in ONNX Runtime;"
-        f" the largest difference is {verification['largest_difference']:.2g}.",
-        *(f"  on {inputs}" for inputs in verification["inputs"]),
-        *([_AMPLIFIED] if verification["amplifies_rounding"] else []),
-        *lines,
-    ]
+    lines = []
+    if outputs := verification["outputs"]:
+        lines += [
+            f"Verified {counted(len(outputs), 'value')} in ONNX Runtime;"
+            f" the largest difference is {verification['largest_difference']:.2g}.",
+            *(f"  on {shorten(inputs, _INPUTS_WIDTH, placeholder=' ...')}" for inputs in verification["inputs"]),
+            *_table([("  value", "largest difference", "signal to noise"), *map(_accuracy, outputs)]),
+        ]
+    elif not verification["firings_compared_alone"]:
+        lines.append("Not verified: nothing could be compared.")
+    if verification["amplifies_rounding"]:
+        lines.append(_AMPLIFIED)
+    if alone := verification["firings_compared_alone"]:
+        lines.append(f"{counted(alone, 'firing')} reached no compared output, so each one's own values were compared.")
+    lines += [f"{name} changes its own values; other inputs may show it." for name in verification["absorbed_rules"]]
+    return [*lines, *(f"Not compared: {reason}." for reason in verification["not_compared"])]
+
+
+def _accuracy(output: dict[str, Any]) -> tuple[str, str, str]:
+    ratio = "identical" if output["snr"] is None else f"{output['snr']:.0f} dB"
+    return f"  {output['name']}", f"{output['largest_difference']:.2g}", ratio
 
 
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:

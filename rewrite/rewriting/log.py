@@ -32,6 +32,11 @@ class Firing(NamedTuple):
     replaced: Mapping[Value, Value]
     verdict: Verdict
 
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether it is of a user's rule whose two sides were not compared as it fired."""
+        return self.rule is not None and not self.rule.builtin and not self.verdict.checked
+
 
 class Decline(NamedTuple):
     """A match, or a pass's plan, that was not committed."""

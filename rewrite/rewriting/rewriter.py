@@ -25,6 +25,7 @@ class Hooks:
     # Before a rule fires, with the names that it bound. It may raise CheckFailed or Declined.
     check: Callable[[Rule, Edit, Mapping[str, Any]], Verdict] | None = None
     on_visit: Callable[[Node, Phase], None] | None = None
+    on_edit: Callable[[int, Edit], None] | None = None  # before each, with its index in the log
     on_firing: Callable[[int], None] | None = None  # after each, with the number so far
     most_firings: float = inf
 
@@ -38,6 +39,8 @@ class Rewriter:
     def commit(self, name: str, edit: Edit, rule: Rule | None = None, verdict: Verdict = BUILT_IN) -> Firing:
         """Carry out an edit as a firing of the rule or pass with this name."""
         self._stop_if_done()
+        if self.hooks.on_edit:
+            self.hooks.on_edit(len(self.log.firings), edit)
         place = edit.root.label
         removed, touched = self.editor.commit(edit)
         added = [part for node in edit.built for part in (*node.inner_nodes(), node)]

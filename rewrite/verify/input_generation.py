@@ -1,7 +1,6 @@
-"""Generates random inputs for a whole model, within the valid ranges that the graph reveals."""
+"""Makes up the numbers of a model's inputs, within the ranges that the graph reveals."""
 
 from collections.abc import Iterator
-from itertools import count
 from math import prod
 from typing import NamedTuple
 
@@ -9,123 +8,125 @@ import networkx as nx
 import numpy as np
 
 from rewrite.backends.base import Arrays
-from rewrite.dialects.onnx.constraints import size_constraints
-from rewrite.errors import InputError
 from rewrite.graph.model import Model
-from rewrite.graph.nodes import Value
-from rewrite.graph.sizes import Dim, atom_of
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.tensor import is_integer
 from rewrite.verify.executable import InputShapes
+from rewrite.verify.input_sizes import is_mask
 from rewrite.verify.samples import Range, Sampler
 
-_MOST_ELEMENTS = 1 << 27
 _LOOKUPS = ("Gather", "GatherElements", "ScatterElements")
+_COMPARISONS = ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
 _MOVES = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Split", "Expand",
           "Tile", "Gather")  # fmt: skip
 
-# Ranges to try for integers that index no table. Zero comes last, as they may be divisors or lengths.
-INTEGERS: tuple[Range, ...] = ((1, 10), (1, 2), (0, 1))
+_FEW = 64  # elements: fewer could agree by chance, so they are drawn several times
+_DRAWS, _MOST_DRAWS = 4, 10
+_LARGEST_THRESHOLD = 1 << 16  # an input may also be a size, or a loop's number of rounds
 
 
-class _Sizes(NamedTuple):
-    """The numbers to use for unknown sizes, by the role of the axis."""
+class Style(NamedTuple):
+    """A way to make up inputs. A model may accept only some."""
 
-    batch: int
-    length: int
-    side: int  # of an image
-    unequal: bool = False  # whether each further unknown is larger than the last
+    integers: Range  # for those that index no table
+    hits_thresholds: bool = False  # whether inputs take the constants that the model compares them with
 
 
-_SIZES = (
-    _Sizes(2, 7, 64, unequal=True),
-    _Sizes(1, 16, 224),
-    _Sizes(3, 8, 96),
-    _Sizes(2, 32, 224),
-    _Sizes(1, 128, 256),
-    _Sizes(4, 4, 4),
-    _Sizes(1, 1, 32),
-)
+# Zero comes last, as integers may be divisors or lengths.
+_STYLES = (Style((1, 10), hits_thresholds=True), Style((1, 10)), Style((1, 2)), Style((0, 1)))
 
 
-def shapes_to_try(model: Model) -> list[InputShapes]:
-    """Candidate input shapes, those most likely to expose a bug first. A model may accept only some of them."""
-    inputs = [value for value in model.graph.inputs if value not in model.defaults]
-    if unknown := [str(value) for value in inputs if value.shape is None or value.dtype is None]:
-        raise InputError(f"--verify cannot tell the type or rank of {', '.join(unknown)}; give --feed or --input-shape")
-    found: list[InputShapes] = []
-    required = dict(_required_sizes(model))
-    for choice in _SIZES:
-        shapes = dict(_shapes(inputs, choice, dict(required)))
-        if shapes not in found and sum(map(prod, shapes.values())) <= _MOST_ELEMENTS:
-            found.append(shapes)
-    if not found:
-        raise InputError(f"--verify makes up at most {_MOST_ELEMENTS:,} numbers; give inputs with --feed")
-    return found
+class _Input(NamedTuple):
+    spec: Value
+    rows: int | None  # of the smallest table that it indexes
+    thresholds: list[float]
+
+    @property
+    def is_single(self) -> bool:
+        return all(size == 1 for size in self.spec.shape or ())
+
+    @property
+    def cases(self) -> list[float]:
+        """The numbers that a single one should take, as they may choose a branch."""
+        if not self.is_single:
+            return []
+        return [1, 0] if self.spec.dtype == "bool" else [n + offset for offset in (0, 1, -1) for n in self.thresholds]
 
 
-def _shapes(inputs: list[Value], choice: _Sizes, chosen: dict[Dim | str, int]) -> Iterator[tuple[str, tuple[int, ...]]]:
-    steps = count(0, 1 if choice.unequal else 0)
-    for value in inputs:
-        keys = list(map(_name_or_size, value.shape or ()))
-        for axis, key in enumerate(keys):
-            if key in chosen:
-                continue
-            if isinstance(key, int) or axis == 0:
-                chosen[key] = key if isinstance(key, int) else choice.batch
-            elif len(keys) == 4:
-                chosen[key] = choice.side + 32 * next(steps)
-            else:
-                chosen[key] = choice.length + 2 * next(steps)
-        yield str(value.name), tuple(chosen[key] for key in keys)
+class InputGenerator:
+    """Draws arrays of the given shapes for an ONNX model whose types are inferred."""
+
+    def __init__(self, model: Model, shapes: InputShapes, sampler: Sampler) -> None:
+        self._sampler, self._inputs = sampler, []
+        for value in (value for value in model.graph.inputs if value.name in shapes):
+            uses = list(_uses_of_elements(model, value))
+            rows = min((size for use in uses for size in _table_size(*use)), default=None)
+            thresholds = dict.fromkeys(n for use in uses for n in _thresholds(*use) if rows is None or 0 <= n < rows)
+            self._inputs.append(_Input(Value(value.name, value.dtype, shapes[str(value.name)]), rows, [*thresholds]))
+        draws = _DRAWS if 0 < sum(map(prod, shapes.values())) < _FEW else 1
+        self._draws = min(max([draws, *(max(len(i.cases) + 1, _DRAWS) for i in self._inputs if i.cases)]), _MOST_DRAWS)
+
+    def styles(self) -> tuple[Style, ...]:
+        """The styles to try in turn, until the model accepts one."""
+        last = len(_STYLES) if any(is_integer(each.spec.dtype) for each in self._inputs) else 2
+        return _STYLES[0 if any(each.thresholds or each.cases for each in self._inputs) else 1 : last]
+
+    def feeds(self, style: Style) -> Iterator[Arrays]:
+        for draw in range(self._draws):
+            feed = {str(each.spec.name): self._array(each, style) for each in self._inputs}
+            switches = [each for each in self._inputs if each.cases and style.hits_thresholds]
+            for position, each in enumerate(switches):
+                is_bool = each.spec.dtype == "bool"
+                turn = (draw >> position % 2) % 2 if is_bool else draw  # two bools take all four combinations
+                if turn < len(each.cases):
+                    array = feed[str(each.spec.name)]
+                    array[...] = np.array(each.cases[turn]).astype(array.dtype)
+            yield feed
+
+    def _array(self, each: _Input, style: Style) -> np.ndarray:
+        spec, dtype = each.spec, str(each.spec.dtype)
+        if is_mask(spec) and spec.shape:  # a random one could mask a whole row, which breaks attention
+            return _padded(np.ones_like(self._sampler.draw(spec)), 0)
+        within = {"uint8": (0, 256), "int8": (-128, 128)}.get(dtype, style.integers) if is_integer(dtype) else None
+        if each.rows:
+            within = (0, min(each.rows, 127) if "8" in dtype else each.rows)
+        array = np.array(self._sampler.draw(spec, within=within))
+        if style.hits_thresholds and each.thresholds and is_integer(dtype) and not each.is_single:
+            return _padded(array, each.thresholds[0])  # such as the id of a padding token
+        return array
 
 
-def _name_or_size(size: Dim) -> Dim | str:
-    """Axes with one name get one number, since the model may need that in ways that the graph does not show."""
-    return atom.name if (atom := atom_of(size)) and atom.name else size
+def _padded(array: np.ndarray, padding: float) -> np.ndarray:
+    """Fill the last quarter of each row, but leave the first of several rows whole."""
+    length = array.shape[-1]
+    rows = array[1:] if array.ndim > 1 and len(array) > 1 else array
+    rows[..., length - (length + 2) // 4 :] = np.array(padding).astype(array.dtype)
+    return array
 
 
-def _required_sizes(model: Model) -> Iterator[tuple[Dim | str, int]]:
-    """Sizes that are declared dynamic but that a weight fixes, as an image's channels often are."""
-    for node in model.graph.nodes:
-        for size, wanted, may_broadcast in size_constraints(node) if node.dialect == "onnx" else ():
-            if isinstance(wanted, int) and not isinstance(size, int) and not may_broadcast:
-                yield _name_or_size(size), wanted
-
-
-def generate_inputs(model: Model, shapes: InputShapes, sampler: Sampler, integers: Range) -> Arrays:
-    """Draw an array for each input in `shapes`. The model must be ONNX, with its types inferred."""
-    arrays = {}
-    for value in model.graph.inputs:
-        if (name := str(value.name)) not in shapes:
-            continue
-        spec, rows = Value(name, value.dtype, shapes[name]), min(_table_sizes(model, value), default=None)
-        if "mask" in name.lower() and shapes[name]:
-            arrays[name] = _padding_mask(sampler.draw(spec))
-        elif rows:
-            arrays[name] = sampler.draw(spec, within=(0, min(rows, 127) if "8" in str(value.dtype) else rows))
-        else:
-            ranges = {"uint8": (0, 256), "int8": (-128, 128)}
-            within = ranges.get(str(value.dtype), integers) if "int" in str(value.dtype) else None
-            arrays[name] = sampler.draw(spec, within=within)
-    return arrays
-
-
-def _padding_mask(like: np.ndarray) -> np.ndarray:
-    """A mask of ones followed by a few zeros. A random one could mask a whole row, which breaks attention."""
-    mask = np.ones_like(like)
-    length = like.shape[-1]
-    mask[..., length - length // 4 :] = 0
-    return mask
-
-
-def _table_sizes(model: Model, start: Value) -> Iterator[int]:
-    """The length of each axis that the value's elements index, directly or after being rearranged."""
+def _uses_of_elements(model: Model, start: Value) -> Iterator[tuple[Node, int]]:
+    """The readers of the value's elements, directly or after those are rearranged, each with its slot."""
 
     def moved_to(value: Value) -> Iterator[Value]:
         movers = (node for node, slot in value.uses() if node.op == "Concat" or (node.op in _MOVES and slot == 0))
         return (output for node in movers for output in node.outputs)
 
     for value in (start, *(later for _, later in nx.generic_bfs_edges(model.flow, start, moved_to))):
-        for reader, slot in value.uses():
-            shape = reader.reads()[0].shape if reader.op in _LOOKUPS and slot == 1 else None
-            if shape and -len(shape) <= (axis := reader.canonical_attributes["axis"]) < len(shape):
-                yield from (size for size in [shape[axis]] if isinstance(size, int))
+        yield from value.uses()
+
+
+def _table_size(reader: Node, slot: int) -> Iterator[int]:
+    """The length of the axis that this operand indexes, if it indexes one."""
+    shape = reader.reads()[0].shape if reader.op in _LOOKUPS and slot == 1 else None
+    if shape and -len(shape) <= (axis := reader.canonical_attributes["axis"]) < len(shape):
+        yield from (size for size in [shape[axis]] if isinstance(size, int))
+
+
+def _thresholds(reader: Node, slot: int) -> Iterator[float]:
+    """The number that this operand is compared with, if there is one."""
+    if reader.op == "Cast" and reader.outputs[0].dtype == "bool" and reader.reads()[0].dtype not in ("bool", "string"):
+        yield 0
+    elif reader.op in _COMPARISONS:
+        tensor = reader.reads()[1 - slot].tensor
+        if tensor and prod(tensor.shape) == 1 and tensor.dtype not in ("bool", "string"):
+            yield from (n for n in [tensor.array().item()] if abs(n) <= _LARGEST_THRESHOLD)

@@ -1,11 +1,7 @@
-"""Comparing a whole model before and after its rewriting, and finding the firing at fault."""
+"""Comparing a whole model before and after its rewriting."""
 
-import gc
-from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cache
-from math import prod
 from typing import Any
 
 from rewrite.backends.base import CannotLoad, CannotRun
@@ -13,18 +9,18 @@ from rewrite.errors import CheckFailed, InputError
 from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
 from rewrite.pipeline import Pipeline
-from rewrite.rewriting.log import Firing
-from rewrite.rewriting.rewriter import Hooks
+from rewrite.support.text import some_of
+from rewrite.verify.allowance import Allowance, allowances
 from rewrite.verify.baseline import Baseline
-from rewrite.verify.executable import Executable, InputShapes
+from rewrite.verify.coverage import Coverage
+from rewrite.verify.difference import Accuracy
+from rewrite.verify.executable import Executable
 from rewrite.verify.feeds import Feed, describe, read_feed
-from rewrite.verify.input_generation import INTEGERS, generate_inputs, shapes_to_try
-from rewrite.verify.runnable_subgraph import runnable_subgraph
-from rewrite.verify.samples import Range, Sampler
-
-_SIZES = 2
-_FEW = 64  # elements: fewer could agree by chance, so they are drawn several times
-_DRAWS = 4
+from rewrite.verify.input_sizes import numbers_by_name
+from rewrite.verify.replay import blame
+from rewrite.verify.runnable_subgraph import missing_operators, runnable_subgraph
+from rewrite.verify.sites import Sites
+from rewrite.verify.trials import Trials
 
 
 class Verifier:
@@ -34,146 +30,108 @@ class Verifier:
         self.pipeline, self.progress = pipeline, progress
         self.original = clone_model(pipeline.model)
         self.feeds = [read_feed(feed, self.original) for feed in feeds]
+        self.sites = Sites(pipeline.model, self.original)
+        pipeline.engine.hooks.on_edit = self.sites.record
 
     def check(self) -> dict[str, Any]:
-        """Compare the two models, and return a summary for the report. Raises CheckFailed."""
-        self.runnable_subgraph = runnable_subgraph(self.original, self.pipeline.model, self.pipeline.rulebook.dialects)
-        self.left_out = list(self.runnable_subgraph.left_out)
-        if self.original.format.dialect != "onnx":
-            self.left_out.append("the lowering to ONNX itself, as both models go through it")
-        self.progress("running the original")
-        baselines = self._baselines() if self.runnable_subgraph.names != [] else []
-        self.progress("running the result")
-        largest = self._compare(baselines)
+        """Compare the two models, and return a summary for the report.
 
-        compared = [name for baseline in baselines for name in baseline.expected if name not in baseline.left_out]
+        Raises CheckFailed if they differ, and InputError if some change could not be compared.
+        """
+        rulebook = self.pipeline.rulebook
+        missing = missing_operators(self.original, rulebook) | missing_operators(self.pipeline.model, rulebook)
+        try:
+            return self._check_without(missing)
+        except CannotLoad as error:
+            reason = str(error)
+        with Executable(self.original, self.pipeline) as original:
+            standard = missing_operators(original.as_onnx({}), rulebook, doubts_standard=True) - missing
+        try:
+            if standard:
+                return self._check_without(missing | standard)
+        except CannotLoad as error:
+            reason = str(error)
+        raise InputError(f"--verify needs ONNX Runtime to load the original model: {reason}")
+
+    def _check_without(self, missing: set[str]) -> dict[str, Any]:
+        """Compare what needs none of the missing operators. Raises CannotLoad if the original is refused even so."""
+        names, left_out = runnable_subgraph(self.original, self.pipeline.model, missing)
+        if self.original.format.dialect != "onnx":
+            left_out.append("the lowering to ONNX itself, as both models go through it")
+        with Executable(self.original, self.pipeline, seeded=True, cut=names) as original:
+            self.progress("running the original")
+            baselines, single_sizes, has_stuck_size = self._baselines(original) if names != [] else ([], [], False)
+            original.unload()
+            allowed = allowances(original, self.sites) if baselines else []
+            self.progress("running the result")
+            accuracy = self._compare(original, baselines, allowed) if baselines else {}
+            self.progress("looking at each firing")
+            coverage = Coverage(original, self.sites, baselines, allowed)
+            coverage.check(has_stuck_size)
+
         for baseline in baselines:
-            self.left_out += [f"{name}, as {why}" for name, why in baseline.left_out.items() if name not in compared]
+            left_out += [f"{name}, as {why}" for name, why in baseline.left_out.items() if name not in accuracy]
         return {
-            "compared": list(dict.fromkeys(compared)),
+            "compared": list(accuracy),
+            "outputs": [{"name": name, **measured._asdict()} for name, measured in accuracy.items()],
             "inputs": list(dict.fromkeys(describe(baseline.feed) for baseline in baselines if baseline.feed)),
-            "largest_difference": largest,
+            "largest_difference": max((measured.largest_difference for measured in accuracy.values()), default=0.0),
             "amplifies_rounding": any(baseline.amplifies_rounding for baseline in baselines),
-            "not_compared": list(dict.fromkeys(self.left_out)),
+            "firings_exercised": coverage.by_outputs,
+            "firings_compared_alone": coverage.by_own_values,
+            "absorbed_rules": coverage.absorbed,
+            "not_compared": list(dict.fromkeys([*left_out, *single_sizes])),
         }
 
-    def _executable(self, model: Model) -> Executable:
-        return Executable(
-            self.runnable_subgraph.cut(model, self.pipeline.rulebook.dialects), self.pipeline, seeded=True
-        )
-
-    def _baselines(self) -> list[Baseline]:
-        rules = {firing.rule for firing in self.pipeline.log.firings}
-        tolerance = max((rule.tags.get("tolerance", 0) for rule in rules if rule), default=0)
-        with self._executable(self.original) as original:
-            if not self.feeds:
-                return self._generated_baselines(original, tolerance)
-            try:
-                return [Baseline(original, feed, tolerance) for feed in self.feeds]
-            except CannotRun as error:
-                raise InputError(f"the original model fails on the inputs in --feed: {error}") from None
-
-    def _generated_baselines(self, original: Executable, tolerance: float) -> list[Baseline]:
+    def _baselines(self, original: Executable) -> tuple[list[Baseline], list[str], bool]:
+        """Run the original. Also describe the open sizes that had one number, and say if the search for two failed."""
+        if not self.feeds:
+            trials = Trials(original)
+            single = _other_sizes(trials.fixed, "the graph allows no other")
+            single += _other_sizes(trials.stuck, "the model accepts no other that was tried; --feed can give one")
+            return trials.baselines, single, bool(trials.stuck)
         try:
-            candidates = shapes_to_try(original.as_onnx({}))
-        except InputError:  # it may be lowered once its sizes are fixed
-            candidates = shapes_to_try(original.model)
-        sampler, baselines, failures, sizes = Sampler(), [], [], 0
-        for shapes in candidates:
-            try:
-                baselines += _baselines_at(shapes, original, sampler, tolerance)
-                sizes += 1
-            except (CannotRun, InputError) as error:
-                if isinstance(error, CannotLoad) and original.model.format.dialect == "onnx":
-                    raise InputError(f"--verify needs ONNX Runtime to load the original model: {error}") from None
-                failures.append(error)
-            if sizes == _SIZES:
-                return baselines
-        if not sizes:
-            raise InputError(f"the original model fails on made-up inputs; --feed can give real ones: {failures[0]}")
-        if failures:
-            self.left_out.append("a second size, as the model accepts no other that was tried; --feed can give one")
-        return baselines
+            baselines = [Baseline(original, feed) for feed in self.feeds]
+        except CannotRun as error:
+            if isinstance(error, CannotLoad) and self.original.format.dialect == "onnx":
+                raise
+            raise InputError(f"the original model fails on the inputs in --feed: {error}") from None
+        shapes = [{name: array.shape for name, array in feed.items()} for feed in self.feeds]
+        once = {name: min(seen) for name, seen in numbers_by_name(self.original, shapes).items() if len(seen) == 1}
+        return baselines, _other_sizes(once, "--feed gives no other"), False
 
-    def _compare(self, baselines: list[Baseline]) -> float:
-        largest, failed = 0.0, None
-        with self._executable(self.pipeline.model) as result:
+    def _compare(
+        self, original: Executable, baselines: list[Baseline], allowed: list[Allowance]
+    ) -> dict[str, Accuracy]:
+        """Run the result on each baseline's feed, and return the worst accuracy of each value that was compared."""
+        measured = defaultdict(list)
+        with Executable.like(original, self.pipeline.model) as result:
             for baseline in baselines:
                 try:
                     actual = result.run(baseline.feed)
                 except (CannotRun, InputError) as error:
-                    failed = baseline, f"the result fails in ONNX Runtime, where the original runs: {error}", False
+                    fault, runs = f"the result fails in ONNX Runtime, where the original runs: {error}", False
                     break
-                if fault := baseline.fault(actual):
-                    failed = baseline, fault, True
+                if found := baseline.fault(actual, allowed):
+                    fault, runs = found, True
                     break
-                largest = max(largest, baseline.largest_difference(actual))
-        if failed:
-            baseline, fault, runs = failed
-            given = [f"  on {describe(baseline.feed)}"] if baseline.feed else []
-            raise CheckFailed("\n".join([f"--verify: {fault}", *given, self._blame(baseline, runs)]))
-        return largest
+                for name, accuracy in baseline.accuracy(actual).items():
+                    measured[name].append(accuracy)
+            else:
+                return {name: Accuracy.worst(measures) for name, measures in measured.items()}
 
-    def _blame(self, baseline: Baseline, result_runs: bool) -> str:
-        """Bisect for the first firing that makes the model wrong, and describe it.
-
-        Runs are deterministic, so stopping one early reproduces the model as it was after any firing.
-        """
-        firings = self.pipeline.log.firings
-        last: dict[int, Firing] = {}
-
-        @cache
-        def is_wrong_after(count: int) -> bool:
-            self.progress(f"looking for the fault: firing {count:,} of {len(firings):,}")
-            gc.collect()  # the previous copies
-            rulebook, hooks = self.pipeline.rulebook, Hooks(most_firings=count)
-            replay = Pipeline(clone_model(self.original), rulebook.sources, self.pipeline.options, hooks)
-            replay.rewrite()
-            if 0 < count <= len(replay.log.firings):
-                last[count] = replay.log.firings[count - 1]
+        def is_wrong(model: Model) -> bool:
             try:
-                with self._executable(replay.model) as trial:
-                    return baseline.fault(trial.run(baseline.feed)) is not None
+                with Executable.like(original, model) as trial:
+                    return baseline.fault(trial.run(baseline.feed), allowed) is not None
             except (CannotRun, InputError):
-                return not result_runs  # else it was stopped halfway to a new opset or dialect
+                return not runs  # else it was stopped halfway to a new opset or dialect
 
-        # Try the user's own rules first: they are few, and the most likely to be wrong.
-        suspects = [n for n, firing in enumerate(firings, 1) if firing.rule and not firing.rule.builtin]
-        first = bisect_left(suspects, True, key=is_wrong_after)
-        if first < len(suspects) and not is_wrong_after(suspects[first] - 1):
-            count = suspects[first]
-        else:
-            count = bisect_left(range(len(firings) + 1), True, key=is_wrong_after)
-        if count in last:
-            return _blame_message(last[count], count, len(firings))
-        if count == 0 and self.pipeline.options.opset:
-            return f"No rule is at fault: raising the opset to {self.pipeline.options.opset} is enough to cause it."
-        return "No single firing could be found at fault."
+        given = [f"  on {describe(baseline.feed)}"] if baseline.feed else []
+        culprit = blame(self.pipeline, self.original, is_wrong, self.progress)
+        raise CheckFailed("\n".join([f"--verify: {fault}", *given, culprit]))
 
 
-def _baselines_at(shapes: InputShapes, original: Executable, sampler: Sampler, tolerance: float) -> list[Baseline]:
-    lowered = original.as_onnx(shapes)
-    inputs = lowered.graph.inputs
-    has_switch = any(value.dtype == "bool" and value.shape in ((), (1,)) for value in inputs)
-    draws = _DRAWS if has_switch or 0 < sum(map(prod, shapes.values())) < _FEW else 1
-
-    def baselines(integers: Range) -> list[Baseline]:
-        return [
-            Baseline(original, generate_inputs(lowered, shapes, sampler, integers), tolerance) for _ in range(draws)
-        ]
-
-    *earlier, last = INTEGERS if any("int" in str(value.dtype) for value in inputs) else INTEGERS[:1]
-    for integers in earlier:
-        with suppress(CannotRun):
-            return baselines(integers)
-    return baselines(last)
-
-
-def _blame_message(firing: Firing, number: int, total: int) -> str:
-    text = firing.rule.text if firing.rule else None
-    where = f" ({text.source.path}:{text.line})" if text else ""
-    lines = [f"The first firing at fault is {number:,} of {total:,}: rule {firing.name}{where} at {firing.place}"]
-    lines += [text.quote()] if text else []
-    if firing.rule and not firing.rule.builtin:
-        return "\n".join([*lines, "If it approximates, say how closely with [tolerance=...]."])
-    return "\n".join([*lines, f"This is a fault in rewrite itself. Until it is mended, use --skip {firing.name}."])
+def _other_sizes(numbers: dict[str, int], why: str) -> list[str]:
+    listed = some_of([f"{name} = {number}" for name, number in numbers.items()], 5)
+    return [f"sizes other than {listed}, as {why}"] if numbers else []

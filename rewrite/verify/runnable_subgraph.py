@@ -1,21 +1,23 @@
-"""Which values can be compared when a model holds operators that ONNX Runtime does not have."""
+"""Which values can be compared when a model holds operators that ONNX Runtime cannot run."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import networkx as nx
 
-from rewrite.dialects.base import Dialect
+from rewrite.backends.base import Backend, CannotLoad
+from rewrite.backends.onnxruntime import newest_opset
+from rewrite.dialects.onnx.messages import TYPE_CODES
 from rewrite.dialects.onnx.schemas import schema
 from rewrite.frontends.onnx.format import OnnxFormat
+from rewrite.frontends.onnx.fragment import fragment
 from rewrite.frontends.onnx.functions import callee
-from rewrite.graph.clone import clone_model
+from rewrite.graph.clone import Cloner
 from rewrite.graph.model import Model
-from rewrite.graph.nodes import Node
+from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import reads_with_bodies
-from rewrite.rewriting.editor import Editor
-from rewrite.rewriting.interface import Interface
+from rewrite.rulebook import Rulebook
 
 
 class RunnableSubgraph(NamedTuple):
@@ -24,22 +26,14 @@ class RunnableSubgraph(NamedTuple):
     names: Sequence[str] | None  # None if both models can run in full
     left_out: list[str]  # a description of each output that is not compared
 
-    def cut(self, model: Model, dialects: Mapping[str, Dialect]) -> Model:
-        """The model cut down to these values."""
-        if self.names is None:
-            return model
-        clone = clone_model(model)
-        Interface(outputs=self.names).apply(Editor(clone, dialects))
-        return clone
 
-
-def runnable_subgraph(before: Model, after: Model, dialects: Mapping[str, Dialect]) -> RunnableSubgraph:
+def runnable_subgraph(before: Model, after: Model, missing: Collection[str]) -> RunnableSubgraph:
     """Choose the values to compare.
 
     These are the outputs that need no missing operator, and the inputs of blocked nodes that have the same name in both
     models.
     """
-    blocked = _blocked(before, dialects) | _blocked(after, dialects)
+    blocked = _blocked(before, missing) | _blocked(after, missing)
     if not blocked:
         return RunnableSubgraph(None, [])
     names, left_out = [], []
@@ -55,16 +49,40 @@ def runnable_subgraph(before: Model, after: Model, dialects: Mapping[str, Dialec
     return RunnableSubgraph(list(dict.fromkeys(names)), left_out)
 
 
-def _blocked(model: Model, dialects: Mapping[str, Dialect]) -> dict[Node, str]:
-    """The top-level nodes that cannot run, each with the operator that is to blame."""
+def missing_operators(model: Model, rulebook: Rulebook, doubts_standard: bool = False) -> set[str]:
+    """The model's operators that cannot run. The runtime is asked about each of ONNX's, by loading one node.
+
+    A standard operator is taken to be there, unless the opset is too new or `doubts_standard` is set.
+    """
     functions = model.format.functions if isinstance(model.format, OnnxFormat) else {}
-
-    def is_foreign(node: Node) -> bool:
+    opset = model.format.opset or rulebook.onnx.opset
+    doubts_standard |= opset > newest_opset()
+    missing, samples = set(), {}
+    for node in model.graph.walk():
         if node.dialect != "onnx":
-            return dialects[node.dialect].operator(node.op) is None
-        return schema(node.op) is None and not (functions and node.source and callee(node.source) in functions)
+            missing |= {node.op} if rulebook.dialects[node.dialect].operator(node.op) is None else set()
+        elif functions and node.source and callee(node.source) in functions:
+            continue
+        elif doubts_standard or "." in node.op or schema(node.op) is None:
+            samples[node.op, *(value.dtype for value in node.reads())] = node
+    return missing | {node.op for node in samples.values() if _is_missing(node, rulebook.backend, opset)}
 
-    foreign = {node: node.op for node in model.graph.walk() if is_foreign(node)}
+
+def _is_missing(node: Node, backend: Backend, opset: int) -> bool:
+    if node.bodies:
+        return schema(node.op) is None
+    inputs = {v: Value(None, v.dtype if v.dtype in TYPE_CODES else "float32") for v in node.reads()}
+    alone = Cloner(inputs, blank=True).node(node)
+    try:
+        backend.load(fragment([alone], [*inputs.values()], [v for v in alone.outputs if not v.is_omitted], opset))
+    except CannotLoad as error:
+        return error.lacks_kernel
+    return False
+
+
+def _blocked(model: Model, missing: Collection[str]) -> dict[Node, str]:
+    """The top-level nodes that cannot run, each with the operator that is to blame."""
+    foreign = {node: node.op for node in model.graph.walk() if node.op in missing}
     foreign |= {node: foreign[inner] for node in model.graph.nodes for inner in node.inner_nodes() if inner in foreign}
     blame: dict[Any, str] = dict(foreign)
     for layer in nx.bfs_layers(model.flow, list(foreign)):

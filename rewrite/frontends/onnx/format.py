@@ -132,13 +132,15 @@ class OnnxFormat(FileFormat):
                 if functions.callee(node) not in self.functions and node.op_type != "Constant":
                     arity.check(node, node.input[:], node.output[:], opsets)
 
-    def to_proto(self, model: Model) -> onnx.ModelProto:
+    def to_proto(self, model: Model, place: Place | None = None) -> onnx.ModelProto:
+        """The model as a message. It holds the data of large tensors too, unless `place` stores that elsewhere."""
+
         def embed(payload: wire.Payload, message: onnx.TensorProto) -> None:
             whole = BytesIO()
             whole.writelines(payload.chunks())
             message.raw_data = whole.getvalue()
 
-        return self._message(model, embed, embed)
+        return self._message(model, place or embed, embed)
 
     def save(self, model: Model, path: Path) -> None:
         if path.suffix.lower() == ".onnxtxt":

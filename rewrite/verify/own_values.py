@@ -1,0 +1,77 @@
+"""Compares what a firing replaced with what it built, on random operands, apart from the rest of the model."""
+
+from collections.abc import Collection, Hashable
+from typing import NamedTuple
+
+from rewrite.graph.model import Model
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.order import topological_sort
+from rewrite.graph.tensor import Tensor
+from rewrite.pipeline import Pipeline
+from rewrite.rewriting.edit import Edit
+from rewrite.rewriting.rewriter import Hooks
+from rewrite.verify.allowance import Allowance
+from rewrite.verify.equivalence import EquivalenceChecker, FragmentPair, NotChecked
+from rewrite.verify.replay import replay
+
+_DEEPEST_CONSTANT = 12  # nodes between a folded value and the constants that it comes from
+
+
+class Objection(NamedTuple):
+    """Why a firing's own values do not show that it is right."""
+
+    reason: str
+    differs: bool  # if not, they could not be compared
+
+
+def compare_own_values(pipeline: Pipeline, original: Model, indices: Collection[int]) -> dict[int, Objection]:
+    """Compare the firings with these indices in the log, one of each kind, and return the objections."""
+    objections: dict[int, Objection] = {}
+    by_kind: dict[Hashable, Objection | None] = {}
+    checker = EquivalenceChecker(pipeline.rulebook)
+
+    def compare(index: int, edit: Edit) -> None:
+        if index not in indices:
+            return
+        firing, pair = pipeline.log.firings[index], _pair(edit)
+        if (kind := (firing.name, _kind(pair))) not in by_kind:
+            by_kind[kind] = _objection(checker, pair, Allowance.of(firing))
+        if objection := by_kind[kind]:
+            objections[index] = objection
+
+    if indices:
+        replay(pipeline, original, Hooks(on_edit=compare, most_firings=max(indices) + 1))
+    return objections
+
+
+def _objection(checker: EquivalenceChecker, pair: FragmentPair, allowance: Allowance) -> Objection | None:
+    if any(node.bodies for node in pair.nodes):
+        return Objection("it moves whole branches or loops", differs=False)
+    try:
+        fault = checker.fault(pair, allowance.tolerance + allowance.peak_noise)
+    except NotChecked as reason:
+        return Objection(str(reason), differs=False)
+    return Objection(fault, differs=True) if fault else None
+
+
+def _pair(edit: Edit) -> FragmentPair:
+    old, new = list(edit.replaced), list(edit.replaced.values())
+    before: Collection[Node] = edit.matched
+    if not before:  # a pass has no pattern; it looks at a node, one that equals it, and what constants alone decide
+        roots = [value.producer for value in (*old, *new) if value.producer]
+        before = topological_sort(roots, lambda node: _is_constant(node, _DEEPEST_CONSTANT))
+    return FragmentPair.cut(old, new, {*before, *edit.built})
+
+
+def _is_constant(node: Node, depth: int) -> bool:
+    return depth > 0 and all(v.tensor or (v.producer and _is_constant(v.producer, depth - 1)) for v in node.reads())
+
+
+def _kind(pair: FragmentPair) -> Hashable:
+    """A key that is equal for pairs that differ only in their weights' numbers, as a model's layers do."""
+    values = [*pair.leaves, *(value for node in pair.nodes for value in node.outputs)]
+    numbers: dict[Value | None, int] = {value: number for number, value in enumerate(values)}
+    leaves = [leaf.literal_key or (leaf.dtype, str(leaf.shape), str(leaf.contents)) for leaf in pair.leaves]
+    settings = [(k, v.key if isinstance(v, Tensor) else repr(v)) for n in pair.nodes for k, v in n.attributes.items()]
+    nodes = [(node.op, len(node.attributes), *map(numbers.get, node.inputs)) for node in pair.nodes]
+    return *leaves, *settings, *nodes, *map(numbers.get, pair.new)
