@@ -2,16 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from textwrap import shorten
 from typing import Any
 
 from rewrite.language.rule import Rule
 from rewrite.report.record import RunRecord
 from rewrite.rewriting.log import Decline, Verdict
-from rewrite.support.text import counted, one_line, size_in_words
+from rewrite.support.text import counted, one_line, shortened, size_in_words
 
 _REASONS = 3  # for each rule; the other reports hold them all
-_INPUTS_WIDTH = 200
 _AMPLIFIED = "This model amplifies rounding: errors in its own last digits cause differences of that order."
 
 
@@ -101,7 +99,7 @@ def _verification(verification: dict[str, Any] | None) -> list[str]:
         lines += [
             f"Verified {counted(len(outputs), 'value')} in ONNX Runtime;"
             f" the largest difference is {verification['largest_difference']:.2g}.",
-            *(f"  on {shorten(inputs, _INPUTS_WIDTH, placeholder=' ...')}" for inputs in verification["inputs"]),
+            *(f"  on {shortened(inputs)}" for inputs in verification["inputs"]),
             *_table([("  value", "largest difference", "signal to noise"), *map(_accuracy, outputs)]),
         ]
     elif not verification["firings_compared_alone"]:

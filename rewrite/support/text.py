@@ -33,6 +33,13 @@ def size_in_words(size: int) -> str:
     return f"{size} B"
 
 
+def shortened(text: str) -> str:
+    """The text, cut at a word if it is longer than a line or two."""
+    from textwrap import shorten
+
+    return shorten(text, 200, placeholder=" ...")
+
+
 def some_of(names: Sequence[str], most: int) -> str:
     """The first few names, and how many more there are."""
     shown = ", ".join(names[:most])

@@ -42,7 +42,7 @@ def difference(
     allowance: Allowance,
     perturbed: Callable[[], Iterable[np.ndarray]] = tuple,
 ) -> str | None:
-    """Describe how two results differ, or return None if they agree. An expected NaN agrees with anything.
+    """Describe how two results differ, or return None if they agree.
 
     `perturbed` gives the expected result again for inputs that are slightly off. How far that moves it shows how much
     the model magnifies rounding. It is called only when needed.
@@ -61,9 +61,9 @@ def difference(
         wanted = expected.astype(_working_type(expected), copy=False)
         error = np.abs(actual - wanted)
         allowed = _bound(wanted, allowance, is_exact=expected.dtype.kind != "f")
-        wrong &= ~np.isnan(wanted) & ~((error <= allowed) & (allowed > 0))
-        if not allowance.is_unchecked:  # a right rule may avoid an overflow, as LogSoftmax does
-            wrong &= ~(np.isinf(wanted) & (actual * np.sign(wanted) > 1))
+        wrong &= ~(np.isnan(wanted) & np.isnan(actual)) & ~((error <= allowed) & (allowed > 0))
+        if not allowance.is_unchecked:  # a right rule may avoid a NaN or an overflow, as LogSoftmax does
+            wrong &= ~np.isnan(wanted) & ~(np.isinf(wanted) & (actual * np.sign(wanted) > 1))
         if wrong.any():
             slack = _movement(wanted, perturbed(), expected.dtype.kind == "f") * (
                 2 if allowance.is_half_precision else 8

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import onnx
 
-from rewrite.backends.base import Arrays, Session
+from rewrite.backends.base import Arrays, CannotLoad, CannotRun, Session
 from rewrite.dialects.onnx.schemas import RANDOM
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.frontends.onnx.functions import all_nodes
@@ -93,6 +93,10 @@ class Executable(ExitStack):
         names = [str(value.name) for value in lowered.graph.outputs]
         results = self._session.run(feed, names)
         return [dict(_flattened(str(value.name), result)) for value, result in zip(self.outputs, results)]
+
+    def never_loads(self, error: CannotRun) -> bool:
+        """Whether no feed would fare better. Another format is lowered for each feed's shapes, so one might."""
+        return isinstance(error, CannotLoad) and (error.lacks_kernel or self.model.format.dialect == "onnx")
 
     def unload(self) -> None:
         """Free the backend's memory until the next run."""

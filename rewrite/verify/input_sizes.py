@@ -16,7 +16,6 @@ from rewrite.verify.executable import InputShapes
 
 Sizes = dict[Atom, int]
 
-_MODEST = 1 << 24  # elements in the largest value that the model computes
 _NEARBY = sorted(range(-64, 65), key=lambda offset: (abs(offset), offset < 0))
 
 
@@ -50,7 +49,7 @@ class Cost(NamedTuple):
 
     is_refused: bool  # the graph shows that it would fail
     has_empty_value: bool
-    excess: int  # the elements of the largest value, if those are more than modest
+    largest: int  # how many elements the largest value has
 
 
 class FreeSizes:
@@ -100,8 +99,7 @@ class FreeSizes:
         for shape in self._shapes:
             with suppress(ArithmeticError):  # a size that depends on the data counts as 8
                 counts.append(prod(max(substitute(size, lambda atom: sizes.get(atom, 8)), 0) for size in shape))
-        largest = max(counts, default=0)
-        return Cost(_violations(self._unknowns, sizes)[0] > 0, 0 in counts, largest if largest > _MODEST else 0)
+        return Cost(_violations(self._unknowns, sizes)[0] > 0, 0 in counts, max(counts, default=0))
 
     def _start(self, preset: _Preset) -> Sizes:
         chosen: dict[str, int] = {}

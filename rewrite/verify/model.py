@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from rewrite.backends.base import CannotLoad, CannotRun
@@ -9,7 +10,7 @@ from rewrite.errors import CheckFailed, InputError
 from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
 from rewrite.pipeline import Pipeline
-from rewrite.support.text import some_of
+from rewrite.support.text import shortened, some_of
 from rewrite.verify.allowance import Allowance, allowances
 from rewrite.verify.baseline import Baseline
 from rewrite.verify.coverage import Coverage
@@ -17,6 +18,7 @@ from rewrite.verify.difference import Accuracy
 from rewrite.verify.executable import Executable
 from rewrite.verify.feeds import Feed, describe, read_feed
 from rewrite.verify.input_sizes import numbers_by_name
+from rewrite.verify.perturbation import Perturbations
 from rewrite.verify.replay import blame
 from rewrite.verify.runnable_subgraph import missing_operators, runnable_subgraph
 from rewrite.verify.sites import Sites
@@ -40,18 +42,14 @@ class Verifier:
         """
         rulebook = self.pipeline.rulebook
         missing = missing_operators(self.original, rulebook) | missing_operators(self.pipeline.model, rulebook)
+        with suppress(CannotLoad):
+            return self._check_without(missing)
+        with Executable(self.original, self.pipeline) as original:  # it may lack a standard operator, for some type
+            missing |= missing_operators(original.as_onnx({}), rulebook, doubts_standard=True)
         try:
             return self._check_without(missing)
         except CannotLoad as error:
-            reason = str(error)
-        with Executable(self.original, self.pipeline) as original:
-            standard = missing_operators(original.as_onnx({}), rulebook, doubts_standard=True) - missing
-        try:
-            if standard:
-                return self._check_without(missing | standard)
-        except CannotLoad as error:
-            reason = str(error)
-        raise InputError(f"--verify needs ONNX Runtime to load the original model: {reason}")
+            raise InputError(f"--verify needs ONNX Runtime to load the original model: {error}") from None
 
     def _check_without(self, missing: set[str]) -> dict[str, Any]:
         """Compare what needs none of the missing operators. Raises CannotLoad if the original is refused even so."""
@@ -64,7 +62,8 @@ class Verifier:
             original.unload()
             allowed = allowances(original, self.sites) if baselines else []
             self.progress("running the result")
-            accuracy = self._compare(original, baselines, allowed) if baselines else {}
+            perturbations = Perturbations(original, [baseline.feed for baseline in baselines])
+            accuracy = self._compare(original, baselines, allowed, perturbations)
             self.progress("looking at each firing")
             coverage = Coverage(original, self.sites, baselines, allowed)
             coverage.check(has_stuck_size)
@@ -76,7 +75,7 @@ class Verifier:
             "outputs": [{"name": name, **measured._asdict()} for name, measured in accuracy.items()],
             "inputs": list(dict.fromkeys(describe(baseline.feed) for baseline in baselines if baseline.feed)),
             "largest_difference": max((measured.largest_difference for measured in accuracy.values()), default=0.0),
-            "amplifies_rounding": any(baseline.amplifies_rounding for baseline in baselines),
+            "amplifies_rounding": perturbations.were_needed,
             "firings_exercised": coverage.by_outputs,
             "firings_compared_alone": coverage.by_own_values,
             "absorbed_rules": coverage.absorbed,
@@ -93,7 +92,7 @@ class Verifier:
         try:
             baselines = [Baseline(original, feed) for feed in self.feeds]
         except CannotRun as error:
-            if isinstance(error, CannotLoad) and self.original.format.dialect == "onnx":
+            if original.never_loads(error):
                 raise
             raise InputError(f"the original model fails on the inputs in --feed: {error}") from None
         shapes = [{name: array.shape for name, array in feed.items()} for feed in self.feeds]
@@ -101,7 +100,7 @@ class Verifier:
         return baselines, _other_sizes(once, "--feed gives no other"), False
 
     def _compare(
-        self, original: Executable, baselines: list[Baseline], allowed: list[Allowance]
+        self, original: Executable, baselines: list[Baseline], allowed: list[Allowance], perturbations: Perturbations
     ) -> dict[str, Accuracy]:
         """Run the result on each baseline's feed, and return the worst accuracy of each value that was compared."""
         measured = defaultdict(list)
@@ -112,7 +111,7 @@ class Verifier:
                 except (CannotRun, InputError) as error:
                     fault, runs = f"the result fails in ONNX Runtime, where the original runs: {error}", False
                     break
-                if found := baseline.fault(actual, allowed):
+                if found := baseline.fault(actual, allowed, perturbations):
                     fault, runs = found, True
                     break
                 for name, accuracy in baseline.accuracy(actual).items():
@@ -123,11 +122,11 @@ class Verifier:
         def is_wrong(model: Model) -> bool:
             try:
                 with Executable.like(original, model) as trial:
-                    return baseline.fault(trial.run(baseline.feed), allowed) is not None
+                    return baseline.fault(trial.run(baseline.feed), allowed, perturbations) is not None
             except (CannotRun, InputError):
                 return not runs  # else it was stopped halfway to a new opset or dialect
 
-        given = [f"  on {describe(baseline.feed)}"] if baseline.feed else []
+        given = [f"  on {shortened(describe(baseline.feed))}"] if baseline.feed else []
         culprit = blame(self.pipeline, self.original, is_wrong, self.progress)
         raise CheckFailed("\n".join([f"--verify: {fault}", *given, culprit]))
 

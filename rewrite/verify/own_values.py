@@ -4,7 +4,7 @@ from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
 from rewrite.graph.model import Model
-from rewrite.graph.nodes import Node, Value
+from rewrite.graph.nodes import Value
 from rewrite.graph.order import topological_sort
 from rewrite.graph.tensor import Tensor
 from rewrite.pipeline import Pipeline
@@ -13,8 +13,6 @@ from rewrite.rewriting.rewriter import Hooks
 from rewrite.verify.allowance import Allowance
 from rewrite.verify.equivalence import EquivalenceChecker, FragmentPair, NotChecked
 from rewrite.verify.replay import replay
-
-_DEEPEST_CONSTANT = 12  # nodes between a folded value and the constants that it comes from
 
 
 class Objection(NamedTuple):
@@ -56,15 +54,13 @@ def _objection(checker: EquivalenceChecker, pair: FragmentPair, allowance: Allow
 
 def _pair(edit: Edit) -> FragmentPair:
     old, new = list(edit.replaced), list(edit.replaced.values())
-    before: Collection[Node] = edit.matched
-    if not before:  # a pass has no pattern; it looks at a node, one that equals it, and what constants alone decide
-        roots = [value.producer for value in (*old, *new) if value.producer]
-        before = topological_sort(roots, lambda node: _is_constant(node, _DEEPEST_CONSTANT))
-    return FragmentPair.cut(old, new, {*before, *edit.built})
-
-
-def _is_constant(node: Node, depth: int) -> bool:
-    return depth > 0 and all(v.tensor or (v.producer and _is_constant(v.producer, depth - 1)) for v in node.reads())
+    inside = {*edit.matched, *edit.built}
+    if not edit.matched:  # a pass has no pattern; it looks at the node that it replaces, and at one that it reuses
+        reused = (value for node in edit.built for value in node.reads())
+        inside.update(value.producer for value in (*old, *new, *reused) if value.producer)
+        if all(value.tensor for value in new) and old[0].contents is None:  # folding may have computed a whole chain
+            inside.update(topological_sort(inside, lambda node: True))
+    return FragmentPair.cut(old, new, inside)
 
 
 def _kind(pair: FragmentPair) -> Hashable:

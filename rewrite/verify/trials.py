@@ -1,6 +1,5 @@
 """Searches for made-up inputs that the original model accepts, with two numbers for each open size."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from math import prod
 
@@ -14,12 +13,13 @@ from rewrite.pipeline import Pipeline
 from rewrite.verify.baseline import Baseline
 from rewrite.verify.executable import Executable, InputShapes
 from rewrite.verify.input_generation import InputGenerator
-from rewrite.verify.input_sizes import FreeSizes, Sizes
+from rewrite.verify.input_sizes import Cost, FreeSizes, Sizes
 from rewrite.verify.samples import Sampler
 
 _RANKS = (4, 3, 2, 1, 5, 0)  # to try for an input whose rank is unknown
 _MOST_INPUT_ELEMENTS = 1 << 27
-_MOST_ELEMENTS = 1 << 28  # in one value that the model computes, unless no sizes give fewer
+# Elements in one value that the model computes. A model whose values are always large may exceed them.
+_MODEST_ELEMENTS, _MOST_ELEMENTS = 1 << 24, 1 << 28
 _MOST_FAILURES = 24
 
 
@@ -27,48 +27,58 @@ class Trials:
     """The original's results on made-up inputs."""
 
     def __init__(self, original: Executable) -> None:
-        """Raises InputError if the model accepts none, and CannotLoad if the backend refuses an ONNX model."""
+        """Raises InputError if the model accepts none, and CannotLoad if no input could help."""
         self.baselines: list[Baseline] = []
         self.fixed: dict[str, int] = {}  # open sizes for which the graph allows one number alone
         self.stuck: dict[str, int] = {}  # those for which no second number was found, though there may be one
         self._original, self._sampler = original, Sampler()
-        self._failures: list[Exception] = []
-        self._tried: list[InputShapes] = []
+        reasons = []
         for model in _with_ranks(original):
             self._search(FreeSizes(model))
             if self.baselines:
                 return
-        if not self._failures:
+            reasons += self._failures
+        if not reasons:
             raise InputError(f"--verify makes up at most {_MOST_INPUT_ELEMENTS:,} numbers; give inputs with --feed")
-        raise InputError(f"the original model fails on made-up inputs; --feed can give real ones: {self._failures[0]}")
+        raise InputError(f"the original model fails on made-up inputs; --feed can give real ones: {reasons[0]}")
 
     def _search(self, free: FreeSizes) -> None:
-        seen: defaultdict[str, set[int]] = defaultdict(set)
-        accepted: list[Sizes] = []
-        most_failures = len(self._failures) + _MOST_FAILURES
+        self._free, self._is_hopeless = free, False
+        self._failures: list[str] = []
+        self._tried: list[InputShapes] = []
+        self._accepted: list[Sizes] = []
+        self._attempt(free.presets())
+        for name in free.named if self._accepted else ():
+            if len(self._numbers(name)) < 2:
+                self._attempt(variations := free.variations(self._accepted[0], name))
+                if len(numbers := self._numbers(name)) < 2:
+                    (self.stuck if variations else self.fixed)[name] = min(numbers)
 
-        def news(sizes: Sizes) -> int:
-            """How many of the sizes that still need a number would get one."""
-            return sum(len(seen[name]) < 2 and sizes[atoms[0]] not in seen[name] for name, atoms in free.named.items())
+    def _attempt(self, candidates: list[Sizes]) -> None:
+        """Run at each of the candidates that would give some size a number that it needs, the most promising first."""
+        pending = [(self._free.cost(sizes), sizes) for sizes in candidates]
+        least = min((cost.largest for cost, _ in pending if not cost.is_refused), default=0)
+        modest, most = max(_MODEST_ELEMENTS, 4 * least), max(_MOST_ELEMENTS, 4 * least)
 
-        def attempt(candidates: list[Sizes]) -> None:
-            pending = [(free.cost(sizes), sizes) for sizes in candidates]
-            limit = max(_MOST_ELEMENTS, min((4 * cost.excess for cost, _ in pending), default=0))
-            while pending and len(self._failures) < most_failures:
-                pending.sort(key=lambda pair: (*pair[0][:2], pair[0].excess > 0, -news(pair[1]), pair[0].excess))
-                cost, sizes = pending.pop(0)
-                is_wanted = not accepted or (news(sizes) and not cost.is_refused)
-                if is_wanted and cost.excess <= limit and self._run_at(free.shapes(sizes)):
-                    accepted.append(sizes)
-                    for name, atoms in free.named.items():
-                        seen[name].add(sizes[atoms[0]])
+        def priority(candidate: tuple[Cost, Sizes]) -> tuple[int, ...]:
+            cost, sizes = candidate
+            return cost.is_refused, cost.has_empty_value, max(cost.largest, modest), -self._new_numbers(sizes)
 
-        attempt(free.presets())
-        for name in free.named if accepted else ():
-            if len(seen[name]) < 2:
-                attempt(variations := free.variations(accepted[0], name))
-                if len(seen[name]) < 2:
-                    (self.stuck if variations else self.fixed)[name] = min(seen[name])
+        while pending and len(self._failures) < _MOST_FAILURES and not self._is_hopeless:
+            pending.sort(key=priority)
+            cost, sizes = pending.pop(0)
+            is_wanted = not self._accepted or (self._new_numbers(sizes) and not cost.is_refused)
+            if is_wanted and cost.largest <= most and self._run_at(self._free.shapes(sizes)):
+                self._accepted.append(sizes)
+
+    def _numbers(self, name: str) -> set[int]:
+        """The numbers at which a size has run."""
+        return {sizes[self._free.named[name][0]] for sizes in self._accepted}
+
+    def _new_numbers(self, sizes: Sizes) -> int:
+        """To how many of the sizes that still need another number these would give one."""
+        seen = ((self._numbers(name), sizes[atoms[0]]) for name, atoms in self._free.named.items())
+        return sum(len(numbers) < 2 and number not in numbers for numbers, number in seen)
 
     def _run_at(self, shapes: InputShapes) -> bool:
         """Add baselines of these shapes, and say whether the model accepts them."""
@@ -78,11 +88,14 @@ class Trials:
         try:
             self.baselines += self._baselines_at(shapes)
             return True
-        except (CannotRun, InputError) as error:  # another format may have no lowering at these sizes
-            if isinstance(error, CannotLoad) and self._original.model.format.dialect == "onnx":
+        except CannotRun as error:
+            if self._original.never_loads(error):
                 raise
-            self._failures.append(error.with_traceback(None))
-            return False
+            self._failures.append(str(error))
+        except InputError as error:  # there is no lowering; if the reason is the same again, sizes are not to blame
+            self._is_hopeless = not self._accepted and str(error) in self._failures
+            self._failures.append(str(error))
+        return False
 
     def _baselines_at(self, shapes: InputShapes) -> list[Baseline]:
         generator = InputGenerator(self._original.as_onnx(shapes), shapes, self._sampler)

@@ -5,31 +5,14 @@ import os
 import numpy as np
 import onnx
 import pytest
-from onnx.numpy_helper import from_array
 from support import command_line, parse, random_feeds, rewritten, run, write_rules
+from verifying import RIGHT, WRONG, with_weights
 
 import rewrite
+from rewrite.frontends import wire
 from rewrite.frontends.onnx import format as onnx_format
 
-RIGHT = "rule to_max: Relu(x) => Max(x, 0)\n"
-WRONG = "rule drop_tanh [unchecked]: Tanh(x) => x\n"
 SMALL = "(float[N, 4] x) => (float[N, 4] y) { a = Tanh(x)  y = Relu(a) }"
-
-
-@pytest.fixture
-def verify(tmp_path):
-    def verification(model, rules, **options):
-        model = parse(model) if isinstance(model, str) else model
-        return rewritten(model, write_rules(tmp_path, rules), verify=True, **options)[1].verification
-
-    return verification
-
-
-def with_weights(graph, scale=1.0, **shapes):
-    model, random = parse(graph), np.random.default_rng(0)
-    for name, shape in shapes.items():
-        model.graph.initializer.append(from_array(scale * random.standard_normal(shape, np.float32), name))
-    return model
 
 
 def test_dynamic_sizes_are_tried_twice_and_the_result_is_that_of_a_plain_run(tmp_path):
@@ -37,9 +20,13 @@ def test_dynamic_sizes_are_tried_twice_and_the_result_is_that_of_a_plain_run(tmp
     result, report = rewritten(model, rules, verify=True)
     assert report.verification == {
         "compared": ["y"],
+        "outputs": [{"name": "y", "largest_difference": 0, "snr": None}],
         "inputs": ["x: float32[2, 4]", "x: float32[1, 4]"],
         "largest_difference": 0,
         "amplifies_rounding": False,
+        "firings_exercised": 1,
+        "firings_compared_alone": 0,
+        "absorbed_rules": [],
         "not_compared": [],
     }
     assert "Verified 1 value in ONNX Runtime" in str(report)
@@ -139,9 +126,64 @@ def test_what_flows_into_an_unknown_operator_is_still_compared(verify):
         verify(model, WRONG)
 
 
-def test_it_says_when_nothing_could_be_compared(tmp_path):
-    rules = write_rules(tmp_path, "op acme.Fused(x)\nRelu(Tanh(x)) => acme.Fused(x)")
-    assert "Not verified: nothing could be compared." in str(rewritten(parse(SMALL), rules, verify=True)[1])
+def test_it_says_when_nothing_changed_and_nothing_could_be_compared():
+    model = parse("(float[8] x) => (float[8] y) { y = acme.Gate(x) }", more=', "acme" : 1')
+    summary = str(rewritten(model, verify=True)[1])
+    assert "Not verified: nothing could be compared." in summary
+    assert "Verified" not in summary
+
+
+def test_the_runtime_is_asked_which_operators_it_has(verify):
+    graph = """(float[2, 4] x) => (float[2, 4] y) <float[4] w = {1, 2, 3, 4}>
+               { n = SimplifiedLayerNormalization<axis=-1, epsilon=1e-5, stash_type=1>(x, w)  y = Relu(n) }"""
+    assert verify(graph, RIGHT)["compared"] == ["y"]
+    graph = "(double[8] x) => (double[8] y, double[8] z) { y = Relu(x)  z = Tan(y) }"
+    verification = verify(graph, RIGHT)
+    assert verification["compared"] == ["y"]
+    assert verification["not_compared"] == ["z, as it depends on Tan, which ONNX Runtime does not have"]
+
+
+def test_a_model_that_is_newer_than_the_runtime_is_verified(verify):
+    model = parse(SMALL, onnx.defs.onnx_opset_version())
+    model.ir_version = onnx.IR_VERSION
+    assert verify(model, RIGHT)["compared"] == ["y"]
+    assert verify(SMALL, RIGHT, opset=onnx.defs.onnx_opset_version())["compared"] == ["y"]
+    with pytest.raises(rewrite.CheckFailed, match=r"(?s)y differs.*rule drop_tanh"):
+        verify(model, WRONG)
+
+
+@pytest.mark.parametrize(("cut", "compared"), [({"inputs": "a"}, "y"), ({"outputs": "c"}, "c")])
+def test_a_cut_at_a_value_of_unknown_rank_is_verified(verify, cut, compared):
+    graph = """(float[N, 1, 5] x) => (float[N, 3] y)
+               { a = Squeeze(x)  b = Tanh(a)  c = Relu(b)  y = Gemm(c, w) }"""
+    model = with_weights(graph, w=(5, 3))
+    assert verify(model, RIGHT, **cut)["compared"] == [compared]
+    with pytest.raises(rewrite.CheckFailed, match="rule drop_tanh"):
+        verify(model, WRONG, **cut)
+
+
+def test_each_output_has_its_own_difference_and_signal_to_noise_ratio(tmp_path):
+    model = parse("(float[64] x) => (float[64] y, float[64] z) { y = Tanh(x)  z = Neg(x) }")
+    rules = write_rules(tmp_path, "rule gain [tolerance=2e-3, once]: Tanh(x) => Mul(Tanh(x), 1.001)")
+    report = rewritten(model, rules, feed={"x": np.linspace(-9, 9, 64)})[1]
+    assert report.to_dict()["verification"]["outputs"] == [
+        {"name": "y", "largest_difference": pytest.approx(1e-3, rel=1e-3), "snr": 60},
+        {"name": "z", "largest_difference": 0, "snr": None},
+    ]
+    rows = [line.split() for line in str(report).splitlines()[-2:]]
+    assert rows == [["y", "0.001", "60", "dB"], ["z", "0", "identical"]]
+
+
+def test_weights_that_did_not_change_are_written_once(verify, monkeypatch):
+    def write(pieces, stream):
+        written.append(wire.length_of(pieces))
+        real(pieces, stream)
+
+    real, written = wire.write, []
+    monkeypatch.setattr(wire, "write", write)
+    graph = "(float[N, 256] x) => (float[N, 256] y) { a = MatMul(x, w)  y = Relu(a) }"
+    verify(with_weights(graph, w=(256, 256)), RIGHT)
+    assert written == [4 * 256 * 256, 0]
 
 
 def test_made_up_indices_cover_their_table_and_stay_inside_it(verify):
@@ -191,7 +233,7 @@ def test_weights_need_not_fit_in_a_protobuf(tmp_path, monkeypatch, external):
 def test_a_dynamic_size_that_a_weight_fixes_is_taken_from_it(verify):
     graph = "(float[N, C, H, W] x) => (float[N, 2, H, W] y) { a = Conv(x, w)  y = Relu(a) }"
     inputs = verify(with_weights(graph, w=(2, 5, 1, 1)), RIGHT)["inputs"]
-    assert inputs == ["x: float32[2, 5, 64, 96]", "x: float32[1, 5, 224, 224]"]
+    assert inputs == ["x: float32[2, 5, 64, 32]", "x: float32[1, 5, 32, 64]"]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,11 @@ function showSummary() {
   const figure = ([name, text]) => html("div", {}, html("dt", {}, name), html("dd", {}, text));
   setContent(byId("figures"), Object.entries(figures).map(figure));
 
-  const notes = [...report.notes, ...(verification?.not_compared ?? []).map((reason) => `Not compared: ${reason}.`)];
+  const notes = [
+    ...report.notes,
+    ...(verification?.absorbed_rules ?? []).map((name) => `${name} changes its own values; other inputs may show it.`),
+    ...(verification?.not_compared ?? []).map((reason) => `Not compared: ${reason}.`),
+  ];
   setContent(byId("notes"), notes.map((note) => html("li", {}, note)));
 }
 
