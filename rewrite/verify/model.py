@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from rewrite.backends.base import CannotLoad, CannotRun
 from rewrite.errors import CheckFailed, InputError
@@ -103,32 +103,36 @@ class Verifier:
         self, original: Executable, baselines: list[Baseline], allowed: list[Allowance], perturbations: Perturbations
     ) -> dict[str, Accuracy]:
         """Run the result on each baseline's feed, and return the worst accuracy of each value that was compared."""
-        measured = defaultdict(list)
+
+        def fail(baseline: Baseline, fault: str, result_runs: bool) -> NoReturn:
+            def is_wrong(model: Model) -> bool:
+                try:
+                    with Executable.like(original, model) as trial:
+                        actual = trial.run(baseline.feed)
+                except (CannotRun, InputError):
+                    return not result_runs  # else it was stopped halfway to a new opset or dialect
+                return baseline.fault(actual, allowed, perturbations) is not None
+
+            given = [f"  on {shortened(describe(baseline.feed))}"] if baseline.feed else []
+            culprit = blame(self.pipeline, self.original, is_wrong, self.progress)
+            raise CheckFailed("\n".join([f"--verify: {fault}", *given, culprit])) from None
+
+        results = []
         with Executable.like(original, self.pipeline.model) as result:
             for baseline in baselines:
                 try:
-                    actual = result.run(baseline.feed)
+                    results.append(result.run(baseline.feed))
                 except (CannotRun, InputError) as error:
-                    fault, runs = f"the result fails in ONNX Runtime, where the original runs: {error}", False
-                    break
-                if found := baseline.fault(actual, allowed, perturbations):
-                    fault, runs = found, True
-                    break
-                for name, accuracy in baseline.accuracy(actual).items():
-                    measured[name].append(accuracy)
-            else:
-                return {name: Accuracy.worst(measures) for name, measures in measured.items()}
+                    result.unload()
+                    fail(baseline, f"the result fails in ONNX Runtime, where the original runs: {error}", False)
 
-        def is_wrong(model: Model) -> bool:
-            try:
-                with Executable.like(original, model) as trial:
-                    return baseline.fault(trial.run(baseline.feed), allowed, perturbations) is not None
-            except (CannotRun, InputError):
-                return not runs  # else it was stopped halfway to a new opset or dialect
-
-        given = [f"  on {shortened(describe(baseline.feed))}"] if baseline.feed else []
-        culprit = blame(self.pipeline, self.original, is_wrong, self.progress)
-        raise CheckFailed("\n".join([f"--verify: {fault}", *given, culprit]))
+        measured = defaultdict(list)
+        for baseline, actual in zip(baselines, results):
+            if fault := baseline.fault(actual, allowed, perturbations):
+                fail(baseline, fault, True)
+            for name, accuracy in baseline.accuracy(actual).items():
+                measured[name].append(accuracy)
+        return {name: Accuracy.worst(measures) for name, measures in measured.items()}
 
 
 def _other_sizes(numbers: dict[str, int], why: str) -> list[str]:
