@@ -21,6 +21,7 @@ _MOVES = ("Cast", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Tra
           "Tile", "Gather")  # fmt: skip
 
 _FEW = 64  # elements: fewer could agree by chance, so they are drawn several times
+_CHEAP_BYTES = 16 << 20  # but not for a larger model, whose runs are slow
 _DRAWS, _MOST_DRAWS = 4, 10
 _LARGEST_THRESHOLD = 1 << 16  # an input may also be a size, or a loop's number of rounds
 
@@ -63,7 +64,7 @@ class InputGenerator:
             rows = min((size for use in uses for size in _table_size(*use)), default=None)
             thresholds = dict.fromkeys(n for use in uses for n in _thresholds(*use) if rows is None or 0 <= n < rows)
             self._inputs.append(_Input(Value(value.name, value.dtype, shapes[str(value.name)]), rows, [*thresholds]))
-        draws = _DRAWS if 0 < sum(map(prod, shapes.values())) < _FEW else 1
+        draws = _DRAWS if 0 < sum(map(prod, shapes.values())) < _FEW and model.format.stored_bytes < _CHEAP_BYTES else 1
         self._draws = min(max([draws, *(max(len(i.cases) + 1, _DRAWS) for i in self._inputs if i.cases)]), _MOST_DRAWS)
 
     def styles(self) -> tuple[Style, ...]:
