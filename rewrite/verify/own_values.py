@@ -10,8 +10,11 @@ from rewrite.graph.tensor import Tensor
 from rewrite.pipeline import Pipeline
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.rewriter import Hooks
-from rewrite.verify.allowance import Allowance
-from rewrite.verify.equivalence import EquivalenceChecker, FragmentPair, NotChecked
+from rewrite.verify.hunt.intervals import IntervalAnalysis
+from rewrite.verify.hunt.judge import Accuracy
+from rewrite.verify.hunt.search import Hunter
+from rewrite.verify.hunt.sides import FragmentPair, NotChecked
+from rewrite.verify.hunt.trial import Claim
 from rewrite.verify.replay import replay
 
 
@@ -26,14 +29,16 @@ def compare_own_values(pipeline: Pipeline, original: Model, indices: Collection[
     """Compare the firings with these indices in the log, one of each kind, and return the objections."""
     objections: dict[int, Objection] = {}
     by_kind: dict[Hashable, Objection | None] = {}
-    checker = EquivalenceChecker(pipeline.rulebook)
+    hunter, intervals = Hunter(pipeline.rulebook, pipeline.rulebook.backend), IntervalAnalysis()
 
     def compare(index: int, edit: Edit) -> None:
         if index not in indices:
             return
         firing, pair = pipeline.log.firings[index], _pair(edit)
         if (kind := (firing.name, _kind(pair))) not in by_kind:
-            by_kind[kind] = _objection(checker, pair, Allowance.of(firing))
+            accuracy = Accuracy.of(firing.rule) if firing.rule else Accuracy()
+            ranges = {leaf: intervals.of(leaf) for leaf in pair.leaves if not leaf.tensor}
+            by_kind[kind] = _objection(hunter, Claim(pair, accuracy, ranges, [], {}))
         if objection := by_kind[kind]:
             objections[index] = objection
 
@@ -42,11 +47,11 @@ def compare_own_values(pipeline: Pipeline, original: Model, indices: Collection[
     return objections
 
 
-def _objection(checker: EquivalenceChecker, pair: FragmentPair, allowance: Allowance) -> Objection | None:
-    if any(node.bodies for node in pair.nodes):
+def _objection(hunter: Hunter, claim: Claim) -> Objection | None:
+    if any(node.bodies for node in claim.pair.nodes):
         return Objection("it moves whole branches or loops", differs=False)
     try:
-        fault = checker.fault(pair, allowance.tolerance + allowance.peak_noise)
+        fault = hunter.counterexample(claim)
     except NotChecked as reason:
         return Objection(str(reason), differs=False)
     return Objection(fault, differs=True) if fault else None

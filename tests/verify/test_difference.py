@@ -5,7 +5,6 @@ from support import parse
 from verifying import RIGHT, with_weights
 
 import rewrite
-from rewrite.verify.allowance import Allowance
 
 SLOPE = "rule slope [unchecked, once]: LeakyRelu(x, alpha=_) => LeakyRelu(x)"
 
@@ -67,17 +66,12 @@ def test_a_tolerance_loosens_only_the_outputs_that_its_firing_reaches(verify):
         verify(model, RIGHT.replace("to_max", "to_max [tolerance=0.1]") + SLOPE)
 
 
-def test_a_signal_to_noise_ratio_loosens_the_bound_but_excuses_no_more(verify, monkeypatch):
-    def with_ratio(firing):
-        if firing.name == "coarse":
-            firing.rule.tags["snr"] = 40
-        return real(firing)
-
-    model, real = graph("a = Tanh(x)  b = Neg(a)  y = Relu(b)"), Allowance.of
+def test_a_signal_to_noise_ratio_loosens_the_bound_but_excuses_no_more(verify):
+    model = graph("a = Tanh(x)  b = Neg(a)  y = Relu(b)")
     coarse = "rule coarse [unchecked, once]: Tanh(x) => Div(Round(Mul(Tanh(x), 64)), 64)\n"
     with pytest.raises(rewrite.CheckFailed, match="rule coarse"):
         verify(model, coarse)
-    monkeypatch.setattr(Allowance, "of", with_ratio)
+    coarse = coarse.replace("once", "once, snr=40")
     assert 40 < verify(model, coarse)["outputs"][0]["snr"] < 50
     with pytest.raises(rewrite.CheckFailed, match="rule drop_neg"):
         verify(model, coarse + "rule drop_neg [unchecked]: Neg(x) => x")
