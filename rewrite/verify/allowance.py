@@ -8,8 +8,8 @@ from typing import NamedTuple
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import reads_with_bodies, running_order
 from rewrite.rewriting.log import Firing
-from rewrite.verify.compare import precision
 from rewrite.verify.executable import Executable
+from rewrite.verify.precision import precision
 from rewrite.verify.sites import Sites
 
 HALF_TYPES = ("float16", "bfloat16")

@@ -14,10 +14,10 @@ import numpy as np
 from rewrite.backends.base import CannotRun
 from rewrite.graph.tensor import type_name
 from rewrite.language.rule import Rule
-from rewrite.verify.compare import precision
 from rewrite.verify.hunt.rounds import Arrays
 from rewrite.verify.hunt.sides import NotChecked, Runner, Side
 from rewrite.verify.hunt.widen import Widened, widen
+from rewrite.verify.precision import precision
 
 _FLOAT32 = float(np.finfo(np.float32).eps)
 _DISTURBANCES = 8
