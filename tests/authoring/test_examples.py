@@ -18,7 +18,7 @@ FAILURES = {
     "Abs(x) => when(dtype(x) == float16, x, Max(x, Neg(x))) fires Abs(input([9]))": "in float16",
     "Abs(x) => when(dtype(x) == float64, x, Max(x, Neg(x))) fires Abs(input([9]))": "in float64",
     "Softmax(x) => Exp(LogSoftmax(x, axis=1)) fires Softmax(input([2, 3]))": "of shape [2, 2, 3]",
-    "rule r [once]: Squeeze(x, [1]) => Squeeze(x) fires Squeeze(input([3, 1]), [1])": "with input1 of shape [1, 1]",
+    "rule r [once]: Squeeze(x, [1]) => Squeeze(x) fires Squeeze(input([3, 1]), [1])": "(input1: float32[1, 1])",
     "Flatten(x) => Reshape(x, [0, -1]) fires Flatten(input([3, 2, 2]))": "with input1 of shape [0, 2, 2]",
     "Pow(x, k: const) => Mul(x, x) fires Pow(input([9]), 2)": "with 0 for the 2 at column",
     "Max(Mul(x, w: const), 0) if all(w != 0) => Mul(Relu(x), w) fires Max(Mul(input([1]), weight([1])), 0)": "with",

@@ -87,4 +87,4 @@ def test_highlighting():
     assert found["1e-5"] == "constant.numeric"
     assert found["# if"] == "comment.line.number-sign"
     assert "x" not in found
-    assert [word for word in (*KEYWORDS, *CONSTANTS, *TAGS) if word not in scopes(f"{word} a")] == ["tolerance"]
+    assert [word for word in (*KEYWORDS, *CONSTANTS, *TAGS) if word not in scopes(f"{word} a")] == ["tolerance", "snr"]

@@ -14,7 +14,7 @@ loaded = cache(StandaloneRules)
 
 @pytest.mark.parametrize(("path", "name"), RULES, ids=[name for _, name in RULES])
 def test_construct(path, name):
-    outcomes = list(run_examples(loaded(path), [name]))
+    outcomes = list(run_examples(loaded(path), [name], most_variations=0))
     best = Grade.UNCOMPARED if name == "declared_operator" else Grade.PASSED
     assert outcomes
     assert [str(outcome) for outcome in outcomes if outcome.failed or outcome.grade < best] == []

@@ -86,7 +86,7 @@ def test_mutated_rules(seed):
         try:
             with suppress(RewriteError):
                 standalone = StandaloneRules(path, "onnx", keep_going=True, buffers={path: text})
-                list(map(str, [*lint(standalone), *run_examples(standalone)]))
+                list(map(str, [*lint(standalone), *run_examples(standalone, most_variations=5)]))
             if not turn % 10:
                 assistant = Assistant(path, {path: text}, {})
                 assistant.findings()

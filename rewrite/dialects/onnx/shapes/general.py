@@ -90,7 +90,7 @@ def _reduce(node: Node) -> tuple:
             if keep:
                 return (None,) * len(data)
             raise
-    if any(axis >= len(data) for axis in axes):
+    if not all(-len(data) <= axis < len(data) for axis in axes):
         raise IndexError("no such axis")
     return tuple(1 if axis in axes else size for axis, size in enumerate(data) if keep or axis not in axes)
 
