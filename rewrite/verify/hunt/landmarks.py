@@ -10,6 +10,7 @@ from rewrite.graph.tensor import is_float, is_integer
 
 _SHORT = 16  # a longer constant is a weight, whose elements mark nothing
 _MOST = 24
+_MASK = -1e4  # a term or a fill this low is chosen to lie far from all data
 
 
 def numbers_in(nodes: Iterable[Node]) -> list[float]:
@@ -25,7 +26,8 @@ def _parameters(node: Node) -> Iterator[float]:
             and np.prod(value.tensor.shape) <= _SHORT
             and (is_float(value.dtype) or is_integer(value.dtype))
         ):
-            yield from value.tensor.array().ravel().tolist()
+            numbers = value.tensor.array().ravel().tolist()
+            yield from (number for number in numbers if number > _MASK or node.op not in ("Add", "Where"))
     for attribute in node.canonical_attributes.values():
         listed = attribute if isinstance(attribute, tuple | list) else [attribute]
         yield from (number for number in listed[:_SHORT] if type(number) in (int, float))

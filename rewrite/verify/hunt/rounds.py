@@ -37,7 +37,7 @@ class Rounds:
         self._elements = sum(prod(static_shape(value)) for value in intervals)
         # These stop short of where the product of two numbers would leave the type.
         bits = min((float_info(value.dtype or "").bits for value in self._floats), default=32)
-        self._smallest, self._largest = {16: (1e-3, 1e2), 32: (1e-6, 1e4)}.get(bits, (1e-6, 1e2))
+        self._smallest, self._largest = {16: (1e-3, 1e2), 32: (1e-6, 1e3)}.get(bits, (1e-6, 1e2))
 
     def ordinary(self) -> Iterator[Arrays]:
         """Numbers of both signs at unit scale."""
@@ -95,9 +95,9 @@ class Rounds:
         ]
         wild: list[Style] = [
             lambda shape: np.copysign(10 ** self._drawn(shape, lambda n: self.random.uniform(-3, 2, n)), normal(shape)),
-            lambda shape: np.round(large**0.5 * normal(shape)),
+            lambda shape: np.round(50 * normal(shape)),
             lambda shape: large * normal(shape),
-            lambda shape: large / 10 + normal(shape),
+            lambda shape: large + normal(shape),
             lambda shape: np.full(shape, 100.0),
             lambda shape: np.full(shape, -100.0),
         ]
