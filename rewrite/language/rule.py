@@ -22,7 +22,7 @@ from rewrite.language.match.roots import compile_roots
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 
-TAGS = ("shared", "once", "unchecked", "tolerance")
+TAGS = ("shared", "once", "unchecked", "tolerance", "legalize")
 
 
 @dataclass(eq=False)
