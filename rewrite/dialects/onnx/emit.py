@@ -110,6 +110,9 @@ def _check_fit(node: Node, operands: Operands, attributes: dict[str, Any], targe
     op, operator = node.op, target.operator
     if missing := operator.required - attributes.keys():
         raise Declined(f"{op} needs the attribute {min(missing)}")
+    since, name, newer = history.NEWER_VALUES.get(op, (0, "", ()))
+    if opset < since and attributes.get(name) in newer:
+        raise Declined(f"{op}'s {name} {attributes[name]} needs opset {since}")
     least = 1 if op == "Split" or "*" in "".join(operator.operands) else 0
     if not max(operator.min_operands, least) <= len(operands) <= operator.max_operands:
         raise Declined(f"at opset {opset} the operator is {operator}, which cannot take {len(operands)} operands")

@@ -50,6 +50,12 @@ OLD_DEFAULTS: dict[str, tuple[int, dict[str, Any]]] = {
     "Concat": (4, {"axis": 1}),
     "Selu": (6, {"alpha": float(np.float32(1.6732)), "gamma": float(np.float32(1.0507))}),
 }
+# The opset at which an attribute gained a value.
+NEWER_VALUES: dict[str, tuple[int, str, tuple[str, ...]]] = {
+    "Pad": (19, "mode", ("wrap",)),
+    "Resize": (19, "coordinate_transformation_mode", ("half_pixel_symmetric",)),
+    **dict.fromkeys(("ScatterElements", "ScatterND"), (18, "reduction", ("max", "min"))),
+}
 # Before opset 7 these laid their second operand along the first from a given axis on.
 BROADCASTING = ("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater")
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
@@ -170,6 +176,8 @@ def backdate(op: str, opset: int, operands: Operands, attributes: dict[str, Any]
         for slot, name in enumerate(names, 1):
             if name and slot < len(operands) and (value := operands[slot]):
                 attributes[name], operands[slot] = _as_attribute(op, name, value, opset), None
+        if op in REDUCTIONS and attributes.get("axes") == ():  # old checkers refuse an empty list
+            del attributes["axes"]
     since, implied = IMPLIED.get(op, (0, {}))
     if opset < since:
         for name, meaning in implied.items():
@@ -194,7 +202,8 @@ def _backdate_resize(opset: int, operands: Operands, attributes: dict[str, Any])
     if opset < 11:
         rounding = attributes.pop("nearest_mode", "round_prefer_floor")
         rounds = attributes.get("mode", "nearest") == "nearest"
-        if operands.pop(1) or (rounds and rounding not in ("simple", _old_rounding(operands[1], attributes))):
+        is_newer = operands.pop(1) or attributes.get("mode") == "cubic"
+        if is_newer or (rounds and rounding not in ("simple", _old_rounding(operands[1], attributes))):
             raise Declined(f"this Resize needs opset 11, and the model has opset {opset}")
     elif attributes.get("nearest_mode") == "simple":
         raise Declined("no nearest_mode rounds as Resize did at opset 10")

@@ -1,0 +1,97 @@
+"""Lowering an ONNX model's opset.
+
+The legalizer works at the model's own opset, and rewrites each node that `too_new` objects to. `lower_opset` then
+respells all nodes at once, so the model is valid at every step.
+"""
+
+import onnx
+
+from rewrite.conversion import respell
+from rewrite.conversion.validity import objection
+from rewrite.dialects.onnx import extensions, history
+from rewrite.dialects.onnx.dialect import OnnxDialect
+from rewrite.dialects.onnx.emit import emit
+from rewrite.dialects.onnx.inference import INVALID
+from rewrite.dialects.onnx.messages import TYPE_CODES
+from rewrite.dialects.onnx.schemas import schema
+from rewrite.engine import Engine
+from rewrite.errors import Declined, OpsetTooOld
+from rewrite.frontends.onnx import functions
+from rewrite.frontends.onnx.format import OnnxFormat
+from rewrite.graph.nodes import Node, Value
+from rewrite.rewriting.edit import Edit, Update
+
+
+def too_new(node: Node, format: OnnxFormat, opset: int) -> str | None:
+    """Why a node of the format's opset cannot be written for this older one with the same meaning, if it cannot.
+
+    The node may be detached. Its canonical form and its outputs' types must be up to date.
+    """
+    if format.functions and node.source and functions.callee(node.source) in format.functions:
+        return "it calls a function that cannot be inlined"
+    try:
+        _backdated(node, format.opset, opset)
+    except OpsetTooOld as cause:
+        return f"{cause.op} needs opset {cause.needed}"
+    except Declined as cause:
+        return str(cause)
+    return None
+
+
+def lower_opset(engine: Engine, dialect: OnnxDialect, opset: int) -> None:
+    """Give the model this older opset. No node may be `too_new`."""
+    model, editor = engine.model, engine.editor
+    format = model.format
+    assert isinstance(format, OnnxFormat)
+    updates = {node: update for node in editor.infer_types() if (update := _backdated(node, format.opset, opset))}
+    dialect.opset = format.opset = opset
+    for node, update in updates.items():
+        editor.commit(Edit(node, updated={node: update}))
+    # An old Constant node takes few types, and an initializer takes all.
+    editor.forget_sources(value for value in model.flow.constants() if isinstance(value.source, onnx.NodeProto))
+    engine.reset()
+
+
+def _backdated(node: Node, own: int, older: int) -> Update | None:
+    """What the node must have at the older opset. None if it can stay as it is; raises Declined if it cannot stay."""
+    if not respell.has_new_schema(node, older, own) or (current := schema(node.op, own)) is None:
+        return None
+    if current.since > history.REVIEWED:
+        raise Declined(
+            f"{node.op} changed at opset {current.since}, and only changes up to {history.REVIEWED} are known"
+        )
+    if node.opaque:
+        raise Declined(f"it {node.opaque}")
+    try:
+        update = None if node.bodies and schema(node.op, older) else _respelt(node, own, older)
+        for extension in extensions.used_since(node, older, own):
+            raise Declined(f"{node.op} {extension.use} needs opset {extension.since}")
+    except INVALID:
+        raise Declined("it is malformed") from None
+    _check_results(node, older)
+    return update
+
+
+def _respelt(node: Node, own: int, opset: int) -> Update:
+    """The node's canonical form, spelt for the opset. An attribute that the file wrote at its default stays written."""
+    attributes = {
+        name: value
+        for name, value in node.canonical_attributes.items()
+        if value is not None and (name in node.attributes or name in node.nondefault_attributes)
+    }
+    draft = Node(node.dialect, node.op, list(node.canonical_inputs), [Value(v.name) for v in node.outputs], attributes)
+    draft.inputs, draft.attributes = emit(draft, opset)
+    if (problem := objection(draft, opset)) and not objection(node, own):  # an invalid node may never run
+        raise Declined(problem)
+    source = respell.annotated(node.op, draft.attributes, opset, like=node.source)
+    return Update(draft.inputs, attributes=draft.attributes, source=source)
+
+
+def _check_results(node: Node, opset: int) -> None:
+    """Raise Declined for a result of a type that the operator could not yet give, as a Cast to float8."""
+    found = schema(node.op, opset)
+    assert found
+    for slot, value in enumerate(node.outputs):
+        variable = found.output_variables[min(slot, len(found.output_variables) - 1)]
+        if value.dtype in TYPE_CODES and value.dtype not in found.allowed[variable]:
+            raise Declined(f"{node.op} cannot give {value.dtype} at opset {opset}")
