@@ -89,6 +89,7 @@ def apply(
 
         verifier = Verifier(pipeline, feeds, progress)
     pipeline.rewrite()
+    pipeline.enforce_legality()
     pipeline.enforce_forbidden()
     sources, nodes = [*map(str, pipeline.rulebook.sources)], [*model.graph.walk()]
     result = Report(pipeline.log, sources, before, ModelStats.of(model), nodes, perf_counter() - start)

@@ -14,7 +14,6 @@ from rewrite.language.rule import Rule
 from rewrite.language.syntax.tree import RuleError
 from rewrite.rewriting.edit import plan_replacement
 from rewrite.rewriting.editor import Editor
-from rewrite.rewriting.log import BUILT_IN
 from rewrite.rewriting.rewriter import Hooks, Pass, Rewriter
 from rewrite.rewriting.termination import LoopDetector
 from rewrite.rewriting.worklist import roots_below
@@ -31,6 +30,10 @@ class Engine:
         self._loops = LoopDetector(self.log, ())
         self._unavailable: set[Rule] = set()  # rules that always build an operator that the opset lacks
         self.reset()
+
+    @property
+    def rewriter(self) -> Rewriter:
+        return self._rewriter
 
     def reset(self) -> None:
         """Forget what is known of the graph, after something other than a rule or a pass has changed it."""
@@ -205,6 +208,7 @@ class Engine:
                     continue
                 if not rule.is_lowering:
                     self.editor.budget.check(edit)
+                self._rewriter.vet(edit)
             except Declined as cause:
                 self._rewriter.decline(rule.name, rule, node, cause)
                 attempt.is_nonlocal |= isinstance(cause, TooMuchGrowth)
@@ -212,12 +216,7 @@ class Engine:
                     self._unavailable.add(rule)
                     return False
                 continue
-            if "unchecked" in rule.tags:
-                edit = edit._replace(changes_results=True)
-            verdict = self.hooks.check(rule, edit) if self.hooks.check and not rule.builtin else BUILT_IN
-            for built in edit.built:
-                built.origin, built.built_by = node.origin, rule.text
-            self._rewriter.commit(rule.name, edit, rule, verdict)
+            self._rewriter.fire(rule, edit)
             self._loops.count(edit)
             return True
         if attempt.clause_error and not rule.builtin:

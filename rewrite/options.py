@@ -20,6 +20,8 @@ class Options:
     interface: Interface = field(default_factory=Interface)
     to: str | None = None
     opset: int | None = None
+    targets: Sequence[str | PathLike[str]] = ()
+    without: Sequence[str] = ()
     skip: Sequence[str] = ()
     keep: Sequence[str] = ()
     forbid: Sequence[str] = ()
@@ -33,6 +35,8 @@ class Options:
         *,
         to: str | None = None,
         opset: int | None = None,
+        target: str | PathLike[str] | Iterable[str | PathLike[str]] | None = None,
+        without: Words = None,
         input_shape: ShapesOption = None,
         inputs: Words = None,
         outputs: Words = None,
@@ -46,7 +50,16 @@ class Options:
     ) -> "Options":
         interface = Interface(_words(inputs), _words(outputs), _shapes(input_shape), freeze_initializers, signature)
         return cls(
-            interface, to, opset, _words(skip), _words(keep), _words(forbid), max_growth, load_functions(functions)
+            interface,
+            to,
+            opset,
+            targets=[target] if isinstance(target, str | PathLike) else [*(target or ())],
+            without=_words(without),
+            skip=_words(skip),
+            keep=_words(keep),
+            forbid=_words(forbid),
+            max_growth=max_growth,
+            functions=load_functions(functions),
         )
 
     def growth_budget(self, stored_bytes: int) -> float:

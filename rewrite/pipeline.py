@@ -1,8 +1,9 @@
-"""One run over one model: its interface, its own dialect's rules, lowering, and ONNX's rules."""
+"""One run over one model: its interface, its own dialect's rules, lowering, ONNX's rules, and legalization."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from rewrite.conversion.finalize import finalize_lowering
 from rewrite.conversion.raise_opset import raise_opset
@@ -15,7 +16,7 @@ from rewrite.frontends.base import FileFormat
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.frontends.registry import PASSES
 from rewrite.graph.model import Model
-from rewrite.language.load import Phase
+from rewrite.language.load import LIBRARY, Phase
 from rewrite.options import Options
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
@@ -24,6 +25,11 @@ from rewrite.rewriting.rewriter import Hooks, Stopped
 from rewrite.rulebook import LOWERED_OPSET, Rulebook, RuleSource, require_rule_names
 from rewrite.support.gc import paused_gc
 from rewrite.support.text import suggestion
+
+if TYPE_CHECKING:
+    from rewrite.conversion.legalization.legalizer import Legalizer
+    from rewrite.conversion.legalization.request import Request
+    from rewrite.conversion.legalization.target import Target
 
 _NODES_SHOWN = 50
 
@@ -50,16 +56,33 @@ class Pipeline:
         )
         if rulebook.own is not rulebook.onnx:
             rulebook.lowering  # noqa: B018 (a mistake in it should show now)
-        self.require_rules(options.skip)
+        self.request = self._read_request() if options.targets or options.without else None
         self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
         self.engine = Engine(self.editor, PASSES, hooks or Hooks())
+        self.legalizer = self.legalizer_for(self.request.target) if self.request else None
+        self.require_rules(options.skip)
 
     @property
     def log(self) -> Log:
         return self.engine.log
 
     def require_rules(self, names: Iterable[str]) -> None:
+        if self.legalizer and not self.rulebook.loader.names.issuperset(names):
+            self.legalizer.library  # noqa: B018 (it is loaded only when it is needed)
         require_rule_names(names, [*self.rulebook.loader.names, *PASSES])
+
+    def legalizer_for(self, target: "Target") -> "Legalizer":
+        """A legalizer that prefers this run's `[legalize]` rules to the library's."""
+        from rewrite.conversion.legalization.legalizer import Legalizer
+
+        onnx, skip = self.rulebook.onnx, self.options.skip
+        phases = [*(self.onnx_phases if self.lowers else self.own_phases), *self._target_phases]
+        own_rules = [rule for phase in phases for rule in phase.without(skip).rules if "legalize" in rule.tags]
+
+        def load(name: str) -> list[Phase]:
+            return [phase.without(skip) for phase in self.rulebook.load(LIBRARY / name, onnx, onnx)]
+
+        return Legalizer(self.engine, onnx, target, list(dict.fromkeys(own_rules)), load)
 
     def prepare(self) -> None:
         """Give the model the inputs and outputs that the user asked for."""
@@ -85,8 +108,15 @@ class Pipeline:
             if self.lowers:
                 self._lower()
                 self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
+            self._run(self._target_phases, rulebook.onnx, rulebook.onnx)
+            if self.legalizer:
+                self.legalizer.run()
             self.editor.infer_types()
         self._import_domains()
+
+    def enforce_legality(self) -> None:
+        if self.legalizer:
+            self.legalizer.require_legal()
 
     def enforce_forbidden(self) -> None:
         forbidden = set(self.options.forbid)
@@ -109,8 +139,23 @@ class Pipeline:
         assert isinstance(self.model.format, FileFormat)
         return self.model.format
 
+    @property
+    def _target_phases(self) -> list[Phase]:
+        return self.request.phases if self.request else []
+
+    def _read_request(self) -> "Request":
+        from rewrite.conversion.legalization.request import read_request, require_operators
+
+        options, onnx = self.options, self.rulebook.onnx
+        if not self.lowers and self.rulebook.own is not onnx:
+            raise InputError("--target and --without are for ONNX results")
+        request = read_request(options.targets, options.without, self.rulebook.loader)
+        if options.without:
+            require_operators(options.without, {*onnx.operator_names(), *self.model.operator_counts()})
+        return request
+
     def _run(self, phases: list[Phase], source: Dialect, target: Dialect) -> None:
-        for phase in phases:
+        for phase in map(Phase.without_legalizations, phases):
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
 
     def _lower(self) -> None:

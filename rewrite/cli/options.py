@@ -28,11 +28,18 @@ interface = _together(
     click.option("--freeze-initializers", is_flag=True, help="Treat overridable initializers as constants."),
     click.option("--signature", metavar="NAME", help="Which of a SavedModel's signatures."),
 )
+targets = _together(
+    click.option(
+        "--target", multiple=True, metavar="NAME|FILE", help="A built-in target, or a file that describes one."
+    ),
+    click.option("--without", multiple=True, metavar="OP,...", help="A target that lacks just these operators."),
+)
 rewriting = _together(
     click.option(
         "-r", "--rules", multiple=True, help="A rule file or a pack; repeat to run several.  [default: optimize]"
     ),
     click.option("--opset", type=int, help="Raise the ONNX opset first, which lets fused operators in."),
+    targets,
     click.option("--skip", multiple=True, metavar="RULE", help="Leave a rule out."),
     click.option("--keep", multiple=True, metavar="VALUE", help="Protect a value from being rewritten away."),
     click.option("--max-growth", metavar="SIZE", help="What constants may add, such as 10MB or 5%.  [default: 1%]"),

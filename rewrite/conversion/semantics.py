@@ -9,7 +9,8 @@ from rewrite.errors import Declined
 from rewrite.graph.clone import Cloner
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import detached_nodes
-from rewrite.graph.tensor import Tensor, is_float
+from rewrite.graph.signature import signature
+from rewrite.graph.tensor import Tensor
 from rewrite.language.evaluate.scope import Attempt
 from rewrite.language.index import Index
 from rewrite.language.rule import Rule
@@ -37,7 +38,7 @@ class LoweringSemantics(Semantics):
     def infer(self, node: Node) -> list[Type]:
         """Infer by lowering. Networks repeat their layers, so answers are cached, unless one has a new unknown size."""
         read = tuple(bool(value.readers) for value in node.outputs)
-        key = (node.op, read, repr(node.canonical_attributes), *map(_cache_key, node.canonical_inputs))
+        key = (signature(node), read)
         types = self._inferred.get(key)
         if types is None:
             lowered = self.lower(node)
@@ -66,17 +67,6 @@ class LoweringSemantics(Semantics):
                     return None
                 value.tensor, value.dtype, value.shape = tensor, tensor.dtype, tensor.shape
         return [lowered[value].tensor if value in lowered else None for value in clone.outputs]
-
-
-def _cache_key(value: Value | None) -> Hashable:
-    """All that a result's type can depend on in this operand. A weight's numbers are left out."""
-    if value is None:
-        return None
-    if key := value.literal_key:
-        return key
-    if value.tensor and not is_float(value.dtype):
-        return value
-    return value.dtype, value.shape, bool(value.tensor), value.contents is None or tuple(value.contents.flat)
 
 
 def _type_of(value: Value) -> Type:

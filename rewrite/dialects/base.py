@@ -81,6 +81,10 @@ class Operator:
     def operand_names(self) -> list[str]:
         return [name.strip("*?") for name in self.operands]
 
+    @property
+    def has_variadic_outputs(self) -> bool:
+        return self.max_outputs == MANY
+
     def operand_name(self, slot: int) -> str:
         return self.operand_names[min(slot, len(self.operands) - 1)] if self.operands else ""
 

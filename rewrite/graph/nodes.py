@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import count
+from math import prod
 from operator import attrgetter
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from rewrite.graph.sizes import Shape
-from rewrite.graph.tensor import SMALL, Tensor, is_float
+from rewrite.graph.sizes import Shape, is_static
+from rewrite.graph.tensor import SMALL, Tensor, is_float, numpy_type
 from rewrite.support.text import one_line
 
 NOTHING: Mapping[str, Any] = MappingProxyType({})
@@ -55,6 +56,13 @@ class Value:
         """The key of a constant that is small enough to be a parameter, such as axes. None for weights and others."""
         tensor = self.tensor
         return tensor.key if tensor and tensor.nbytes <= (_FEW_FLOATS if is_float(self.dtype) else SMALL) else None
+
+    @property
+    def static_bytes(self) -> int | None:
+        """How much room it takes, if its type and sizes are known."""
+        if self.dtype is None or not is_static(self.shape):
+            return None
+        return prod(self.shape) * numpy_type(self.dtype).itemsize  # type: ignore[arg-type]
 
     def uses(self) -> Iterator[tuple[Node, int]]:
         """Each reader with each input slot at which it reads this value. Control input i is slot ~i."""

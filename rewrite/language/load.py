@@ -11,6 +11,7 @@ from typing import Any
 from rewrite.dialects.base import Dialect
 from rewrite.errors import InputError, Unknown
 from rewrite.language.declarations import declare, evaluate_now
+from rewrite.language.description import Description
 from rewrite.language.evaluate.expressions import assign
 from rewrite.language.evaluate.functions import CONSTANTS, FUNCTIONS
 from rewrite.language.evaluate.scope import Attempt, Context, Defined
@@ -68,6 +69,11 @@ class Phase:
             [phase.without(names) for phase in self.then_repeat],
         )
 
+    def without_legalizations(self) -> "Phase":
+        """A copy that leaves out the rules that are only for illegal nodes."""
+        rules = [rule for rule in self.rules if "legalize" not in rule.tags]
+        return Phase(self.passes, rules, [phase.without_legalizations() for phase in self.then_repeat])
+
 
 @dataclass
 class Loader:
@@ -92,9 +98,13 @@ class Loader:
             stage_loader.use_file(path, None)
         else:
             stage_loader.use_name(str(source), None)
-        for phase in stage_loader.phases if stage_loader.faulty else ():
-            phase.rules = [rule for rule in phase.rules if rule not in stage_loader.faulty]
-        return [phase for phase in stage_loader.phases if phase.rules or phase.passes]
+        return stage_loader.sound_phases()
+
+    def load_target(self, path: Path, dialect: str) -> tuple[Description, list[Phase]]:
+        """What a file says of a target, and its rules. They are of this dialect, whatever the model's."""
+        stage_loader = _StageLoader(self, (dialect, dialect))
+        stage_loader.use_file(path, stage_loader.stage)
+        return stage_loader.description, stage_loader.sound_phases()
 
 
 class _StageLoader:
@@ -102,7 +112,7 @@ class _StageLoader:
 
     def __init__(self, loader: Loader, stage: Stage) -> None:
         self.loader, self.stage = loader, stage
-        self.phases = [Phase()]
+        self.phases, self.description = [Phase()], Description()
         self.open_files: list[Path] = []
         self.seen: dict[tuple[Path, Stage | None], Definitions] = {}  # in this phase
         self.expanded: dict[s.RuleText, list[Rule]] = {}
@@ -112,6 +122,12 @@ class _StageLoader:
         self._functions_for = cache(lambda dialect: {**FUNCTIONS, **loader.functions, **dialect.functions()})
         self._resolved, self._used_path = cache(Path.resolve), cache(used_path)  # packs use files over and over
         self.budget = limits.EXPANDED_RULES
+
+    def sound_phases(self) -> list[Phase]:
+        """The phases that have something to run, without the rules that have mistakes."""
+        for phase in self.phases if self.faulty else ():
+            phase.rules = [rule for rule in phase.rules if rule not in self.faulty]
+        return [phase for phase in self.phases if phase.rules or phase.passes]
 
     def use_name(self, name: str, section: Stage | None) -> None:
         if name in self.loader.known_passes:
@@ -203,6 +219,8 @@ class _StageLoader:
             case s.Declaration() if context:
                 has_domain = "." in statement.signature.callee.name
                 declare(statement, context.target if has_domain else context.source, context, self.attempt)
+            case s.TargetLine() | s.Legality() if stage == self.stage and (here := self._context(stage, definitions)):
+                yield partial(self.description.add, statement, here, validating)
             case s.RuleText():
                 self.loader.names.add(statement.title)
                 if stage == self.stage:

@@ -147,7 +147,7 @@ class Checker:
                 self.used.add(name)
             case s.OpName(name=name):
                 if not (context.piece(name) or context.pattern(name) or context.source.operator(name)):
-                    self._operator(tree, context.target)
+                    self.operator(tree, context.target)
             case s.Name(name=name):
                 raise RuleError(tree, f"{name} is not bound{suggestion(name, [*self.bound, *context.constants])}")
             case s.Each():
@@ -204,7 +204,7 @@ class Checker:
                 raise RuleError(call, f"the function is {name}({', '.join(signature.parameters)})") from None
 
     def _node(self, call: s.NodeCall, dialect: Dialect, building: bool = False) -> None:
-        operator = self._operator(call.callee, dialect)
+        operator = self.operator(call.callee, dialect)
         least = sum(not isinstance(tree, s.Splat) for tree in call.operands)
         most = least if least == len(call.operands) else MANY
         if least > operator.max_operands or most < operator.min_operands:
@@ -223,7 +223,7 @@ class Checker:
         if building and not call.rest and (missing := operator.required - set(given)):
             raise RuleError(call, f"{operator.name} needs the attribute {min(missing)}")
 
-    def _operator(self, callee: s.Name, dialect: Dialect) -> Operator:
+    def operator(self, callee: s.Name, dialect: Dialect) -> Operator:
         name = self.context.operator_name(callee)
         if operator := dialect.operator(name):
             return operator

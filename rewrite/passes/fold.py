@@ -1,14 +1,14 @@
 """Constant folding."""
 
 from collections import defaultdict
-from math import inf, prod
+from math import inf
 
 from networkx.utils import UnionFind
 
 from rewrite.errors import TooMuchGrowth
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import topological_sort
-from rewrite.graph.sizes import Size, is_static
+from rewrite.graph.sizes import Size
 from rewrite.graph.tensor import SMALL, Tensor, numpy_type
 from rewrite.rewriting.growth import bytes_freed
 from rewrite.rewriting.rewriter import Pass
@@ -116,9 +116,9 @@ class Fold(Pass):
         total = 0
         for value in node.outputs:
             if value.readers:
-                if value.dtype is None or not is_static(value.shape):
+                if (size := value.static_bytes) is None:
                     return None
-                total += prod(value.shape) * numpy_type(value.dtype).itemsize  # type: ignore[arg-type]
+                total += size
         return total
 
     def _store(self, node: Node, may_grow: bool = False) -> bool:

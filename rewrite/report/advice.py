@@ -39,7 +39,9 @@ def _freezing_helps(done: Pipeline) -> bool:
     """Whether rules would use the overridable weights, found by freezing them in a copy for a few firings."""
     clone = clone_model(done.model)
     weights = set(clone.defaults.values())
-    options = replace(done.options, interface=Interface(freeze_initializers=True), opset=None, keep=())
+    options = replace(
+        done.options, interface=Interface(freeze_initializers=True), opset=None, targets=(), without=(), keep=()
+    )
     try:
         trial = Pipeline(clone, done.rulebook.sources, options, Hooks(most_firings=_TRIAL_FIRINGS))
         trial.prepare()

@@ -53,7 +53,7 @@ def plan_replacement(
         if new is old or not old.readers:
             continue
         if new.dtype != old.dtype or new.shape != old.shape:
-            _check_type(old, new)
+            check_type(old, new)
         if _is_output(model, old):
             if new in new_outputs or not _can_become_output(model, new, old):
                 if _is_already_copy(old, new, dialect):
@@ -74,7 +74,7 @@ def plan_replacement(
     return edit
 
 
-def _check_type(old: Value, new: Value) -> None:
+def check_type(old: Value, new: Value) -> None:
     if old.dtype and new.dtype and old.dtype != new.dtype:
         raise Declined(f"the result would be {new.dtype}, where it was {old.dtype}")
     if old.shape is not None and new.shape is not None and sizes.shapes_differ(old.shape, new.shape):

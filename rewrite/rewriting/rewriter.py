@@ -1,6 +1,7 @@
 """What rules and passes change a model through: each edit is committed, logged, and followed up in the worklist."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
 
@@ -32,6 +33,25 @@ class Rewriter:
         self.editor, self.model, self.hooks = editor, editor.model, hooks
         self.log, self.worklist = Log(), Worklist()
         self.operators_present: set[str] = set()  # a superset of those in the graph
+        self.vet: Callable[[Edit], None] = lambda edit: None  # raises Declined for an edit that must not be made
+
+    @contextmanager
+    def vetting(self, vet: Callable[[Edit], None]) -> Iterator[None]:
+        """Let this function decline the edits of rules and passes for a while."""
+        previous, self.vet = self.vet, vet
+        try:
+            yield
+        finally:
+            self.vet = previous
+
+    def fire(self, rule: Rule, edit: Edit) -> None:
+        """Carry out a rule's edit. A user's rule is checked first."""
+        if "unchecked" in rule.tags:
+            edit = edit._replace(changes_results=True)
+        verdict = self.hooks.check(rule, edit) if self.hooks.check and not rule.builtin else BUILT_IN
+        for built in edit.built:
+            built.origin, built.built_by = edit.root.origin, rule.text
+        self.commit(rule.name, edit, rule, verdict)
 
     def commit(self, name: str, edit: Edit, rule: Rule | None = None, verdict: Verdict = BUILT_IN) -> Firing:
         """Carry out an edit as a firing of the rule or pass with this name."""
@@ -104,6 +124,8 @@ class Pass:
             edit = plan_replacement(self.model, self.target, root, replacements, also_built=also_built)
             if edit and not may_grow:
                 self.editor.budget.check(edit)
+            if edit:
+                self.rewriter.vet(edit)
         except Declined as cause:
             self.decline(root, cause)
             return None

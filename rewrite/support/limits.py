@@ -33,6 +33,10 @@ SIZE_TERMS = 32
 LOOKAHEAD_NODES = 200
 READERS = 1000
 
+# The search for a way to make one node legal
+LEGALIZATION_DEPTH = 12  # rules, one after another
+LEGALIZATION_VISITS = 2000  # distinct illegal nodes on the way
+
 # Termination
 FIRINGS_IN_ONE_PLACE = 1000  # and two for each operand of the widest node
 ROUNDS = 10  # of the phases above `then repeat`

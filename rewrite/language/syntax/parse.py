@@ -144,6 +144,10 @@ def _convert(tree: Any, source: Source, depth: int) -> Any:
             return s.Definition(*at, kind == "pattern", name(token), names, defaults, desugar.clauses(clauses), body)
         case "op", token, arguments, tags, results:
             return s.Declaration(*at, node(token, arguments), tags or [], results or [])
+        case "target", given:
+            return s.TargetLine(*at, given or [])
+        case "legality", word, items, clauses:
+            return s.Legality(*at, word == "legal", items, desugar.clauses(clauses))
         case "dialect", left, right:
             return s.DialectLine(*at, left, right)
         case "rule", token, tags, loops, left, clauses, right, examples:

@@ -65,6 +65,10 @@ class Syntax:
         return "{}:{}:{}".format(self.source.path, *self.source.position(self.start))
 
     @property
+    def file_and_line(self) -> str:
+        return f"{basename(self.source.path)}:{self.line}"
+
+    @property
     def comment(self) -> str:
         """The comment lines just above it."""
         above = (self.source.lines[index].strip() for index in reversed(range(self.line - 1)))
@@ -384,6 +388,22 @@ class Declaration(Syntax):
 
 
 @_record
+class TargetLine(Syntax):
+    """`target [limits]`"""
+
+    limits: list[Syntax]
+
+
+@_record
+class Legality(Syntax):
+    """A `legal` or `illegal` statement. Each item is an operator, `_` or a pattern, and the clauses hold for each."""
+
+    is_legal: bool
+    items: list[Syntax]
+    clauses: list[Clause]
+
+
+@_record
 class Example(Syntax):
     """A `fires` or `skips` example."""
 
@@ -413,4 +433,4 @@ class RuleText(Syntax):
     @property
     def title(self) -> str:
         """The rule's name, or its file and line if it has none."""
-        return self.name or f"{basename(self.source.path)}:{self.line}"
+        return self.name or self.file_and_line

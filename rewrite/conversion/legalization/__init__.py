@@ -1,0 +1,1 @@
+"""Making every node legal for a target."""

@@ -1,0 +1,154 @@
+"""The search for the cheapest way from an illegal node to legal ones. It never changes the graph."""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from math import inf
+from typing import NamedTuple
+
+from rewrite.conversion.legalization import cost
+from rewrite.conversion.legalization.folding import Folding
+from rewrite.conversion.legalization.remedies import Remedy, Setback, Step
+from rewrite.conversion.legalization.target import Target
+from rewrite.dialects.base import Dialect, refine_type
+from rewrite.errors import Declined
+from rewrite.graph.model import Model
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.order import topological_sort
+from rewrite.graph.signature import signature
+from rewrite.rewriting.edit import check_type, plan_replacement
+from rewrite.support import limits
+
+
+class Plan(NamedTuple):
+    """A step whose new nodes are all legal, or can be made so."""
+
+    step: Step
+    cost: float  # of the legal nodes that it leads to
+    costs: Mapping[Node, float]  # the share of each new node, in running order
+
+
+class Search:
+    """Searches depth first. What it learns of one detached node serves for all with the same signature.
+
+    `tiers` are the remedies in order of preference: one is tried only if all those before it fail.
+    """
+
+    def __init__(
+        self, model: Model, dialect: Dialect, target: Target, tiers: Sequence[Sequence[Remedy]], folding: Folding
+    ) -> None:
+        self._model, self._dialect, self._target, self._tiers, self._folding = model, dialect, target, tiers, folding
+        self._costs: dict[Hashable, float] = {}
+        # Each with the depth that was left. A node that is being searched counts as one, which cuts circles short.
+        self._dead_ends: dict[Hashable, int] = {}
+        self._visits_left = 0
+
+    def plan(self, node: Node, promised: float = inf) -> Plan | None:
+        """The best plan for an illegal node of the graph.
+
+        A node that an earlier step built keeps to the cost that was `promised` for it, so steps cannot go in a circle.
+        """
+        self._visits_left = limits.LEGALIZATION_VISITS
+        return self._best(node, _needed_outputs(node), limits.LEGALIZATION_DEPTH, promised)
+
+    def setbacks(self, node: Node) -> list[Setback]:
+        """Why each remedy that is meant for a node of the graph fails there."""
+        self._visits_left = limits.LEGALIZATION_VISITS
+        needed, remedies = _needed_outputs(node), [remedy for tier in self._tiers for remedy in tier]
+        outcomes = self._outcomes(remedies, node, needed, limits.LEGALIZATION_DEPTH, explaining=True)
+        return [outcome for outcome in outcomes if isinstance(outcome, Setback)]
+
+    def _best(self, node: Node, needed: Collection[Value], depth: int, promised: float = inf) -> Plan | None:
+        plans: list[Plan] = []
+        for tier in self._tiers:
+            plans += (each for each in self._outcomes(tier, node, needed, depth) if isinstance(each, Plan))
+            if plans and min(plan.cost for plan in plans) <= promised:
+                break
+        return min(plans, key=lambda plan: plan.cost, default=None)
+
+    def _outcomes(
+        self, remedies: Sequence[Remedy], node: Node, needed: Collection[Value], depth: int, explaining: bool = False
+    ) -> Iterator[Plan | Setback]:
+        for offer in (offer for remedy in remedies for offer in remedy.steps(node, explaining)):
+            try:
+                yield offer if isinstance(offer, Setback) else self._follow(offer, node, needed, depth)
+            except Declined as cause:
+                yield Setback(offer.name, str(cause))
+
+    def _follow(self, step: Step, node: Node, needed: Collection[Value], depth: int) -> Plan:
+        """Find what a step costs once its new nodes are legal. Raises Declined."""
+        step, built = self._completed(step, node, needed)
+        reads = {*step.replacements.values(), *(value for new in built for value in new.reads())}
+        if not reads.isdisjoint(node.outputs):
+            raise Declined("its result still needs the illegal node")
+        costs = {}
+        for new in built:
+            costs[new] = self._cost(new, [value for value in new.outputs if value in reads], depth - 1)
+            if costs[new] == inf:
+                raise Declined(f"it leads to {new.op}, where {self._target.objection(new)}")
+        old_reads = {value for old in step.matched for value in old.reads()}
+        growth = max(cost.of_constants(reads - old_reads) - cost.of_constants(old_reads - reads), 0)
+        return Plan(step, cost.STEP + growth + sum(costs.values()), costs)
+
+    def _completed(self, step: Step, node: Node, needed: Collection[Value]) -> tuple[Step, Sequence[Node]]:
+        """The step as it would be committed, and its new nodes. Raises Declined."""
+        if missing := [value for value in needed if value not in step.replacements]:
+            raise Declined(f"it gives no value for output {node.outputs.index(missing[0])}")
+        replacements = self._folded(
+            {old: new for old, new in step.replacements.items() if old in needed or old.readers}, node
+        )
+        for old, new in replacements.items():
+            check_type(old, new)
+        if node.graph:
+            edit = plan_replacement(self._model, self._dialect, node, replacements, step.matched)
+            if edit is None:
+                raise Declined("it changes nothing")
+            replacements = dict(edit.replaced)
+        built = _new_nodes(replacements.values(), node)
+        for old, new in replacements.items():
+            if new.producer in built and new.shape is None:
+                refine_type(new, old.dtype, old.shape)
+        return step._replace(replacements=replacements), built
+
+    def _folded(self, replacements: dict[Value, Value], node: Node) -> dict[Value, Value]:
+        """Fold what is constant in a right side, as a target or a rule may ask that an operand be a constant."""
+        constants: dict[Value, Value] = {}
+        for new in _new_nodes(replacements.values(), node):
+            if new.stale or not constants.keys().isdisjoint(new.inputs):
+                new.inputs = [value and constants.get(value, value) for value in new.inputs]
+                self._dialect.refresh(new)
+            constants |= self._folding.free_results(new)
+            self._folding.observe(new)
+        return {old: constants.get(new, new) for old, new in replacements.items()}
+
+    def _cost(self, node: Node, needed: Collection[Value], depth: int) -> float:
+        """What a detached node costs once it is legal. Infinite if no way was found."""
+        key = (signature(node), *(value in needed for value in node.outputs))
+        if key in self._costs:
+            return self._costs[key]
+        if self._dead_ends.get(key, -1) >= depth:
+            return inf
+        if not self._target.objection(node):
+            return self._costs.setdefault(key, cost.of_node(node))
+        if depth == 0 or self._visits_left == 0:
+            return inf
+        self._visits_left -= 1
+        earlier = len(self._dead_ends)
+        self._dead_ends[key] = depth
+        plan = self._best(node, needed, depth)
+        if plan or self._visits_left == 0:  # what failed meanwhile may have failed only for want of this node
+            while len(self._dead_ends) > earlier:
+                self._dead_ends.popitem()
+        return self._costs.setdefault(key, plan.cost) if plan else inf
+
+
+def _needed_outputs(node: Node) -> list[Value]:
+    return [value for value in node.outputs if value.readers]
+
+
+def _new_nodes(results: Collection[Value], replaced: Node) -> list[Node]:
+    """The nodes of a right side, in running order. The node that they replace may itself be part of another."""
+    older = {replaced, *(value.producer for value in replaced.reads())}
+
+    def is_new(node: Node) -> bool:
+        return node.graph is None and node not in older
+
+    return topological_sort([value.producer for value in results if value.producer and is_new(value.producer)], is_new)
