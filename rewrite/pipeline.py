@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rewrite.conversion.finalize import finalize_lowering
 from rewrite.conversion.raise_opset import raise_opset
+from rewrite.conversion.versions import Versions
 from rewrite.dialects.base import Dialect
 from rewrite.dialects.onnx.dialect import OLDEST
 from rewrite.dialects.onnx.schemas import NEWEST, split_name
@@ -46,9 +47,7 @@ class Pipeline:
         self.lowers = options.to == "onnx" and format.dialect != "onnx"
         if options.opset and not self.lowers and format.dialect != "onnx":
             raise InputError("--opset is for ONNX results")
-        if options.opset and self.lowers and not 13 <= options.opset <= NEWEST:
-            raise InputError(f"a model is lowered to an opset from 13 to {NEWEST}")
-        opset = format.opset or options.opset or LOWERED_OPSET
+        opset = format.opset or min(max(options.opset or 0, LOWERED_OPSET), NEWEST)
         self.rulebook = rulebook = Rulebook(rules, format.dialect, opset, options.functions)
         self.own_phases = [] if options.lowerings_only else rulebook.requested(rulebook.own, rulebook.own)
         self.onnx_phases = (
@@ -59,7 +58,8 @@ class Pipeline:
         self.request = self._read_request() if options.targets or options.without else None
         self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
         self.engine = Engine(self.editor, PASSES, hooks or Hooks())
-        self.legalizer = self.legalizer_for(self.request.target) if self.request else None
+        limits = (self.request.opset, self.request.ir_version) if self.request else (None, None)
+        self.aim_for(Versions.asked(format.opset, options.opset, *limits))
         self.require_rules(options.skip)
 
     @property
@@ -84,6 +84,15 @@ class Pipeline:
 
         return Legalizer(self.engine, onnx, target, list(dict.fromkeys(own_rules)), load)
 
+    def aim_for(self, versions: Versions) -> None:
+        """Set the versions to write. An older opset is one more constraint of the target."""
+        self.versions, target = versions, self.request.target if self.request else None
+        if versions.opset and versions.opset < max(self.rulebook.onnx.opset, versions.working_opset or 0):
+            from rewrite.conversion.lower_opset import with_older_opset
+
+            target = with_older_opset(target, self.model, versions.opset)
+        self.legalizer = self.legalizer_for(target) if target else None
+
     def prepare(self) -> None:
         """Give the model the inputs and outputs that the user asked for."""
         editor, interface, keep = self.editor, self.options.interface, list(self.options.keep)
@@ -99,24 +108,35 @@ class Pipeline:
         """Run every phase. At the hooks' `most_firings` it stops early, and leaves a sound graph."""
         rulebook = self.rulebook
         with paused_gc(), suppress(Stopped):
-            if self.options.opset and not self.lowers:
-                raise_opset(self.engine, rulebook.onnx, rulebook.loader, self.options.opset)
+            if not self.lowers:
+                self._raise_opset()
             if rulebook.own is rulebook.onnx and rulebook.onnx.opset < OLDEST:
                 self.model.note(f"Rules do not fire below opset {OLDEST}. Raise the opset with --opset.")
             else:
                 self._run(self.own_phases, rulebook.own, rulebook.own)
             if self.lowers:
                 self._lower()
+                self._raise_opset()
                 self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
             self._run(self._target_phases, rulebook.onnx, rulebook.onnx)
-            if self.legalizer:
-                self.legalizer.run()
+            self.legalize()
             self.editor.infer_types()
         self._import_domains()
+
+    def legalize(self) -> None:
+        """Make as many nodes legal as can be. If all are, the model gets the versions that were asked for."""
+        if self.legalizer and self.versions.opset and self.versions.opset < self.rulebook.onnx.opset:
+            from rewrite.conversion.lower_opset import lower_opset
+
+            lower_opset(self.legalizer, self.versions.opset)
+        elif self.legalizer:
+            self.legalizer.run()
+        self.versions.set_ir_version(self.model)
 
     def enforce_legality(self) -> None:
         if self.legalizer:
             self.legalizer.require_legal()
+        self.versions.enforce_ir_limit(self.model)
 
     def enforce_forbidden(self) -> None:
         forbidden = set(self.options.forbid)
@@ -157,6 +177,10 @@ class Pipeline:
     def _run(self, phases: list[Phase], source: Dialect, target: Dialect) -> None:
         for phase in map(Phase.without_legalizations, phases):
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
+
+    def _raise_opset(self) -> None:
+        if opset := self.versions.working_opset:
+            raise_opset(self.engine, self.rulebook.onnx, self.rulebook.loader, opset)
 
     def _lower(self) -> None:
         rulebook, budget = self.rulebook, self.editor.budget

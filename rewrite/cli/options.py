@@ -38,7 +38,7 @@ rewriting = _together(
     click.option(
         "-r", "--rules", multiple=True, help="A rule file or a pack; repeat to run several.  [default: optimize]"
     ),
-    click.option("--opset", type=int, help="Raise the ONNX opset first, which lets fused operators in."),
+    click.option("--opset", type=int, help="Write this ONNX opset. A higher one lets fused operators in."),
     targets,
     click.option("--skip", multiple=True, metavar="RULE", help="Leave a rule out."),
     click.option("--keep", multiple=True, metavar="VALUE", help="Protect a value from being rewritten away."),

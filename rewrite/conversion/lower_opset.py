@@ -1,48 +1,68 @@
 """Lowering an ONNX model's opset.
 
-The legalizer works at the model's own opset, and rewrites each node that `too_new` objects to. `lower_opset` then
-respells all nodes at once, so the model is valid at every step.
+The legalizer works at the model's own opset, and rewrites each node that `OlderOpset` objects to. Then all nodes
+are respelt at once, so the model is valid at every step.
 """
+
+from dataclasses import dataclass
 
 import onnx
 
 from rewrite.conversion import respell
+from rewrite.conversion.legalization.legalizer import Legalizer
+from rewrite.conversion.legalization.target import Target
 from rewrite.conversion.validity import objection
 from rewrite.dialects.onnx import extensions, history
-from rewrite.dialects.onnx.dialect import OnnxDialect
 from rewrite.dialects.onnx.emit import emit
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.messages import TYPE_CODES
 from rewrite.dialects.onnx.schemas import schema
-from rewrite.engine import Engine
 from rewrite.errors import Declined, OpsetTooOld
 from rewrite.frontends.onnx import functions
 from rewrite.frontends.onnx.format import OnnxFormat
+from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
+from rewrite.language.load import Phase
 from rewrite.rewriting.edit import Edit, Update
 
 
-def too_new(node: Node, format: OnnxFormat, opset: int) -> str | None:
-    """Why a node of the format's opset cannot be written for this older one with the same meaning, if it cannot.
+@dataclass
+class OlderOpset:
+    """The constraint that a node can be written for this opset with the same meaning."""
 
-    The node may be detached. Its canonical form and its outputs' types must be up to date.
-    """
-    if format.functions and node.source and functions.callee(node.source) in format.functions:
-        return "it calls a function that cannot be inlined"
-    try:
-        _backdated(node, format.opset, opset)
-    except OpsetTooOld as cause:
-        return f"{cause.op} needs opset {cause.needed}"
-    except Declined as cause:
-        return str(cause)
-    return None
+    model: Model
+    opset: int
+
+    def objection(self, node: Node) -> str | None:
+        format = self.model.format
+        assert isinstance(format, OnnxFormat)
+        if format.opset <= self.opset:
+            return None
+        if format.functions and node.source and functions.callee(node.source) in format.functions:
+            return "it calls a function that cannot be inlined"
+        try:
+            _backdated(node, format.opset, self.opset)
+        except OpsetTooOld as cause:
+            return f"it needs opset {cause.needed}"
+        except Declined as cause:
+            return str(cause)
+        return None
 
 
-def lower_opset(engine: Engine, dialect: OnnxDialect, opset: int) -> None:
-    """Give the model this older opset. No node may be `too_new`."""
-    model, editor = engine.model, engine.editor
+def with_older_opset(target: Target | None, model: Model, opset: int) -> Target:
+    return Target([OlderOpset(model, opset)]) & (target or Target())
+
+
+def lower_opset(legalizer: Legalizer, opset: int) -> None:
+    """Legalize the model and give it this opset, which its target must demand, unless nodes stay illegal."""
+    engine, editor, model, dialect = legalizer.engine, legalizer.editor, legalizer.model, legalizer.dialect
     format = model.format
     assert isinstance(format, OnnxFormat)
+    if format.functions:  # their bodies must follow
+        engine.run(Phase(["inline"]), dialect, dialect)
+    legalizer.run()
+    if legalizer.illegal_nodes():
+        return
     updates = {node: update for node in editor.infer_types() if (update := _backdated(node, format.opset, opset))}
     dialect.opset = format.opset = opset
     for node, update in updates.items():

@@ -8,7 +8,7 @@ from rewrite.conversion import respell
 from rewrite.conversion.validity import objection
 from rewrite.dialects.onnx import history
 from rewrite.dialects.onnx.dialect import OLDEST, OnnxDialect
-from rewrite.dialects.onnx.schemas import NEWEST, schema
+from rewrite.dialects.onnx.schemas import schema
 from rewrite.engine import Engine
 from rewrite.errors import Declined, InputError
 from rewrite.frontends.onnx import functions
@@ -25,16 +25,13 @@ _NODES_SHOWN = 20
 
 
 def raise_opset(engine: Engine, dialect: OnnxDialect, loader: Loader, opset: int) -> None:
-    """Give the model this opset and keep its meaning, or raise an InputError that names the nodes in the way."""
+    """Give the model at least this opset, or raise an InputError that names the nodes that would change meaning."""
     model, editor = engine.model, engine.editor
     format = model.format
     assert isinstance(format, OnnxFormat)
     old = format.declared_opset or min(opset, OLDEST)
-    if opset == old:
+    if opset <= old:
         return
-    if not max(old, OLDEST) <= opset <= NEWEST:
-        least = f"the model's own {old}" if old >= OLDEST else OLDEST
-        raise InputError(f"--opset must be from {least} to {NEWEST}; `-r decompose` serves old runtimes")
     if format.functions:  # their bodies must follow
         engine.run(Phase(["inline"]), dialect, dialect)
     dialect.opset = format.opset = opset

@@ -21,7 +21,8 @@ def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
     causes = [(node, decline.cause) for (_, node), decline in pipeline.log.declines.items() if node.graph]
     if too_large := {node for node, cause in causes if isinstance(cause, TooMuchGrowth)}:
         yield f"{counted(len(too_large), 'node')} would be rewritten with more room for constants; see --max-growth."
-    if needs := sorted({(cause.needed, cause.op) for _, cause in causes if isinstance(cause, OpsetTooOld)}):
+    needs = sorted({(cause.needed, cause.op) for _, cause in causes if isinstance(cause, OpsetTooOld)})
+    if needs and not pipeline.legalizer:
         yield f"--opset {needs[-1][0]} would fuse more ({', '.join(f'{op} needs {opset}' for opset, op in needs)})."
     if any(value.readers for value in model.defaults) and _freezing_helps(pipeline):
         yield (

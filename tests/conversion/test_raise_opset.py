@@ -60,8 +60,3 @@ def test_what_no_newer_opset_can_say_is_refused():
     original = parse(f"(float[2, 2, 2] x, float[2, 2] k) => (float[2, 2, 2] y) {{ {norm} }}", 7)
     with pytest.raises(rewrite.InputError, match="cannot be raised to opset 13"):
         rewritten(original, opset=13)
-
-
-def test_the_opset_is_never_lowered():
-    with pytest.raises(rewrite.InputError, match="from the model's own 17"):
-        rewritten(parse(f"{IMAGE} {{ y = Relu(x) }}"), opset=13)

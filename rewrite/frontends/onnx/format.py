@@ -64,9 +64,7 @@ class OnnxFormat(FileFormat):
     @property
     def opset(self) -> int:
         """The model's own opset, else that of its functions, else the newest that its IR version allows."""
-        return self.declared_opset or max(
-            row[2] for row in onnx.helper.VERSION_TABLE if row[1] <= max(self.ir_version, 3)
-        )
+        return self.declared_opset or newest_opset_of(self.ir_version)
 
     @opset.setter
     def opset(self, opset: int) -> None:
@@ -236,6 +234,11 @@ class OnnxFormat(FileFormat):
         ):
             return f"it is written for opset {old}"
         return None
+
+
+def newest_opset_of(ir_version: int) -> int:
+    """The newest opset that ONNX released with this version of the file format."""
+    return max(row[2] for row in onnx.helper.VERSION_TABLE if row[1] <= max(ir_version, 3))
 
 
 def load(path: Path) -> Model:
