@@ -1,4 +1,4 @@
-"""Bounded searches downstream of a value, for guards that ask whether a rewrite is safe or will pay."""
+"""Bounded searches around a value, for guards that ask whether a rewrite is safe or will pay."""
 
 from collections.abc import Callable, Iterator, Set
 
@@ -10,6 +10,18 @@ from rewrite.support import limits
 def readers_below(start: Value, through: Set[str]) -> Iterator[Node]:
     """The nodes that read the value, directly or by way of `through` operators. Raises Unknown."""
     return (reader for _, reader in _uses(start, lambda node: node.op in through))
+
+
+def sources_above(start: Value, passes_through: Callable[[Node], bool]) -> Iterator[Value]:
+    """The values at which a walk upstream ends, as it may not pass through their producers. Raises Unknown."""
+    values, seen = [start], set[Node]()
+    for value in values:
+        if (producer := value.producer) is None or not passes_through(producer):
+            yield value
+        elif producer not in seen:
+            seen.add(producer)
+            _require_within_limit(len(seen), start)
+            values += producer.reads()
 
 
 def count_exits(start: Value, through: Set[str], boundary: str) -> int:

@@ -11,6 +11,7 @@ from rewrite.dialects.onnx.forms import FORMS, Form, count_axis_from_front
 from rewrite.dialects.onnx.inference import INVALID, infer
 from rewrite.dialects.onnx.messages import TYPE_ATTRIBUTES, TYPE_CODES, TYPE_NAMES
 from rewrite.dialects.onnx.schemas import schema
+from rewrite.dialects.onnx.shapes import shape_function
 from rewrite.errors import Declined, Unknown
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Dim
@@ -117,7 +118,8 @@ class OnnxDialect(Dialect):
         return TYPE_NAMES.get(written, written) if name in TYPE_ATTRIBUTES and type(written) is int else written
 
     def refresh(self, node: Node) -> bool:
-        found = schema(node.op) if not node.op.startswith(schemas.MICROSOFT) else None
+        is_inferred = not schemas.is_runtime_operator(node.op) or shape_function(node.op, self.opset)
+        found = schema(node.op) if is_inferred else None
         if found is None or self.opset < OLDEST or not node.outputs:
             return super().refresh(node)
         node.stale = False

@@ -116,4 +116,4 @@ def _ask_onnx(node: Node, schema: Schema, opset: int, shapes: bool) -> bool:
 
 
 # ONNX's inference and runtimes do not always agree on these shapes.
-_DISPUTED = frozenset({"STFT", "DFT", "MaxUnpool", "DeformConv", "TfIdfVectorizer", "StringNormalizer"})
+_DISPUTED = frozenset({"MaxUnpool", "TfIdfVectorizer", "StringNormalizer"})

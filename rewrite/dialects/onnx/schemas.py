@@ -12,6 +12,7 @@ from rewrite.dialects.onnx.messages import TYPE_NAMES, decode_attribute
 
 NEWEST = onnx.defs.onnx_opset_version()
 MICROSOFT = "com.microsoft"
+_UNOFFICIAL = "SimplifiedLayerNormalization"  # ONNX Runtime's own, though it writes it in the standard domain
 
 UNARY_ELEMENTWISE = (
     *("Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "BitwiseNot", "Cast", "Ceil", "Celu", "Cos", "Cosh"),
@@ -58,16 +59,26 @@ def split_name(op: str) -> tuple[str, str]:
     return domain, name
 
 
+def is_runtime_operator(op: str) -> bool:
+    """Whether the name is one that ONNX Runtime defines, if anything does."""
+    return op.startswith(MICROSOFT) or op == _UNOFFICIAL
+
+
 @cache
 def schema(op: str, opset: int = NEWEST) -> Schema | None:
+    if is_runtime_operator(op):
+        return _runtime_schema(op)
     domain, name = split_name(op)
-    if domain == MICROSOFT:
-        return _convert(op, found, pure=False) if (found := _microsoft().get(name)) else None
     if not op.isascii() or not onnx.defs.has(name, opset, domain):
         return None
     definition = onnx.defs.get_schema(name, opset, domain)
     pure = domain in ("", "ai.onnx.ml") and name not in RANDOM
     return _versioned(op, definition.since_version, pure)
+
+
+@cache
+def _runtime_schema(op: str) -> Schema | None:
+    return _convert(op, found, pure=False) if (found := _runtime_definitions().get(op)) else None
 
 
 @cache
@@ -78,19 +89,20 @@ def _versioned(op: str, since: int, pure: bool) -> Schema:
 
 @cache
 def first_opset(op: str) -> int:
-    return next(opset for opset in range(1, NEWEST + 1) if onnx.defs.has(op, opset))
+    return next(opset for opset in range(1, NEWEST + 1) if schema(op, opset))
 
 
 def all_names() -> list[str]:
     standard = [f"{found.domain}.{found.name}".removeprefix(".") for found in onnx.defs.get_all_schemas()]
-    return sorted(standard) + [f"{MICROSOFT}.{name}" for name in sorted(_microsoft())]
+    return sorted(standard) + sorted(_runtime_definitions())
 
 
 @cache
-def _microsoft() -> dict[str, Any]:
+def _runtime_definitions() -> dict[str, Any]:
     from onnxruntime.capi._pybind_state import get_all_operator_schema
 
-    return {found.name: found for found in get_all_operator_schema() if found.domain == MICROSOFT}
+    named = {f"{found.domain}.{found.name}".removeprefix("."): found for found in get_all_operator_schema()}
+    return {op: found for op, found in named.items() if is_runtime_operator(op)}
 
 
 def _convert(op: str, definition: Any, pure: bool) -> Schema:
@@ -98,7 +110,7 @@ def _convert(op: str, definition: Any, pure: bool) -> Schema:
     attributes, inputs, outputs = definition.attributes, definition.inputs, definition.outputs
     defaults = {name: AttributeProto.FromString(attribute._default_value) for name, attribute in attributes.items()}
     spellings = {"Single": "{}", "Optional": "{}?", "Variadic": "*{}"}
-    variable = "typeStr" if op.startswith(MICROSOFT) else "type_str"
+    variable = "typeStr" if is_runtime_operator(op) else "type_str"
     has_bodies = any(int(found.type) == AttributeProto.GRAPH and found.required for found in attributes.values())
     operator = Operator(
         op,
@@ -110,7 +122,7 @@ def _convert(op: str, definition: Any, pure: bool) -> Schema:
         min_outputs=definition.min_output,
         max_outputs=min(definition.max_output, MANY),
         pure=pure,
-        removable=not op.startswith(MICROSOFT),
+        removable=not is_runtime_operator(op),
         commutative=op in COMMUTATIVE or op in VARIADIC_ELEMENTWISE,
         summary=(definition.doc or "").strip().split("\n\n")[0],
         unmatchable=HAS_BODIES if has_bodies else "is not a node here; write const" if op == "Constant" else "",

@@ -136,7 +136,11 @@ def _attention(node: Node) -> list[Shape]:
         if len(query) == 4
         else value[-1] // node.canonical_attributes["kv_num_heads"] * node.canonical_attributes["q_num_heads"]
     )
-    return [(*query[:-1], width)]
+    results = [(*query[:-1], width)]
+    if operand(node, 4):
+        length = shape(node, 4)[2] + shape(node, 1)[-2]
+        results += [(*past[:2], length, past[3]) for past in (shape(node, 4), shape(node, 5))]
+    return results
 
 
 @shape_of("If")

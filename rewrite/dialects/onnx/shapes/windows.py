@@ -117,3 +117,26 @@ def _scaled(length: Dim, scale: float) -> Any:
         single = int(np.float32(length) * np.float32(scale))
         return single if single == int(length * scale) else None  # runtimes differ in precision
     return length * int(scale) if scale.is_integer() else None
+
+
+@shape_of("STFT")
+def _stft(node: Node) -> tuple:
+    (batch, samples, *_), (hop,) = shape(node), numbers(node, 1)
+    (frame,) = shape(node, 2) if operand(node, 2) else dims(node, 3)
+    bins = frame // 2 + 1 if node.canonical_attributes["onesided"] else frame
+    return batch, (samples - frame) // hop + 1, bins, 2
+
+
+@shape_of("DFT")
+def _dft(node: Node) -> tuple:
+    result, settings = list(shape(node)), node.canonical_attributes
+    (axis,) = numbers(node, 2) if operand(node, 2) else (-2,)
+    gives_real = settings["onesided"] and settings["inverse"]
+    (length,) = dims(node, 1) if operand(node, 1) else (2 * (result[axis] - 1) if gives_real else result[axis],)
+    result[axis] = length // 2 + 1 if settings["onesided"] and not gives_real else length
+    return (*result[:-1], 1 if gives_real else 2)
+
+
+@shape_of("DeformConv")
+def _deform_conv(node: Node) -> tuple:
+    return (shape(node)[0], shape(node, 1)[0], *shape(node, 2)[2:])

@@ -8,8 +8,8 @@ from rewrite.dialects.base import Type
 from rewrite.errors import Unknown, UnknownSize
 from rewrite.graph import sizes
 from rewrite.graph import tensor as tensors
-from rewrite.graph.lookahead import count_exits, readers_below
-from rewrite.graph.nodes import Value
+from rewrite.graph.lookahead import count_exits, readers_below, sources_above
+from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Size
 from rewrite.language.evaluate import values
 from rewrite.language.evaluate.functions.registry import CONSTANTS, builtin, nonlocal_builtin
@@ -149,6 +149,26 @@ def feeds(x: Value, targets: tuple, through: tuple, or_integer: bool = False) ->
         node.op in wanted or (or_integer and node.op in passed and not tensors.is_float(node.outputs[0].dtype))
         for node in readers_below(_in_graph(x), passed)
     )
+
+
+@builtin
+def stays_finite(x: Any, after: tuple, through: tuple, by_constants: tuple = ()) -> bool:
+    """Whether floats reach x only from `after` operators and constants far from overflow, by way of `through` ones.
+
+    A `by_constants` operator counts as a `through` one if its second operand is a constant without a 0.
+    Unknown if that takes a look at more than 200 nodes.
+    """
+
+    def passes(node: Node) -> bool:
+        is_safe = node.op in through or (node.op in by_constants and bool(stored(node.inputs[1]).all()))
+        return is_safe and is_float(node.outputs[0])
+
+    def is_finite(value: Value) -> bool:
+        if value.tensor and is_float(value):
+            return bool((abs(value.tensor.array()) < tensors.float_info(dtype(value)).max / 4).all())
+        return not is_float(value) or (value.producer is not None and value.producer.op in after)
+
+    return all(map(is_finite, sources_above(_in_graph(x), passes)))
 
 
 def _in_graph(x: Any) -> Value:
