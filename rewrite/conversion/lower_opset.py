@@ -20,8 +20,9 @@ from rewrite.dialects.onnx.schemas import schema
 from rewrite.errors import Declined, OpsetTooOld
 from rewrite.frontends.onnx import functions
 from rewrite.frontends.onnx.format import OnnxFormat
+from rewrite.graph.clone import clone_value
 from rewrite.graph.model import Model
-from rewrite.graph.nodes import Node, Value
+from rewrite.graph.nodes import Node
 from rewrite.language.load import Phase
 from rewrite.rewriting.edit import Edit, Update
 
@@ -63,48 +64,56 @@ def lower_opset(legalizer: Legalizer, opset: int) -> None:
     legalizer.run()
     if legalizer.illegal_nodes():
         return
-    updates = {node: update for node in editor.infer_types() if (update := _backdated(node, format.opset, opset))}
+    drafts = {node: draft for node in editor.infer_types() if (draft := _backdated(node, format.opset, opset))}
     dialect.opset = format.opset = opset
-    for node, update in updates.items():
-        editor.commit(Edit(node, updated={node: update}))
+    for node, draft in drafts.items():
+        if draft.op == node.op:
+            update = Update(draft.inputs, attributes=draft.attributes, source=draft.source)
+            editor.commit(Edit(node, updated={node: update}))
+    # These come last, as they replace values that the other drafts read.
+    for node, draft in reversed(drafts.items()):
+        if draft.op != node.op:
+            editor.commit(Edit(node, dict(zip(node.outputs, draft.outputs)), [draft]))
     # An old Constant node takes few types, and an initializer takes all.
     editor.forget_sources(value for value in model.flow.constants() if isinstance(value.source, onnx.NodeProto))
     engine.reset()
 
 
-def _backdated(node: Node, own: int, older: int) -> Update | None:
-    """What the node must have at the older opset. None if it can stay as it is; raises Declined if it cannot stay."""
+def _backdated(node: Node, own: int, older: int) -> Node | None:
+    """A detached node that says the same at the older opset. None if the node itself does; raises Declined."""
     if not respell.has_new_schema(node, older, own) or (current := schema(node.op, own)) is None:
         return None
     if current.since > history.REVIEWED:
-        raise Declined(
-            f"{node.op} changed at opset {current.since}, and only changes up to {history.REVIEWED} are known"
-        )
+        raise Declined(f"it changed at opset {current.since}, and only the changes up to {history.REVIEWED} are known")
     if node.opaque:
         raise Declined(f"it {node.opaque}")
     try:
-        update = None if node.bodies and schema(node.op, older) else _respelt(node, own, older)
+        draft = None if node.bodies and schema(node.op, older) else _respelt(node, older)
         for extension in extensions.used_since(node, older, own):
             raise Declined(f"{node.op} {extension.use} needs opset {extension.since}")
     except INVALID:
         raise Declined("it is malformed") from None
-    _check_results(node, older)
-    return update
+    _check_results(draft or node, older)
+    if draft and (problem := objection(draft, older)) and not objection(node, own):  # an invalid node may never run
+        raise Declined(problem)
+    return draft
 
 
-def _respelt(node: Node, own: int, opset: int) -> Update:
+def _respelt(node: Node, opset: int) -> Node:
     """The node's canonical form, spelt for the opset. An attribute that the file wrote at its default stays written."""
     attributes = {
         name: value
         for name, value in node.canonical_attributes.items()
         if value is not None and (name in node.attributes or name in node.nondefault_attributes)
     }
-    draft = Node(node.dialect, node.op, list(node.canonical_inputs), [Value(v.name) for v in node.outputs], attributes)
+    draft = Node(node.dialect, node.op, list(node.canonical_inputs), list(map(clone_value, node.outputs)), attributes)
+    since, predecessor = history.PREDECESSORS.get(node.op, (0, ""))
+    if opset < since:
+        draft.inputs, draft.attributes = emit(draft, since)
+        draft.op = predecessor
     draft.inputs, draft.attributes = emit(draft, opset)
-    if (problem := objection(draft, opset)) and not objection(node, own):  # an invalid node may never run
-        raise Declined(problem)
-    source = respell.annotated(node.op, draft.attributes, opset, like=node.source)
-    return Update(draft.inputs, attributes=draft.attributes, source=source)
+    draft.source = respell.annotated(draft.op, draft.attributes, opset, like=node.source)
+    return draft
 
 
 def _check_results(node: Node, opset: int) -> None:

@@ -61,7 +61,7 @@ def _has_mask(node: Node) -> bool:
     return len(node.outputs) > 1
 
 
-@_extension("Gather", since=11, use="with a negative index")
+@_extension("Gather", "ScatterElements", since=11, use="with a negative index")
 def _has_negative_index(node: Node) -> bool:
     """Computed indices pass: the older text is silent on their sign, and exporters always wrote them so."""
     indices = small_constant(operand(node, 1))
@@ -158,6 +158,12 @@ def _floors_floats(node: Node) -> bool:
 @_extension("QuantizeLinear", "DequantizeLinear", since=13, use="with a list of scales")
 def _is_per_axis(node: Node) -> bool:
     return _shape(node, 1) != ()
+
+
+@_extension("Resize", since=10, use="that may shrink")
+def _may_shrink(node: Node) -> bool:
+    scales = small_constant(operand(node, 2))
+    return scales is None or bool((scales < 1).any())
 
 
 @_extension("Scan", since=9, use="without a batch axis")

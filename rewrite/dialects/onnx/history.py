@@ -56,6 +56,8 @@ NEWER_VALUES: dict[str, tuple[int, str, tuple[str, ...]]] = {
     "Resize": (19, "coordinate_transformation_mode", ("half_pixel_symmetric",)),
     **dict.fromkeys(("ScatterElements", "ScatterND"), (18, "reduction", ("max", "min"))),
 }
+# The opset at which an operator took over from another, whose operands and attributes it kept.
+PREDECESSORS = {"Resize": (10, "Upsample"), "ScatterElements": (11, "Scatter")}
 # Before opset 7 these laid their second operand along the first from a given axis on.
 BROADCASTING = ("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater")
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
