@@ -32,6 +32,7 @@ from rewrite.support.gc import paused_gc
 from rewrite.verify.lazy import check_lazily
 
 if TYPE_CHECKING:
+    from rewrite.probing.runtime import RuntimeOption
     from rewrite.verify.feeds import Feed
 
 __all__ = ["Model", "Report", "apply", "load", "run"]
@@ -58,6 +59,9 @@ def apply(
     report: FileName | Iterable[FileName] | None = None,
     verify: bool = False,
     feed: Feed | Iterable[Feed] | None = None,
+    runtime: RuntimeOption | None = None,
+    runtime_timeout: float | None = None,
+    runtime_tolerance: float | None = None,
     dry_run: bool = False,
     progress: Callable[[str], None] = lambda status: None,
     **options: Any,
@@ -83,13 +87,20 @@ def apply(
     hooks.check = check_lazily(pipeline.rulebook)
     before = ModelStats.of(model)
     pipeline.prepare()
-    verifier = None
+    fitter = verifier = None
+    if runtime is not None:
+        from rewrite.probing.fitter import Fitter
+
+        fitter = Fitter(pipeline, runtime, runtime_timeout, runtime_tolerance, progress)
     if verify or feeds:
         from rewrite.verify.model import Verifier
 
         verifier = Verifier(pipeline, feeds, progress)
     pipeline.rewrite()
     pipeline.enforce_legality()
+    if fitter:
+        with resources.temporary_space():
+            fitter.fit(feeds, None if output is None or dry_run else Path(output))
     pipeline.enforce_forbidden()
     sources, nodes = [*map(str, pipeline.rulebook.sources)], [*model.graph.walk()]
     result = Report(pipeline.log, sources, before, ModelStats.of(model), nodes, perf_counter() - start)

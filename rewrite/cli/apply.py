@@ -22,6 +22,9 @@ _REDRAW_SECONDS = 0.1
 @click.option("-o", "--output", type=options.PATH, help="Where to write. An .onnx name lowers any format to ONNX.")
 @options.rewriting
 @click.option("--forbid", multiple=True, metavar="OP,...", help="Fail if any of these operators is left.")
+@click.option("--runtime", metavar="COMMAND", help="Repair what `COMMAND MODEL.onnx IN.npz OUT.npz` fails on.")
+@click.option("--runtime-timeout", type=float, metavar="SECONDS", help="When to take that command for hung.")
+@click.option("--runtime-tolerance", type=float, metavar="SHARE", help="How far off its results may be, such as 0.01.")
 @click.option("--verify", is_flag=True, help="Compare the whole model before and after in ONNX Runtime.")
 @click.option("--feed", multiple=True, metavar="IN.npz", help="Verify on these inputs instead of made-up ones.")
 @click.option("--report", multiple=True, metavar="FILE", help="Write every firing to a .json or .html file.")

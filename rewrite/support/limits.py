@@ -40,3 +40,7 @@ LEGALIZATION_VISITS = 2000  # distinct illegal nodes on the way
 # Termination
 FIRINGS_IN_ONE_PLACE = 1000  # and two for each operand of the widest node
 ROUNDS = 10  # of the phases above `then repeat`
+
+# Asking a runtime
+RUNTIME_REPAIRS = 20  # of faults that only bisection finds
+RUNTIME_SUSPECTS = 12  # nodes that are tried as the cause of one such fault

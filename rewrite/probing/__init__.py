@@ -1,0 +1,1 @@
+"""Fitting a model to a runtime by trying it there: `--runtime`."""

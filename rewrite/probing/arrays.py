@@ -1,0 +1,81 @@
+"""Inputs to try a model on, and whether two results agree. All that probing takes from `verify` is used here."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from rewrite.backends.base import Arrays
+from rewrite.errors import InputError
+from rewrite.graph.model import Model
+from rewrite.verify.compare import difference, perturb, precision
+from rewrite.verify.feeds import Feed, describe, read_feed, write_npz
+from rewrite.verify.input_generation import INTEGERS, generate_inputs, shapes_to_try
+from rewrite.verify.samples import Sampler
+
+__all__ = ["Feed", "describe", "disagreement", "feeds_for", "perturbed_feeds", "rounding_error", "write_npz"]
+
+_SIZES = 2  # at how many sizes a dynamic model is tried
+_PERTURBATIONS, _LEAST_STEP = 4, 1e-6
+_MASKED = 1000  # a negative number this many times the largest positive one is taken for a masked score
+
+
+def feeds_for(model: Model, given: Sequence[Feed], objection: Callable[[Arrays], str | None]) -> list[Arrays]:
+    """The user's inputs, or made-up ones to which there is no `objection`."""
+    if given:
+        return [read_feed(feed, model) for feed in given]
+    sampler, feeds, failures = Sampler(), [], []
+    try:
+        candidates = shapes_to_try(model)
+    except InputError as error:
+        raise InputError(str(error).replace("--verify", "--runtime")) from None
+    for shapes in candidates:
+        for integers in INTEGERS:
+            feed = generate_inputs(model, shapes, sampler, integers)
+            if not (failure := objection(feed)):
+                feeds.append(feed)
+                break
+            failures.append(failure)
+        if len(feeds) == _SIZES:
+            break
+    if not feeds:
+        raise InputError(
+            f"--runtime cannot try the model on made-up inputs, as {failures[0]}; --feed can give real ones"
+        )
+    return feeds
+
+
+def rounding_error(model: Model) -> float:
+    """The relative rounding error of the coarsest type that the model computes in."""
+    results = (value for node in model.graph.walk() for value in node.outputs)
+    return precision([value.dtype for value in results if value.dtype in ("float16", "bfloat16")] + ["float32"])
+
+
+def perturbed_feeds(feed: Arrays, epsilon: float) -> Iterator[Arrays]:
+    """Copies of a feed that are off by a few rounding errors."""
+    random = np.random.default_rng(0)
+    for _ in range(_PERTURBATIONS):
+        yield {name: perturb(array, max(epsilon, _LEAST_STEP), random) for name, array in feed.items()}
+
+
+def disagreement(
+    expected: np.ndarray, actual: np.ndarray, tolerance: float, perturbed: Callable[[], Iterable[np.ndarray]]
+) -> str | None:
+    """How two results of one shape differ, if they do. The tolerance is a share of the result's magnitude.
+
+    Their element types may differ, as some runtimes hold all numbers in one. `perturbed` gives the expected result
+    for perturbed inputs, which shows where rounding is amplified.
+    """
+    if expected.dtype.kind in "OUS" or actual.dtype.kind not in "biuf":
+        return None if np.array_equal(expected.astype(str), actual.astype(str)) else "the values differ"
+    common = np.result_type(expected.dtype, actual.dtype, np.int8)
+    wanted, got = expected.astype(common, copy=False), actual.astype(common, copy=False)
+    if expected.dtype.kind != "f":
+        return difference(wanted, got, 0, None, perturbed)
+    finite = np.isfinite(wanted)
+    if not np.array_equal(wanted[np.isinf(wanted)], got[np.isinf(wanted)]):
+        return "an infinity became something else"
+    unmasked = finite & (wanted > -_MASKED * float(wanted.max(where=finite, initial=1)))
+    scale = float(np.abs(wanted).max(where=unmasked, initial=0)) or 1
+    with np.errstate(invalid="ignore"):
+        got = np.where(np.abs(got - wanted) <= tolerance * np.maximum(scale, np.abs(wanted)), wanted, got)
+    return difference(wanted, got, 0, None, perturbed)
