@@ -80,7 +80,7 @@ def _range(node: Node) -> tuple:
 
 @shape_of(*schemas.REDUCTIONS, "ArgMax", "ArgMin")
 def _reduce(node: Node) -> tuple:
-    data, keep = shape(node), node.canonical_attributes["keepdims"]
+    data, keep = shape(node), node.canonical_attributes["keepdims"] == 1
     if node.op.startswith("Arg"):
         axes = [node.canonical_attributes["axis"]]
     else:
