@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .venv/lowest
+OPENCV := .venv/opencv
 EXAMPLE := apply examples/block.onnxtxt
 
-.PHONY: example test test-lowest lint docs schemas
+.PHONY: example test test-lowest test-opencv lint docs schemas
 
 example: .venv/product
 	$(BIN)/rewrite $(EXAMPLE) -o .venv/block.onnx
@@ -18,6 +19,9 @@ test-lowest: $(LOWEST)/product
 	$(LOWEST)/bin/rewrite test optimize decompose lower >> $(LOWEST)/examples.log
 	cat $(LOWEST)/examples.log
 	! grep 'not checked.*ONNX Runtime' $(LOWEST)/examples.log
+
+test-opencv: .venv/tools $(OPENCV)/ready
+	OPENCV_PYTHON=$(OPENCV)/bin/python $(BIN)/pytest -q tests/probing/in_opencv.py
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -50,4 +54,10 @@ $(LOWEST)/product: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(LOWEST)/bin/pip install -q uv
 	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct -e '.[lsp]'
+	touch $@
+
+# The version that the target opencv4 describes, apart from our own numpy.
+$(OPENCV)/ready:
+	$(PYTHON) -m venv --clear $(OPENCV)
+	$(OPENCV)/bin/pip install -q opencv-python-headless==4.11.0.86
 	touch $@

@@ -22,7 +22,7 @@ def exact_kind(node: Node) -> Hashable:
 
 
 def _signature(node: Node) -> tuple[Hashable, ...]:
-    attributes = node.nondefault_attributes.items()
+    attributes = node.attributes.items()  # as they are spelt, which may matter to a runtime
     return (
         node.op,
         frozenset((name, content.key if isinstance(content, Tensor) else str(content)) for name, content in attributes),

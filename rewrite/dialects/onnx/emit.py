@@ -50,7 +50,7 @@ def emit(node: Node, opset: int) -> tuple[list[Value | None], dict[str, Any]]:
         raise Declined(f"{op} is deprecated at opset {opset}")
     operands, attributes = _fit_constants(newest, node.inputs), dict(node.attributes)
     check_types(op, newest, operands)
-    attributes = _window_defaults(op, operands, attributes) | attributes
+    attributes = _customary(op, operands, attributes, opset) | attributes
     operands = _backdated(node, operands, attributes, target, opset)
     _check_fit(node, operands, attributes, target, opset)
     if opset < 11 and "." not in op:
@@ -58,8 +58,10 @@ def emit(node: Node, opset: int) -> tuple[list[Value | None], dict[str, Any]]:
     return operands, {name: _as_kind(op, name, value, target.kinds[name]) for name, value in attributes.items()}
 
 
-def _window_defaults(op: str, operands: Operands, attributes: dict[str, Any]) -> dict[str, Any]:
-    """The attributes that exporters always write on a convolution or a pool. Some runtimes cannot do without them."""
+def _customary(op: str, operands: Operands, attributes: dict[str, Any], opset: int) -> dict[str, Any]:
+    """The attributes that exporters always write, at their defaults. Some runtimes cannot do without them."""
+    if op == "Resize" and opset >= 11:
+        return {"mode": "nearest", "coordinate_transformation_mode": "half_pixel"}
     is_convolution = op in _WEIGHT_SLOTS
     if not is_convolution and op not in _POOLS:
         return {}
