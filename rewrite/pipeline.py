@@ -68,7 +68,7 @@ class Pipeline:
 
     def require_rules(self, names: Iterable[str]) -> None:
         if self.legalizer and not self.rulebook.loader.names.issuperset(names):
-            self.legalizer.library  # noqa: B018 (it is loaded only when it is needed)
+            self.legalizer.library, self.legalizer.type_rules  # noqa: B018 (they load only when needed)
         require_rule_names(names, [*self.rulebook.loader.names, *PASSES])
 
     def legalizer_for(self, target: "Target") -> "Legalizer":
@@ -169,7 +169,7 @@ class Pipeline:
         options, onnx = self.options, self.rulebook.onnx
         if not self.lowers and self.rulebook.own is not onnx:
             raise InputError("--target and --without are for ONNX results")
-        request = read_request(options.targets, options.without, self.rulebook.loader)
+        request = read_request(options.targets, options.without, self.model, self.rulebook.loader)
         if options.without:
             require_operators(options.without, {*onnx.operator_names(), *self.model.operator_counts()})
         return request

@@ -23,7 +23,6 @@ from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.clone import clone_value
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node
-from rewrite.language.load import Phase
 from rewrite.rewriting.edit import Edit, Update
 
 
@@ -59,8 +58,6 @@ def lower_opset(legalizer: Legalizer, opset: int) -> None:
     engine, editor, model, dialect = legalizer.engine, legalizer.editor, legalizer.model, legalizer.dialect
     format = model.format
     assert isinstance(format, OnnxFormat)
-    if format.functions:  # their bodies must follow
-        engine.run(Phase(["inline"]), dialect, dialect)
     legalizer.run()
     if legalizer.illegal_nodes():
         return
@@ -101,11 +98,7 @@ def _backdated(node: Node, own: int, older: int) -> Node | None:
 
 def _respelt(node: Node, opset: int) -> Node:
     """The node's canonical form, spelt for the opset. An attribute that the file wrote at its default stays written."""
-    attributes = {
-        name: value
-        for name, value in node.canonical_attributes.items()
-        if value is not None and (name in node.attributes or name in node.nondefault_attributes)
-    }
+    attributes = respell.written_attributes(node)
     draft = Node(node.dialect, node.op, list(node.canonical_inputs), list(map(clone_value, node.outputs)), attributes)
     since, predecessor = history.PREDECESSORS.get(node.op, (0, ""))
     if opset < since:

@@ -84,6 +84,15 @@ def respelt(node: Node, old: int, new: int) -> Update | None:
     return Update(inputs, attributes=attributes, source=annotated(node.op, attributes, new, like=node.source))
 
 
+def written_attributes(node: Node) -> dict[str, Any]:
+    """The canonical attributes that a new node needs to mean the same, and those that the file wrote anyway."""
+    return {
+        name: value
+        for name, value in node.canonical_attributes.items()
+        if value is not None and (name in node.attributes or name in node.nondefault_attributes)
+    }
+
+
 def annotated(op: str, attributes: Mapping[str, Any], opset: int, like: Any) -> onnx.NodeProto | None:
     """A record of a node with the doc string and metadata of an older record. None if that has neither."""
     found = schema(op, opset)

@@ -45,7 +45,7 @@ class Editor:
         invalidated = self._invalidate_from(reshaped) if reshaped else []
         for old, new in edit.replaced.items():
             self._inherit_name_and_type(old, new)
-        touched = self._insert(edit, min(node.order for node in roots)) if edit.built else []
+        touched = self._insert(edit, min((node.order for node in roots), default=0)) if edit.built else []
         built = set(touched)
         touched += invalidated
         for old, new in edit.replaced.items():

@@ -24,6 +24,7 @@ class Stopped(Exception):
 class Hooks:
     check: Callable[[Rule, Edit], Verdict] | None = None  # before a user's rule fires; raises CheckFailed
     on_visit: Callable[[Node, Phase], None] | None = None
+    on_illegal: Callable[[Node], None] | None = None  # before the legalizer looks for a way out
     on_firing: Callable[[int], None] | None = None  # after each, with the number so far
     most_firings: float = inf
 

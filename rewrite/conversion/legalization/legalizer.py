@@ -1,18 +1,24 @@
 """The legalizer: it replaces each illegal node by legal ones, and then cleans up."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import inf
 
+from rewrite.conversion.legalization import explain
+from rewrite.conversion.legalization.boundary import retype_boundary
+from rewrite.conversion.legalization.bridges import Bridges
 from rewrite.conversion.legalization.folding import Folding
-from rewrite.conversion.legalization.remedies import Remedy, Rules, Step
+from rewrite.conversion.legalization.function_bodies import FunctionBodies
+from rewrite.conversion.legalization.harm import require_no_harm
+from rewrite.conversion.legalization.magnitudes import likely_overflows
+from rewrite.conversion.legalization.remedies import Remedy, Rules, Setback, Step
+from rewrite.conversion.legalization.retyping import Retyping
 from rewrite.conversion.legalization.search import Search
 from rewrite.conversion.legalization.target import Target
-from rewrite.dialects.base import Dialect
+from rewrite.dialects.onnx.dialect import OnnxDialect
 from rewrite.engine import Engine
-from rewrite.errors import CheckFailed, Declined
-from rewrite.graph.clone import Cloner
+from rewrite.errors import CheckFailed
+from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.nodes import Node
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
@@ -26,103 +32,136 @@ class Legalizer:
     """Fits the model that an engine works on to a target. `own_rules` are tried before the library's."""
 
     def __init__(
-        self, engine: Engine, dialect: Dialect, target: Target, own_rules: Sequence[Rule], load: LoadRules
+        self, engine: Engine, dialect: OnnxDialect, target: Target, own_rules: Sequence[Rule], load: LoadRules
     ) -> None:
         self.engine, self.editor, self.model = engine, engine.editor, engine.model
-        self.dialect, self.target, self._own_rules, self._load = dialect, target, own_rules, load
+        self.dialect, self.target, self.own_rules, self._load = dialect, target, own_rules, load
+        self._bridges = Bridges(target.limits, dialect)
+        self._overflows: dict[Node, float] = {}  # the likely magnitude of results that no type of the target holds
+        self._known_names = {value.name for value in self.model.values()}  # those that --outputs would find
 
     @cached_property
     def library(self) -> list[Rule]:
-        return [rule for phase in self._load("onnx/legalize.rules") for rule in phase.rules]
+        return self._rules_of("onnx/legalize.rules") + self._rules_of("onnx/legalize/ranks.rules")
+
+    @cached_property
+    def type_rules(self) -> list[Rule]:
+        return self._rules_of("onnx/legalize/types.rules") if self.target.limits.types else []
 
     def run(self) -> None:
         """Make as many nodes legal as can be. The target may have changed since the last call."""
+        if self._lacks_sizes():
+            return
+        assert isinstance(self.model.format, OnnxFormat)
+        if self.model.format.functions:
+            self.engine.run(Phase(["inline"]), self.dialect, self.dialect)
         firings = self.engine.log.firings
+        count = len(firings)
+        if self.target.limits.types:
+            self._overflows |= likely_overflows(self.editor.infer_types(), self.target.limits)
+            retype_boundary(self.engine.rewriter, self.target.limits, self._bridges)
         for _ in range(limits.ROUNDS):  # cleaning up may open a way for a node that had none
-            if not self.illegal_nodes():
-                return
-            count = len(firings)
-            self._sweep()
-            if len(firings) == count:
+            if self.illegal_nodes():
+                self._replace_illegal_nodes()
+            if len(firings) == count and not any(node in self._bridges for node in self.model.graph.walk()):
                 return
             self._clean_up()
+            if len(firings) == count:
+                return
+            count = len(firings)
 
     def illegal_nodes(self) -> dict[Node, str]:
         """Each illegal node with the objection to it, in running order."""
         return {node: reason for node in self.editor.infer_types() if (reason := self.target.objection(node))}
 
     def require_legal(self) -> None:
-        if illegal := self.illegal_nodes():
-            lines = [f"  {node}: {reason}" for node, reason in illegal.items()]
-            search, _folding = self._new_search()
-            lines += [f"    {each.name}: {each.reason}" for each in search.setbacks(next(iter(illegal)))]
-            raise CheckFailed("\n".join(["these nodes cannot be made legal:", *lines]))
+        """Raise CheckFailed if a node is illegal, and say why no way out was found."""
+        sizes = explain.shape_options(self.model)
+        if self._lacks_sizes():
+            raise CheckFailed(f"the target needs fixed sizes; put numbers into {sizes}")
+        if not (illegal := self.illegal_nodes()):
+            return
+        search = self._search()
+        for node in self.editor.infer_types():
+            search.folding.observe(node)
 
-    def _new_search(self) -> tuple[Search, Folding]:
-        dialect, spill = self.dialect, self.model.spill
-        folding = Folding(dialect, spill)
+        def setbacks_at(node: Node) -> list[Setback]:
+            if magnitude := self._overflows.get(node):
+                return [Setback(Retyping.name, f"its results may reach {magnitude:.0e}, which the nearest type cannot")]
+            return search.setbacks(node)
+
+        # A bridge is left only because of what it leads to, so it is a cause only if that is the model's boundary.
+        causes = {node: why for node, why in illegal.items() if node not in self._bridges}
+        lines, needs_sizes = explain.by_cause(causes, setbacks_at)
+        lines += explain.boundary_faults(self.model, self.target.limits)
+        lines = lines or explain.by_cause(illegal, lambda node: [])[0]
+        lines += explain.cut_advice(self.model, illegal, self._known_names)
+        if needs_sizes and sizes:
+            lines.append(f"Fixed sizes may open a way; put numbers into {sizes}")
+        raise CheckFailed("\n".join(["these nodes cannot be made legal:", *lines]))
+
+    def _lacks_sizes(self) -> bool:
+        return any(value.readers and self.target.limits.is_dynamic(value) for value in self.model.graph.inputs)
+
+    def _rules_of(self, name: str) -> list[Rule]:
+        return [rule for phase in self._load(name) for rule in phase.rules]
+
+    def _search(self) -> Search:
+        model, dialect = self.model, self.dialect
+        folding = Folding(dialect, model.spill)
+        own, library, in_floats = (
+            Rules(each, dialect, model.spill) for each in (self.own_rules, self.library, self.type_rules)
+        )
         tiers: list[list[Remedy]] = [
-            [Rules(self._own_rules, dialect, spill)],
-            [folding, Rules(self.library, dialect, spill)],
+            [own],
+            [folding, Retyping(self.target.limits, dialect, self._bridges, in_floats), library],
+            [FunctionBodies(model, dialect)],
         ]
-        return Search(self.model, dialect, self.target, tiers, folding), folding
+        return Search(model, dialect, self.target, tiers, folding, self._bridges)
 
-    def _sweep(self) -> None:
-        search, folding = self._new_search()
-
-        def legalize(node: Node, depth: int, promised: float) -> None:
-            if node.graph is None:
-                return
-            if node.stale:
-                self.editor.refresh(node)
-            folding.observe(node)
-            if self.editor.is_dead(node) and self.target.objection(node):
-                self.engine.rewriter.commit("prune", Edit(node, deleted=[node]))
-            elif depth and self.target.objection(node) and (plan := search.plan(node, promised)):
-                self._commit(node, plan.step)
-                for new, cost in plan.costs.items():
-                    legalize(new, depth - 1, cost)
-
-        with self._outside_the_budget():
+    def _replace_illegal_nodes(self) -> None:
+        """Sweep the graph, first for the user's rules alone, as the library would take apart what they match."""
+        search, remaining = self._search(), self.editor.budget.remaining
+        for only_own in (True, False) if self.own_rules else (False,):
             for node in self.editor.infer_types():
-                legalize(node, 2 * limits.LEGALIZATION_DEPTH, inf)
+                self._legalize(node, search, 2 * limits.LEGALIZATION_DEPTH, inf, only_own)
+        self.editor.budget.remaining = remaining  # the constants that legality needs do not count as growth
+
+    def _legalize(self, node: Node, search: Search, depth: int, promised: float, only_own: bool = False) -> None:
+        """Replace the node if it is illegal, and then the illegal nodes that replace it."""
+        if node.graph is None:
+            return
+        if node.stale:
+            self.editor.refresh(node)
+        search.folding.observe(node)
+        if depth == 0 or not self.target.objection(node):
+            return
+        if self.engine.hooks.on_illegal:
+            self.engine.hooks.on_illegal(node)
+        if self.editor.is_dead(node):
+            self.engine.rewriter.commit("prune", Edit(node, deleted=[node]))
+        elif step := self._bridges.cancellation(node):
+            self._commit(node, step)
+        elif plan := search.plan(node, promised, only_own or node in self._bridges or node in self._overflows):
+            self._commit(node, plan.step)
+            for new, cost in plan.costs.items():
+                self._legalize(new, search, depth - 1, cost)
 
     def _commit(self, node: Node, step: Step) -> None:
-        edit = plan_replacement(self.model, self.dialect, node, step.replacements, step.matched)
+        edit, rewriter = (
+            plan_replacement(self.model, self.dialect, node, step.replacements, step.matched),
+            self.engine.rewriter,
+        )
         assert edit
-        rewriter = self.engine.rewriter
         rewriter.log.rules[step.name] = step.rule
         if step.rule:
             rewriter.fire(step.rule, edit)
         else:
             rewriter.commit(step.name, edit)
 
-    @contextmanager
-    def _outside_the_budget(self) -> Iterator[None]:
-        """The constants that legality needs do not count as growth."""
-        remaining = self.editor.budget.remaining
-        yield
-        self.editor.budget.remaining = remaining
-
     def _clean_up(self) -> None:
-        with self.engine.rewriter.vetting(self._require_no_harm):
+        for node in self.model.graph.walk():  # one node may have become thousands, which is no sign of a loop
+            node.origin = node.serial
+        with self.engine.rewriter.vetting(lambda edit: require_no_harm(edit, self.target, self.dialect, self._bridges)):
             for phase in self._load("onnx/after_legalizing.rules"):
                 self.engine.run(phase, self.dialect, self.dialect)
-
-    def _require_no_harm(self, edit: Edit) -> None:
-        """Raise Declined if the edit would build an illegal node, or make one of a node that reads its results."""
-        for node in edit.built:
-            if reason := self.target.objection(node):
-                raise Declined(f"its {node.op} would be illegal: {reason}")
-        for reader in {
-            reader for old in edit.replaced for reader in old.readers if reader.outputs and not reader.bodies
-        }:
-            clone = Cloner(edit.replaced).node(reader)
-            self.dialect.refresh(clone)
-            if (reason := self.target.objection(clone)) and not self._is_illegal(reader):
-                raise Declined(f"{reader} would be illegal: {reason}")
-
-    def _is_illegal(self, node: Node) -> bool:
-        if node.stale:
-            self.dialect.fill_canonical_form(node)
-        return self.target.objection(node) is not None

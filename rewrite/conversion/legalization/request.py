@@ -9,6 +9,7 @@ from pathlib import Path
 from rewrite.conversion.legalization.target import Target, Without, described_by
 from rewrite.dialects.onnx.schemas import split_name
 from rewrite.errors import InputError
+from rewrite.graph.model import Model
 from rewrite.language.load import LIBRARY, Loader, Phase
 from rewrite.support.text import suggestion
 
@@ -25,8 +26,10 @@ class Request:
     ir_version: int | None = None
 
 
-def read_request(sources: Sequence[str | PathLike[str]], without: Sequence[str], loader: Loader) -> Request:
-    request = Request(Target([Without(frozenset(without))] if without else []))
+def read_request(
+    sources: Sequence[str | PathLike[str]], without: Sequence[str], model: Model, loader: Loader
+) -> Request:
+    request = Request(Target([Without(frozenset(without), model)] if without else []))
     for source in sources:
         description, phases = loader.load_target(find_target(source), "onnx")
         if not description:

@@ -5,6 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from rewrite.conversion.legalization import cost
+from rewrite.conversion.legalization.bridges import Bridges
 from rewrite.conversion.legalization.folding import Folding
 from rewrite.conversion.legalization.remedies import Remedy, Setback, Step
 from rewrite.conversion.legalization.target import Target
@@ -16,6 +17,8 @@ from rewrite.graph.order import topological_sort
 from rewrite.graph.signature import signature
 from rewrite.rewriting.edit import check_type, plan_replacement
 from rewrite.support import limits
+
+Tiers = Sequence[Sequence[Remedy]]
 
 
 class Plan(NamedTuple):
@@ -33,21 +36,23 @@ class Search:
     """
 
     def __init__(
-        self, model: Model, dialect: Dialect, target: Target, tiers: Sequence[Sequence[Remedy]], folding: Folding
+        self, model: Model, dialect: Dialect, target: Target, tiers: Tiers, folding: Folding, bridges: Bridges
     ) -> None:
-        self._model, self._dialect, self._target, self._tiers, self._folding = model, dialect, target, tiers, folding
+        self._model, self._dialect, self._target, self._tiers = model, dialect, target, tiers
+        self.folding, self._bridges = folding, bridges
         self._costs: dict[Hashable, float] = {}
         # Each with the depth that was left. A node that is being searched counts as one, which cuts circles short.
         self._dead_ends: dict[Hashable, int] = {}
         self._visits_left = 0
 
-    def plan(self, node: Node, promised: float = inf) -> Plan | None:
-        """The best plan for an illegal node of the graph.
+    def plan(self, node: Node, promised: float, only_first_tier: bool) -> Plan | None:
+        """The best plan for an illegal node of the graph. `only_first_tier` limits its first step.
 
         A node that an earlier step built keeps to the cost that was `promised` for it, so steps cannot go in a circle.
         """
         self._visits_left = limits.LEGALIZATION_VISITS
-        return self._best(node, _needed_outputs(node), limits.LEGALIZATION_DEPTH, promised)
+        tiers = self._tiers[:1] if only_first_tier else self._tiers
+        return self._best(tiers, node, _needed_outputs(node), limits.LEGALIZATION_DEPTH, promised)
 
     def setbacks(self, node: Node) -> list[Setback]:
         """Why each remedy that is meant for a node of the graph fails there."""
@@ -56,9 +61,11 @@ class Search:
         outcomes = self._outcomes(remedies, node, needed, limits.LEGALIZATION_DEPTH, explaining=True)
         return [outcome for outcome in outcomes if isinstance(outcome, Setback)]
 
-    def _best(self, node: Node, needed: Collection[Value], depth: int, promised: float = inf) -> Plan | None:
+    def _best(
+        self, tiers: Tiers, node: Node, needed: Collection[Value], depth: int, promised: float = inf
+    ) -> Plan | None:
         plans: list[Plan] = []
-        for tier in self._tiers:
+        for tier in tiers:
             plans += (each for each in self._outcomes(tier, node, needed, depth) if isinstance(each, Plan))
             if plans and min(plan.cost for plan in plans) <= promised:
                 break
@@ -115,12 +122,14 @@ class Search:
             if new.stale or not constants.keys().isdisjoint(new.inputs):
                 new.inputs = [value and constants.get(value, value) for value in new.inputs]
                 self._dialect.refresh(new)
-            constants |= self._folding.free_results(new)
-            self._folding.observe(new)
+            constants |= self.folding.free_results(new)
+            self.folding.observe(new)
         return {old: constants.get(new, new) for old, new in replacements.items()}
 
     def _cost(self, node: Node, needed: Collection[Value], depth: int) -> float:
         """What a detached node costs once it is legal. Infinite if no way was found."""
+        if node in self._bridges:
+            return 0
         key = (signature(node), *(value in needed for value in node.outputs))
         if key in self._costs:
             return self._costs[key]
@@ -133,7 +142,7 @@ class Search:
         self._visits_left -= 1
         earlier = len(self._dead_ends)
         self._dead_ends[key] = depth
-        plan = self._best(node, needed, depth)
+        plan = self._best(self._tiers, node, needed, depth)
         if plan or self._visits_left == 0:  # what failed meanwhile may have failed only for want of this node
             while len(self._dead_ends) > earlier:
                 self._dead_ends.popitem()

@@ -5,10 +5,20 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from rewrite.dialects.onnx.schemas import split_name
+from rewrite.frontends.onnx import functions
+from rewrite.frontends.onnx.format import OnnxFormat
+from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import is_static
 from rewrite.language.description import ANY_OPERATOR, Description, Usage
 from rewrite.language.evaluate.scope import Miss
+
+# For each type, those that may stand in for it, the nearest first.
+_STAND_INS = {
+    **dict.fromkeys(("float64", "float16", "bfloat16", "bool"), ("float32",)),
+    **dict.fromkeys(("int64", "uint64", "uint32"), ("int64", "int32", "float32")),
+    **dict.fromkeys(("int32", "int16", "uint16", "int8", "uint8"), ("int32", "int64", "float32")),
+}
 
 
 class Constraint(Protocol):
@@ -35,14 +45,21 @@ class Limits:
         return Limits(min(filter(None, (self.rank, other.rank)), default=None), types, self.static or other.static)
 
     def objection(self, node: Node) -> str | None:
-        for value in values_of(node):
-            if self.is_dynamic(value):
-                return "its sizes are not fixed"
-            if self.lacks_type_of(value):
-                return f"the target has no {value.dtype}" if value.dtype else "its element type is unknown"
-            if self.has_too_many_axes(value):
-                return "its rank is unknown" if value.shape is None else f"it has more than {self.rank} axes"
+        return next(filter(None, map(self.objection_to, values_of(node))), None)
+
+    def objection_to(self, value: Value) -> str | None:
+        if self.is_dynamic(value):
+            return "its sizes are not fixed"
+        if self.lacks_type_of(value):
+            return f"the target has no {value.dtype}" if value.dtype else "its element type is unknown"
+        if self.has_too_many_axes(value):
+            return "its rank is unknown" if value.shape is None else f"it has more than {self.rank} axes"
         return None
+
+    def nearest_type(self, dtype: str | None) -> str | None:
+        """The type itself if the target has it, else the one that stands in for it, if any."""
+        types = (dtype, *_STAND_INS.get(dtype or "", ()))
+        return next((each for each in types if self.types is None or each in self.types), None)
 
     def is_dynamic(self, value: Value) -> bool:
         return self.static and not is_static(value.shape)
@@ -74,10 +91,25 @@ class Without:
     """The constraint of `--without`. An operator may be named with or without its domain."""
 
     operators: Collection[str]
+    model: Model
 
     def objection(self, node: Node) -> str | None:
-        is_named = node.op in self.operators or split_name(node.op)[1] in self.operators
-        return "--without names it" if is_named else None
+        if node.op in self.operators or split_name(node.op)[1] in self.operators:
+            return "--without names it"
+        if hidden := [op for op in self._operators_called_by(node) if op in self.operators]:
+            return f"it calls a function that has a {hidden[0]}, and that cannot be inlined"
+        return None
+
+    def _operators_called_by(self, node: Node) -> Iterator[str]:
+        format = self.model.format
+        if (
+            isinstance(format, OnnxFormat)
+            and format.functions
+            and node.source
+            and functions.callee(node.source) in format.functions
+        ):
+            for key in sorted(functions.reachable([functions.callee(node.source)], format.functions)):
+                yield from (inner.op_type for inner in functions.all_nodes(format.functions[key].node))
 
 
 @dataclass
