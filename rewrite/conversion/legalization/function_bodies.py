@@ -1,6 +1,7 @@
 """The last resort: the body that ONNX's schema gives for an operator."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import onnx
 
@@ -57,7 +58,7 @@ class FunctionBodies:
 
 def _function(node: Node, message: onnx.NodeProto, opset: int) -> onnx.FunctionProto | None:
     """The operator's body for this node and opset, with the defaults of its attributes."""
-    definition = onnx.defs.get_schema(node.op, opset)
+    definition: Any = onnx.defs.get_schema(node.op, opset)  # its stub lacks the members on functions
     if any(version <= opset for version in definition.context_dependent_function_opset_versions):
         types = [
             messages.tensor_type(value.dtype or "", value.shape, lambda _: "") if value else onnx.TypeProto()
