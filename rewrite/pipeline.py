@@ -68,7 +68,7 @@ class Pipeline:
 
     def require_rules(self, names: Iterable[str]) -> None:
         if self.legalizer and not self.rulebook.loader.names.issuperset(names):
-            self.legalizer.library, self.legalizer.type_rules  # noqa: B018 (they load only when needed)
+            self.legalizer.rules  # noqa: B018 (they load only when needed)
         require_rule_names(names, [*self.rulebook.loader.names, *PASSES])
 
     def legalizer_for(self, target: "Target") -> "Legalizer":
@@ -76,7 +76,7 @@ class Pipeline:
         from rewrite.conversion.legalization.legalizer import Legalizer
 
         onnx, skip = self.rulebook.onnx, self.options.skip
-        phases = [*(self.onnx_phases if self.lowers else self.own_phases), *self._target_phases]
+        phases = [*(self.onnx_phases if self.lowers else self.own_phases), *self.target_phases]
         own_rules = [rule for phase in phases for rule in phase.without(skip).rules if "legalize" in rule.tags]
 
         def load(name: str) -> list[Phase]:
@@ -118,7 +118,7 @@ class Pipeline:
                 self._lower()
                 self._raise_opset()
                 self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
-            self._run(self._target_phases, rulebook.onnx, rulebook.onnx)
+            self._run(self.target_phases, rulebook.onnx, rulebook.onnx)
             self.legalize()
             self.editor.infer_types()
         self._import_domains()
@@ -132,6 +132,10 @@ class Pipeline:
         elif self.legalizer:
             self.legalizer.run()
         self.versions.set_ir_version(self.model)
+
+    def nearest_type(self, dtype: str | None) -> str | None:
+        """The element type that an input or an output of this one has in the result."""
+        return (self.legalizer and self.legalizer.target.limits.nearest_type(dtype)) or dtype
 
     def enforce_legality(self) -> None:
         if self.legalizer:
@@ -160,7 +164,7 @@ class Pipeline:
         return self.model.format
 
     @property
-    def _target_phases(self) -> list[Phase]:
+    def target_phases(self) -> list[Phase]:
         return self.request.phases if self.request else []
 
     def _read_request(self) -> "Request":

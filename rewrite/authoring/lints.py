@@ -108,7 +108,7 @@ def _is_conditional(clause: s.Clause) -> bool:
 
 def _self_matching(rows: list[Rule]) -> Iterator[Finding]:
     text = rows[0].text
-    if rows[0].is_lowering or "once" in rows[0].tags or text.left[1:] or any(map(_is_conditional, text.clauses)):
+    if rows[0].is_lowering or rows[0].is_once or text.left[1:] or any(map(_is_conditional, text.clauses)):
         return
     definitions = {tree.name.name: tree.pattern for tree in text.left[0].walk() if isinstance(tree, s.Bind)}
     definitions |= {clause.names[0].name: clause.value for clause in text.clauses if isinstance(clause, s.Let)}
@@ -154,7 +154,7 @@ def _shadowed(section: Section) -> Iterator[tuple[Rule, Finding]]:
 
 def _shadows(first: Rule, later: Rule) -> bool:
     text, other = first.text, later.text
-    if text is other or text.left[1:] or other.left[1:] or "once" in first.tags:
+    if text is other or text.left[1:] or other.left[1:] or first.is_once or "legalize" in later.tags:
         return False
     if "legalize" in later.tags:  # the legalizer tries every rule that fits
         return False

@@ -47,16 +47,21 @@ class MissExplainer:
 
     def __init__(self, name: str, model: Model, rules: Sequence[RuleSource], options: Options) -> None:
         self.name = name
-        hooks = Hooks(on_visit=self._visit)
+        if options.targets or options.without:
+            options = replace(options, to="onnx")
+        hooks = Hooks(on_visit=self._visit, on_illegal=self._visit_illegal)
         self.pipeline = pipeline = Pipeline(model, rules, options, hooks)
         self.rows = self._rows_in(pipeline.own_phases)
         if not self.rows and name not in PASSES and pipeline.rulebook.own is not pipeline.rulebook.onnx:
             self.pipeline = pipeline = Pipeline(model, rules, replace(options, to="onnx"), hooks)
             self.rows = self._rows_in(pipeline.rulebook.lowering) or self._rows_in(pipeline.onnx_phases)
+        if not self.rows and pipeline.legalizer:
+            self.rows = self._rows_in([*pipeline.target_phases, Phase(rules=pipeline.legalizer.rules)])
         pipeline.require_rules([name])
         hooks.check = check_lazily(pipeline.rulebook)
         self._latest: dict[Node, Match | Miss] = {}
         self._matches: dict[Node, Match] = {}  # matches at any time, even before the rule's phase
+        self._illegal: set[Node] = set()
         self._remarks: list[str] = []
 
     def answer(self, in_full: bool = False) -> str:
@@ -101,6 +106,10 @@ class MissExplainer:
             if isinstance(found, Match):
                 self._matches[node] = found
 
+    def _visit_illegal(self, node: Node) -> None:
+        self._illegal.add(node)
+        self._visit(node)
+
     def _misses(self, own: list[Firing]) -> list[tuple[str, Miss]]:
         log, text = self.pipeline.log, self.rows[0].text
         done = {node for firing in own for node in _rewritten(firing)}
@@ -109,7 +118,11 @@ class MissExplainer:
             for node in _rewritten(firing):
                 preempted_by.setdefault(node, (index, f"it matched, but {firing.name} rewrote its {node.op} first"))
 
+        why_legal = "the node is legal" if self.pipeline.legalizer else "no target was given"
+
         def miss_at(node: Node, latest: Match | Miss) -> Miss:
+            if "legalize" in self.rows[0].tags and node not in self._illegal:
+                return Miss(-1, text.left[0], f"the rule is [legalize], and {why_legal}")
             if isinstance(latest, Match) and (decline := log.declines.get((self.name, node))):
                 return Miss(_MATCHED + 1, text.right[0], f"it matched, but was declined: {decline.reason}")
             if node in self._matches and (taken := preempted_by.keys() & self._matches[node].nodes):

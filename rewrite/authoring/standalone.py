@@ -94,6 +94,8 @@ def likeliest_dialect(statements: list[s.Syntax]) -> str:
     for statement in statements:
         if isinstance(statement, s.DialectLine):
             break
+        if isinstance(statement, s.TargetLine | s.Legality):
+            return "onnx"
         calls += [tree for tree in statement.walk() if isinstance(tree, s.NodeCall)]
     own = {statement.name.name for statement in statements if isinstance(statement, s.Definition)}
     own |= {statement.signature.callee.name for statement in statements if isinstance(statement, s.Declaration)}

@@ -8,9 +8,13 @@ from rewrite.authoring.catalogue import as_source, as_text, chapters
 from rewrite.authoring.standalone import StandaloneRules
 from rewrite.cli import echo, options
 from rewrite.cli.check import dialect_option
+from rewrite.conversion.legalization.legalizer import OPERATOR_RULES, RANK_RULES, TYPE_RULES
+from rewrite.conversion.legalization.request import built_in_targets
 from rewrite.language.load import PACKS
 from rewrite.options import load_functions
 from rewrite.rulebook import require_rule_names
+
+_LEGALIZATIONS = (OPERATOR_RULES, RANK_RULES, TYPE_RULES)
 
 
 @click.command("rules")
@@ -18,9 +22,12 @@ from rewrite.rulebook import require_rule_names
 @dialect_option
 @options.functions
 def command(words: Sequence[str], dialect: str | None, functions: Sequence[str]) -> None:
-    """List the rules of files or packs, by default of every pack. Given a rule's name, print its source."""
+    """List the rules of files or packs, by default of every pack. Given a rule or a built-in target, print it."""
+    if len(words) == 1 and words[0] in (targets := built_in_targets()):
+        echo(targets[words[0]].read_text(encoding="utf-8").rstrip())
+        return
     names = [word for word in words if word not in PACKS and _is_rule_name(word)]
-    sources = [word for word in words if word not in names] or PACKS
+    sources = [word for word in words if word not in names] or [*PACKS, *(_LEGALIZATIONS if names else ())]
     standalones = [
         StandaloneRules(source, dialect, load_functions(functions), trusts_library=True) for source in sources
     ]

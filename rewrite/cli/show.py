@@ -18,13 +18,15 @@ from rewrite.support.gc import paused_gc
 @click.option("--around", metavar="NODE", help="Only what is near this node or value.")
 @click.option("--depth", type=click.IntRange(0), default=2, show_default=True, help="How far --around reaches.")
 @options.supplements
+@options.targets
 @options.interface
 def command(
     model: Path, weights: Path | None, around: str | None, depth: int, rules: list[str], **keywords: Any
 ) -> None:
-    """Print MODEL's graph, one node a line, as patterns that can be pasted into a rule."""
+    """Print MODEL's graph, one node a line, as patterns that can be pasted into a rule. A target marks what it lacks."""
     with paused_gc():
         pipeline = Pipeline(rewrite.load(model, weights), rules, Options.parse(**keywords))
         pipeline.prepare()
         pipeline.editor.infer_types()
-        echo("\n".join(Listing(pipeline.model, pipeline.rulebook.dialects).lines(around, depth)))
+        illegal = pipeline.legalizer.illegal_nodes() if pipeline.legalizer else None
+        echo("\n".join(Listing(pipeline.model, pipeline.rulebook.dialects, illegal).lines(around, depth)))

@@ -90,6 +90,7 @@ class Loader:
     names: set[str] = field(default_factory=set)  # the names of all rules seen, in any dialect
     stages: dict[Stage, s.DialectLine] = field(default_factory=dict)  # every stage that a file has named
     parsed: dict[Path, list[s.Syntax]] = field(default_factory=dict)  # every file read so far
+    described: set[str] = field(default_factory=set)  # the sources of `load` that turned out to describe a target
 
     def load(self, source: str | PathLike[str], stage: Stage) -> list[Phase]:
         """The rules of one stage, from a file, a pack or a pass."""
@@ -98,6 +99,8 @@ class Loader:
             stage_loader.use_file(path, None)
         else:
             stage_loader.use_name(str(source), None)
+        if stage_loader.description:
+            self.described.add(str(source))
         return stage_loader.sound_phases()
 
     def load_target(self, path: Path, dialect: str) -> tuple[Description, list[Phase]]:

@@ -50,6 +50,11 @@ class Rule:
         operators = root_operators(self.text.left[0], self.context)
         return operators or frozenset(str(head.label) for head in self.index_key.heads or ())
 
+    @cached_property
+    def is_once(self) -> bool:
+        """Whether it skips what it built. So does a `[legalize]` rule when it runs without a target, in an example."""
+        return "once" in self.tags or "legalize" in self.tags
+
     @property
     def is_lowering(self) -> bool:
         return self.context.source is not self.context.target
@@ -133,7 +138,7 @@ class Rule:
     def _is_closed(self, scope: Scope) -> bool:
         """Whether the match may be rewritten: nothing outside it reads a value that the rule would remove."""
         attempt = scope.attempt
-        if "once" in self.tags and self._already_fired_here(attempt):
+        if self.is_once and self._already_fired_here(attempt):
             if attempt.misses is not None:
                 attempt.miss(self.text, "the rule is [once], and it built this", scope)
             return False

@@ -16,7 +16,11 @@ _TRIAL_FIRINGS = 8
 def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
     """The notes for a pipeline that has run."""
     model = pipeline.model
-    if not pipeline.log.rules and not model.notes:
+    if unused := sorted(pipeline.rulebook.loader.described - {*map(str, pipeline.options.targets)}):
+        yield f"{unused[0]} describes a target, and the model is fitted to it only with --target {unused[0]}."
+    elif not pipeline.legalizer and _has_legalizations(pipeline):
+        yield "Rules that are tagged [legalize] are tried only with a target, such as --without OP."
+    elif not pipeline.log.rules and not model.notes and not pipeline.legalizer:
         yield f"None of these rules is for the dialect {model.format.dialect}."
     causes = [(node, decline.cause) for (_, node), decline in pipeline.log.declines.items() if node.graph]
     if too_large := {node for node, cause in causes if isinstance(cause, TooMuchGrowth)}:
@@ -34,6 +38,11 @@ def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
         lost = sorted(op for op in model.operator_counts() if has_kernel(op, old_opset) and not has_kernel(op, opset))
         if lost:
             yield f"ONNX Runtime runs {', '.join(lost)} at opset {old_opset}, but has no kernel at opset {opset}."
+
+
+def _has_legalizations(pipeline: Pipeline) -> bool:
+    phases = (*pipeline.own_phases, *pipeline.onnx_phases)
+    return any("legalize" in rule.tags for phase in phases for rule in phase.rules)
 
 
 def _freezing_helps(done: Pipeline) -> bool:

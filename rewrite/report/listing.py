@@ -1,6 +1,7 @@
 """A model's graph as text. Each node's line is a pattern that matches that node."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
@@ -26,8 +27,11 @@ _COMMENT_COLUMN = 64
 class Listing:
     """The text that `rewrite show` prints. The model's types must have been inferred."""
 
-    def __init__(self, model: Model, dialects: Mapping[str, Dialect]) -> None:
-        self.model, self.dialects = model, dialects
+    def __init__(
+        self, model: Model, dialects: Mapping[str, Dialect], illegal: Mapping[Node, str] | None = None
+    ) -> None:
+        """If there is a target, `illegal` has its objections."""
+        self.model, self.dialects, self.illegal = model, dialects, illegal
         groups = [name for dialect in dialects.values() for name in dialect.groups]
         self._taken = Names([*_KEYWORDS.split(), *CONSTANTS, *groups])
         self._names: dict[Value, str] = {}
@@ -60,8 +64,11 @@ class Listing:
         for value in graph.outputs:
             yield f"# output {self._declared(value)}"
         yield "#"
+        illegal = Counter(node.op for node in self.illegal or ())
         for op, count in stats.operators.most_common():
-            yield f"# {count:6,} {op}"
+            yield f"# {count:6,} {op}" + (f" ({illegal[op]:,} illegal)" if op in illegal else "")
+        if self.illegal is not None:
+            yield from ["#", f"# {counted(illegal.total(), 'illegal node')}"]
 
     def _graph(self, graph: Graph, shown: Collection[Node], indent: str = "") -> Iterator[str]:
         for node in running_order(graph):
@@ -106,6 +113,8 @@ class Listing:
             remarks.append(f"after {', '.join(map(self._name, node.control_inputs))}")
         if node.name and not any(str(value.name).startswith(node.name) for value in node.outputs):
             remarks.append(f"node {literal(node.name)}")
+        if self.illegal and node in self.illegal:
+            remarks.insert(0, f"ILLEGAL: {self.illegal[node]}")
         return "; ".join(remarks)
 
     def _declared(self, value: Value) -> str:

@@ -8,7 +8,7 @@ from rewrite.backends.base import Arrays, CannotRun
 from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
-from rewrite.graph.tensor import Tensor
+from rewrite.graph.tensor import Tensor, type_name
 from rewrite.pipeline import Pipeline
 from rewrite.verify.compare import difference, perturb, precision
 from rewrite.verify.executable import Executable
@@ -35,13 +35,16 @@ class Baseline:
             if array.dtype.kind == "f" and array.size and not np.isfinite(array).any()
         }
         lowered = original.as_onnx({name: array.shape for name, array in feed.items()})
-        self.epsilon = precision([value.dtype for value in lowered.values() if value.dtype in _ARITHMETIC_TYPES])
+        types = {value.dtype for value in lowered.values() if value.dtype in _ARITHMETIC_TYPES}
+        self.epsilon = precision([*types, *map(self.pipeline.nearest_type, types)])
 
     def fault(self, actual: Arrays) -> str | None:
         """How the results differ by more than rounding explains, if they do."""
         if len(actual) != len(self.expected):
             return f"there were {len(self.expected)} results and there are {len(actual)}"
         for (name, expected), result in zip(self.expected.items(), actual.values()):
+            if type_name(result.dtype) == self.pipeline.nearest_type(type_name(expected.dtype)):
+                result = result.astype(expected.dtype, copy=False)
             tolerance = self._usual_error(expected) + self.tolerance
             found = difference(expected, result, self.epsilon, tolerance, partial(self._perturbed, name))
             if found is None or name in self.left_out:

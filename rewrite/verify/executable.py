@@ -16,6 +16,8 @@ from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.frontends.onnx.functions import all_nodes
 from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
+from rewrite.graph.nodes import Value
+from rewrite.graph.tensor import numpy_type
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
 from rewrite.rewriting.edit import Edit, Update
@@ -66,12 +68,18 @@ class Executable(ExitStack):
             self._unload()
             self._session = self.pipeline.rulebook.backend.load(self._path)
         names = {str(new.name): str(old.name) for old, new in zip(self.model.graph.outputs, lowered.graph.outputs)}
-        wanted = {value.name for value in lowered.graph.inputs}
-        results = self._session.run({name: array for name, array in feed.items() if name in wanted}, list(names))
+        given = {str(v.name): _as_declared(feed[v.name], v) for v in lowered.graph.inputs if v.name in feed}
+        results = self._session.run(given, list(names))
         return dict(entry for name, result in zip(names.values(), results) for entry in _flattened(name, result))
 
     def _unload(self) -> None:
         self._session = None
+
+
+def _as_declared(array: np.ndarray, declared: Value) -> np.ndarray:
+    """A target may have given an input another type than the one that the feed was made for."""
+    is_numeric = isinstance(array, np.ndarray) and declared.dtype not in (None, "string")
+    return array.astype(numpy_type(declared.dtype), copy=False) if is_numeric else array
 
 
 def _seed_random_operators(editor: Editor) -> bool:

@@ -25,6 +25,8 @@ from rewrite.language.rule import Rule
 from rewrite.rewriting.edit import Edit, plan_replacement
 from rewrite.support import limits
 
+OPERATOR_RULES, RANK_RULES, TYPE_RULES = "onnx/legalize.rules", "onnx/legalize/ranks.rules", "onnx/legalize/types.rules"
+
 LoadRules = Callable[[str], list[Phase]]  # from a file of the library
 
 
@@ -42,11 +44,15 @@ class Legalizer:
 
     @cached_property
     def library(self) -> list[Rule]:
-        return self._rules_of("onnx/legalize.rules") + self._rules_of("onnx/legalize/ranks.rules")
+        return self._rules_of(OPERATOR_RULES) + self._rules_of(RANK_RULES)
 
     @cached_property
     def type_rules(self) -> list[Rule]:
-        return self._rules_of("onnx/legalize/types.rules") if self.target.limits.types else []
+        return self._rules_of(TYPE_RULES) if self.target.limits.types else []
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [*self.own_rules, *self.library, *self.type_rules]
 
     def run(self) -> None:
         """Make as many nodes legal as can be. The target may have changed since the last call."""
@@ -117,7 +123,7 @@ class Legalizer:
             [folding, Retyping(self.target.limits, dialect, self._bridges, in_floats), library],
             [FunctionBodies(model, dialect)],
         ]
-        return Search(model, dialect, self.target, tiers, folding, self._bridges)
+        return Search(self.engine.rewriter, dialect, self.target, tiers, folding, self._bridges)
 
     def _replace_illegal_nodes(self) -> None:
         """Sweep the graph, first for the user's rules alone, as the library would take apart what they match."""
@@ -156,6 +162,8 @@ class Legalizer:
         rewriter.log.rules[step.name] = step.rule
         if step.rule:
             rewriter.fire(step.rule, edit)
+            for built in edit.built:  # the search sees to it that rules end, so one may match its own result
+                built.built_by = None
         else:
             rewriter.commit(step.name, edit)
 

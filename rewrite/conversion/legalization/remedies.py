@@ -28,6 +28,7 @@ class Setback(NamedTuple):
     name: str
     reason: str
     needs_sizes: bool = False
+    matched: Rule | None = None  # the rule, if it matched and its result was declined
 
 
 class Remedy(Protocol):
@@ -60,7 +61,7 @@ class Rules:
             try:
                 return Step(rule.name, rule.build(scope), matched, rule)
             except Declined as cause:
-                setback = Setback(rule.name, str(cause), isinstance(cause, SizeNeeded))
+                setback = Setback(rule.name, str(cause), isinstance(cause, SizeNeeded), matched=rule)
         return setback or _nearest_miss(rule, attempt.misses or ())
 
 

@@ -11,11 +11,11 @@ from rewrite.conversion.legalization.remedies import Remedy, Setback, Step
 from rewrite.conversion.legalization.target import Target
 from rewrite.dialects.base import Dialect, refine_type
 from rewrite.errors import Declined
-from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import topological_sort
 from rewrite.graph.signature import signature
 from rewrite.rewriting.edit import check_type, plan_replacement
+from rewrite.rewriting.rewriter import Rewriter
 from rewrite.support import limits
 
 Tiers = Sequence[Sequence[Remedy]]
@@ -36,9 +36,9 @@ class Search:
     """
 
     def __init__(
-        self, model: Model, dialect: Dialect, target: Target, tiers: Tiers, folding: Folding, bridges: Bridges
+        self, rewriter: Rewriter, dialect: Dialect, target: Target, tiers: Tiers, folding: Folding, bridges: Bridges
     ) -> None:
-        self._model, self._dialect, self._target, self._tiers = model, dialect, target, tiers
+        self._rewriter, self._dialect, self._target, self._tiers = rewriter, dialect, target, tiers
         self.folding, self._bridges = folding, bridges
         self._costs: dict[Hashable, float] = {}
         # Each with the depth that was left. A node that is being searched counts as one, which cuts circles short.
@@ -75,10 +75,16 @@ class Search:
         self, remedies: Sequence[Remedy], node: Node, needed: Collection[Value], depth: int, explaining: bool = False
     ) -> Iterator[Plan | Setback]:
         for offer in (offer for remedy in remedies for offer in remedy.steps(node, explaining)):
-            try:
-                yield offer if isinstance(offer, Setback) else self._follow(offer, node, needed, depth)
-            except Declined as cause:
-                yield Setback(offer.name, str(cause))
+            outcome = offer if isinstance(offer, Setback) else self._outcome(offer, node, needed, depth)
+            if node.graph and isinstance(outcome, Setback) and outcome.matched:
+                self._rewriter.decline(outcome.name, outcome.matched, node, Declined(outcome.reason))
+            yield outcome
+
+    def _outcome(self, step: Step, node: Node, needed: Collection[Value], depth: int) -> Plan | Setback:
+        try:
+            return self._follow(step, node, needed, depth)
+        except Declined as cause:
+            return Setback(step.name, str(cause), matched=step.rule)
 
     def _follow(self, step: Step, node: Node, needed: Collection[Value], depth: int) -> Plan:
         """Find what a step costs once its new nodes are legal. Raises Declined."""
@@ -105,7 +111,7 @@ class Search:
         for old, new in replacements.items():
             check_type(old, new)
         if node.graph:
-            edit = plan_replacement(self._model, self._dialect, node, replacements, step.matched)
+            edit = plan_replacement(self._rewriter.model, self._dialect, node, replacements, step.matched)
             if edit is None:
                 raise Declined("it changes nothing")
             replacements = dict(edit.replaced)

@@ -13,7 +13,10 @@ from rewrite.language.syntax.tree import RuleError, Source, Syntax
 from rewrite.support import limits
 from rewrite.support.text import suggestion
 
-KEYWORDS = ("dialect", "use", "then", "pattern", "define", "op", "rule", "where", "let", "if", "fires", "skips", "for")
+KEYWORDS = (
+    *("dialect", "use", "then", "pattern", "define", "op", "rule", "target", "legal", "illegal"),
+    *("where", "let", "if", "fires", "skips", "for"),
+)
 _CHARACTER_HINTS = {
     "&": "; write `and`",
     "!": "; write `not`",
