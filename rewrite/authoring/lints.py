@@ -154,7 +154,7 @@ def _shadowed(section: Section) -> Iterator[tuple[Rule, Finding]]:
 
 def _shadows(first: Rule, later: Rule) -> bool:
     text, other = first.text, later.text
-    if text is other or text.left[1:] or other.left[1:] or first.is_once or "legalize" in later.tags:
+    if text is other or text.left[1:] or other.left[1:] or "once" in first.tags:
         return False
     if "legalize" in later.tags:  # the legalizer tries every rule that fits
         return False

@@ -23,7 +23,7 @@ from rewrite.support.gc import paused_gc
 def command(
     model: Path, weights: Path | None, around: str | None, depth: int, rules: list[str], **keywords: Any
 ) -> None:
-    """Print MODEL's graph, one node a line, as patterns that can be pasted into a rule. A target marks what it lacks."""
+    """Print MODEL's graph, one node a line, as patterns to paste into a rule. A target marks what it lacks."""
     with paused_gc():
         pipeline = Pipeline(rewrite.load(model, weights), rules, Options.parse(**keywords))
         pipeline.prepare()

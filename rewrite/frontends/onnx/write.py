@@ -225,6 +225,8 @@ def redeclare(value: Value, message: onnx.ValueInfoProto) -> None:
     if value.dtype in messages.TYPE_CODES and (value.shape is not None or not message.HasField("type")):
         message.type.CopyFrom(messages.tensor_type(value.dtype, value.shape, _size_name))
     else:
+        if _is_retyped(message, value):
+            message.type.tensor_type.elem_type = messages.TYPE_CODES[value.dtype or ""]
         for dim in message.type.tensor_type.shape.dim:
             dim.Clear()
 
@@ -273,12 +275,19 @@ def _size_name(size: sizes.Size) -> str:
 
 def _is_compatible(declared: onnx.ValueInfoProto, value: Value) -> bool:
     tensor = declared.type.tensor_type
+    if _is_retyped(declared, value):
+        return False
     if value.shape is None or not tensor.HasField("shape"):
         return True
     return len(tensor.shape.dim) == len(value.shape) and not any(
         isinstance(size, int) and dim.HasField("dim_value") and 0 <= dim.dim_value != size
         for dim, size in zip(tensor.shape.dim, value.shape)
     )
+
+
+def _is_retyped(declared: onnx.ValueInfoProto, value: Value) -> bool:
+    code = declared.type.tensor_type.elem_type
+    return code in messages.TYPE_NAMES and messages.TYPE_CODES.get(value.dtype or "", code) != code
 
 
 def _is_still_valid(value: Value) -> bool:
