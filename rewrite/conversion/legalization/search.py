@@ -44,15 +44,21 @@ class Search:
         # Each with the depth that was left. A node that is being searched counts as one, which cuts circles short.
         self._dead_ends: dict[Hashable, int] = {}
         self._visits_left = 0
+        self._given_up: set[Hashable] = set()  # the signatures of the graph's nodes at which the visits ran out
 
     def plan(self, node: Node, promised: float, only_first_tier: bool) -> Plan | None:
         """The best plan for an illegal node of the graph. `only_first_tier` limits its first step.
 
         A node that an earlier step built keeps to the cost that was `promised` for it, so steps cannot go in a circle.
         """
+        if self._given_up and signature(node) in self._given_up:
+            return None
         self._visits_left = limits.LEGALIZATION_VISITS
         tiers = self._tiers[:1] if only_first_tier else self._tiers
-        return self._best(tiers, node, _needed_outputs(node), limits.LEGALIZATION_DEPTH, promised)
+        plan = self._best(tiers, node, _needed_outputs(node), limits.LEGALIZATION_DEPTH, promised)
+        if plan is None and self._visits_left == 0:
+            self._given_up.add(signature(node))
+        return plan
 
     def setbacks(self, node: Node) -> list[Setback]:
         """Why each remedy that is meant for a node of the graph fails there."""

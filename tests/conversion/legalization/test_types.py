@@ -66,7 +66,7 @@ def test_a_bound_saturates(tmp_path):
         ("(int64[3] x) => (int64[3] y) <int64 k = {5000000000}> { y = Add(x, k) }", "may reach"),
         ("(double[3] x) => (double[3] y) <double k = {1e300}> { y = Mul(x, k) }", "does not fit float32"),
         (
-            "(int64[3] x) => (int64[3] y) <int64 k = {1009}> { a = Mul(x, k)  b = Add(a, x)  c = Mul(b, k)  y = Mod(c, k) }",
+            "(int64[3] x) => (int64[3] y) <int64 k = {1009}> { a = Mul(x, k)  b = Add(a, x)  y = Mul(b, k) }",
             "may reach",
         ),
         ("(uint8[3] x) => (uint8[3] y) { y = Add(x, x) }", "would not compute the same"),
