@@ -25,8 +25,12 @@ class Plan(NamedTuple):
     """A step whose new nodes are all legal, or can be made so."""
 
     step: Step
-    cost: float  # of the legal nodes that it leads to
-    costs: Mapping[Node, float]  # the share of each new node, in running order
+    growth: float  # the cost of the constants that it adds
+    costs: Mapping[Node, float]  # of each new node once it is legal, in running order
+
+    @property
+    def cost(self) -> float:
+        return cost.STEP + self.growth + sum(self.costs.values())
 
 
 class Search:
@@ -63,49 +67,61 @@ class Search:
     def setbacks(self, node: Node) -> list[Setback]:
         """Why each remedy that is meant for a node of the graph fails there."""
         self._visits_left = limits.LEGALIZATION_VISITS
-        needed, remedies = _needed_outputs(node), [remedy for tier in self._tiers for remedy in tier]
-        outcomes = self._outcomes(remedies, node, needed, limits.LEGALIZATION_DEPTH, explaining=True)
+        drafts = self._drafts([remedy for tier in self._tiers for remedy in tier], node, _needed_outputs(node), True)
+        outcomes = [self._priced(d, node, limits.LEGALIZATION_DEPTH) if isinstance(d, Plan) else d for d in drafts]
         return [outcome for outcome in outcomes if isinstance(outcome, Setback)]
 
     def _best(
         self, tiers: Tiers, node: Node, needed: Collection[Value], depth: int, promised: float = inf
     ) -> Plan | None:
-        plans: list[Plan] = []
+        best: Plan | None = None
         for tier in tiers:
-            plans += (each for each in self._outcomes(tier, node, needed, depth) if isinstance(each, Plan))
-            if plans and min(plan.cost for plan in plans) <= promised:
+            drafts = [draft for draft in self._drafts(tier, node, needed) if isinstance(draft, Plan)]
+            for draft in sorted(drafts, key=lambda draft: draft.cost):
+                if best and draft.cost >= best.cost:  # making its nodes legal will hardly make it cheaper
+                    break
+                plan = self._priced(draft, node, depth)
+                if isinstance(plan, Plan) and (best is None or plan.cost < best.cost):
+                    best = plan
+            if best and best.cost <= promised:
                 break
-        return min(plans, key=lambda plan: plan.cost, default=None)
+        return best
 
-    def _outcomes(
-        self, remedies: Sequence[Remedy], node: Node, needed: Collection[Value], depth: int, explaining: bool = False
+    def _drafts(
+        self, remedies: Sequence[Remedy], node: Node, needed: Collection[Value], explaining: bool = False
     ) -> Iterator[Plan | Setback]:
+        """A plan for each step that the remedies offer, priced as if its new nodes were legal."""
         for offer in (offer for remedy in remedies for offer in remedy.steps(node, explaining)):
-            outcome = offer if isinstance(offer, Setback) else self._outcome(offer, node, needed, depth)
-            if node.graph and isinstance(outcome, Setback) and outcome.matched:
-                self._rewriter.decline(outcome.name, outcome.matched, node, Declined(outcome.reason))
-            yield outcome
+            if isinstance(offer, Setback):
+                yield self._logged(offer, node)
+                continue
+            try:
+                yield self._draft(offer, node, needed)
+            except Declined as cause:
+                yield self._logged(Setback(offer.name, str(cause), matched=offer.rule), node)
 
-    def _outcome(self, step: Step, node: Node, needed: Collection[Value], depth: int) -> Plan | Setback:
-        try:
-            return self._follow(step, node, needed, depth)
-        except Declined as cause:
-            return Setback(step.name, str(cause), matched=step.rule)
-
-    def _follow(self, step: Step, node: Node, needed: Collection[Value], depth: int) -> Plan:
-        """Find what a step costs once its new nodes are legal. Raises Declined."""
+    def _draft(self, step: Step, node: Node, needed: Collection[Value]) -> Plan:
         step, built = self._completed(step, node, needed)
-        reads = {*step.replacements.values(), *(value for new in built for value in new.reads())}
+        reads, old_reads = _read_by(step, built), {value for old in step.matched for value in old.reads()}
         if not reads.isdisjoint(node.outputs):
             raise Declined("its result still needs the illegal node")
-        costs = {}
-        for new in built:
+        growth = max(cost.of_constants(reads - old_reads) - cost.of_constants(old_reads - reads), 0)
+        return Plan(step, growth, {new: 0 if new in self._bridges else cost.of_node(new) for new in built})
+
+    def _priced(self, draft: Plan, node: Node, depth: int) -> Plan | Setback:
+        """The plan with what its new nodes cost once they are legal."""
+        step, reads, costs = draft.step, _read_by(draft.step, draft.costs), {}
+        for new in draft.costs:
             costs[new] = self._cost(new, [value for value in new.outputs if value in reads], depth - 1)
             if costs[new] == inf:
-                raise Declined(f"it leads to {new.op}, where {self._target.objection(new)}")
-        old_reads = {value for old in step.matched for value in old.reads()}
-        growth = max(cost.of_constants(reads - old_reads) - cost.of_constants(old_reads - reads), 0)
-        return Plan(step, cost.STEP + growth + sum(costs.values()), costs)
+                reason = f"it leads to {new.op}, and {self._target.objection(new)}"
+                return self._logged(Setback(step.name, reason, matched=step.rule), node)
+        return draft._replace(costs=costs)
+
+    def _logged(self, setback: Setback, node: Node) -> Setback:
+        if node.graph and setback.matched:
+            self._rewriter.decline(setback.name, setback.matched, node, Declined(setback.reason))
+        return setback
 
     def _completed(self, step: Step, node: Node, needed: Collection[Value]) -> tuple[Step, Sequence[Node]]:
         """The step as it would be committed, and its new nodes. Raises Declined."""
@@ -163,6 +179,10 @@ class Search:
 
 def _needed_outputs(node: Node) -> list[Value]:
     return [value for value in node.outputs if value.readers]
+
+
+def _read_by(step: Step, built: Collection[Node]) -> set[Value]:
+    return {*step.replacements.values(), *(value for new in built for value in new.reads())}
 
 
 def _new_nodes(results: Collection[Value], replaced: Node) -> list[Node]:

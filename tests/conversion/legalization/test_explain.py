@@ -56,7 +56,7 @@ def test_show_marks_illegal_nodes(model):
 
 @pytest.mark.parametrize(
     ("target", "answer"),
-    [("illegal Det", "the node is legal"), ("illegal Tanh, Sinh, Exp", "it leads to Sinh")],
+    [("illegal Det", "the node is legal"), ("legal Div, Cosh", "it leads to Sinh")],
 )
 def test_why(model, target, answer):
     path = write_rules(model.parent, target + "\nrule ratio [legalize]: Tanh(x) => Div(Sinh(x), Cosh(x))")

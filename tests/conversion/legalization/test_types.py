@@ -94,7 +94,7 @@ def test_bytes_are_widened(tmp_path):
         "f = Floor(a)  y = Cast<to = 9>(f)",
         "g = Less(a, b)  n = Not(g)  y = And(n, c)",
         "g = Less(a, b)  o = Or(g, c)  y = Xor(o, g)",
-        "g = Less(a, b)  t = Transpose(g)  y = Where(c, t, g)",
+        "g = Less(a, b)  t = Transpose(g)  y = And(t, g)",
     ],
 )
 def test_booleans_become_floats(tmp_path, nodes):
