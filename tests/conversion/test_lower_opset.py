@@ -16,6 +16,7 @@ NEW = {
     "softmax by default": (13, 7, f"{IMAGE} {{ y = Softmax(x) }}"),
     "layer norm": (17, 7, f"{IMAGE} <float[5] k = {{1, 2, 3, 4, 5}}> {{ y = LayerNormalization(x, k, k) }}"),
     "clip": (13, 7, f"{IMAGE} <float k = {{0.5}}> {{ y = Clip(x, , k) }}"),
+    "clip doubles": (13, 9, "(double[N] x) => (double[N] y) <double k = {0.5}> { y = Clip(x, k) }"),
     "pad some axes": (18, 7, f"{IMAGE} <int64[2] p = {{1, 2}}, int64[1] a = {{-1}}> {{ y = Pad(x, p, , a) }}"),
     "wrap": (19, 10, f'{IMAGE} <int64[8] p = {{0, 0, 0, 2, 0, 0, 0, 1}}> {{ y = Pad<mode="wrap">(x, p) }}'),
     "uneven split": (18, 7, f"{IMAGE} {{ a, y = Split<axis=3, num_outputs=2>(x) }}"),

@@ -42,6 +42,19 @@ def _shape(node: Node, slot: int = 0) -> sizes.Shape | None:
     return value.shape if value else None
 
 
+# These were valid earlier, but ONNX Runtime would not load them.
+@_extension("Max", "Min", "MaxPool", since=8, use="of float64")
+@_extension("Clip", since=12, use="of float64")
+@_extension("GridSample", since=20, use="of float64")
+def _is_double(node: Node) -> bool:
+    return node.outputs[0].dtype == "float64"
+
+
+@_extension("DepthToSpace", since=13, use="of integers")
+def _is_integral(node: Node) -> bool:
+    return is_integer(node.outputs[0].dtype)
+
+
 @_extension("Attention", since=24, use="with a mask that may be shorter than the keys")
 def _has_short_mask(node: Node) -> bool:
     if operand(node, 3) is None:
