@@ -84,9 +84,11 @@ class Pipeline:
 
         return Legalizer(self.engine, onnx, target, list(dict.fromkeys(own_rules)), load)
 
-    def aim_for(self, versions: Versions) -> None:
-        """Set the versions to write. An older opset is one more constraint of the target."""
-        self.versions, target = versions, self.request.target if self.request else None
+    def aim_for(self, versions: Versions, found: "Target | None" = None) -> None:
+        """Set the versions to write, and what was `found` of a runtime. Both add to the target that was asked for."""
+        self.versions, target = versions, self.request.target if self.request else found
+        if self.request and found:
+            target = self.request.target & found
         if versions.opset and versions.opset < max(self.rulebook.onnx.opset, versions.working_opset or 0):
             from rewrite.conversion.lower_opset import with_older_opset
 

@@ -7,22 +7,24 @@ from tempfile import mkdtemp
 from typing import NoReturn
 
 from rewrite.backends.base import Arrays
+from rewrite.conversion.legalization.explain import shape_options
 from rewrite.conversion.legalization.legalizer import Legalizer
-from rewrite.conversion.legalization.target import Target
+from rewrite.conversion.legalization.target import Limits, Target
 from rewrite.errors import CheckFailed, InputError
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.clone import clone_model
 from rewrite.graph.order import running_order
+from rewrite.graph.tensor import numpy_type
 from rewrite.pipeline import Pipeline
 from rewrite.probing.arrays import Feed, describe, feeds_for, write_npz
 from rewrite.probing.bans import Ban, possible_bans
 from rewrite.probing.bisection import Culprit, smallest_failing
+from rewrite.probing.capabilities import limits_of, opset_to_write
 from rewrite.probing.excerpt import Case
 from rewrite.probing.probe import Probe
 from rewrite.probing.runtime import Fault, RuntimeOption, runtime_from
 from rewrite.probing.trace import Trace
 from rewrite.probing.trial import NoReference, Trials
-from rewrite.probing.versions import opset_to_write
 from rewrite.support import limits
 from rewrite.support.text import counted, some_of
 
@@ -58,6 +60,8 @@ class Fitter:
         self.feeds = feeds_for(self.model, given, self._objection_to_feed)
         failure = self._failure()
         if failure and self._lower_versions():
+            failure = self._failure()
+        if failure and self._meet_limits(failure.case):
             failure = self._failure()
         if failure:
             self._repair(failure.case, output)
@@ -96,6 +100,27 @@ class Fitter:
         self.model.note(f"The runtime does not read {own}, so the result has {opset} with {format.ir_version}.")
         return True
 
+    def _meet_limits(self, whole: Case) -> bool:
+        """Lower the ranks and change the element types that the runtime lacks altogether. Say if there were any."""
+        pipeline = self.pipeline
+        found = limits_of(self.model, self.trials, self._probe(Trace(whole, self.trials)))
+        if found == Limits():
+            return False
+        pipeline.aim_for(pipeline.versions, Target([found], found))  # as a constraint too, to spare the runtime
+        pipeline.legalize()
+        if found.static:
+            pipeline.enforce_legality()
+        if found.rank:
+            self.model.note(f"The runtime takes at most {found.rank} axes.")
+        types = {value.name: value.dtype for value in self.model.graph.inputs}
+        self.feeds = [
+            {name: array.astype(numpy_type(types[name])) for name, array in feed.items()} for feed in self.feeds
+        ]
+        return True
+
+    def _probe(self, trace: Trace) -> Probe:
+        return Probe(trace, self.trials, self.answers, lambda node: self.progress(f"asking the runtime: {node.op}"))
+
     def _repair(self, whole: Case, output: Path | None) -> None:
         """Replace the nodes that fail alone. While the whole still fails, find the nodes at fault and ban one."""
         trace = Trace(whole, self.trials)
@@ -117,9 +142,8 @@ class Fitter:
 
     def _legalize(self, pipeline: Pipeline, trace: Trace, bans: Sequence[Ban]) -> Legalizer:
         """Repair what can be. A node that stays illegal may yet work in the whole model, as part of a fusion."""
-        probe = Probe(trace, self.trials, self.answers, lambda node: self.progress(f"asking the runtime: {node.op}"))
-        described = pipeline.legalizer.target if pipeline.legalizer else Target()
-        legalizer = pipeline.legalizer_for(described & Target([*bans, probe]))
+        known = self.pipeline.legalizer.target if self.pipeline.legalizer else Target()
+        legalizer = pipeline.legalizer_for(known & Target([*bans, self._probe(trace)]))
         illegal = legalizer.illegal_nodes()
         for ban in bans:
             if ban.separates:
@@ -150,10 +174,13 @@ class Fitter:
         lines = [
             f"no rule repairs the model for the runtime. The smallest part that fails is {nodes}",
             f"  {culprit.fault}",
+            f"That part is in {folder}, with its inputs and the results that it should give.",
+            *culprit.fault.advice,
         ]
-        lines.append(f"That part is in {folder}, with its inputs and the results that it should give.")
         try:
             legalizer.require_legal()
         except CheckFailed as listing:
             lines.append(f"Tried one by one, {listing}")
+        if (sizes := shape_options(self.model)) and sizes not in lines[-1]:
+            lines.append(f"Many runtimes need fixed sizes; put numbers into {sizes}")
         raise CheckFailed("\n".join(lines))

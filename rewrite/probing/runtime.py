@@ -43,6 +43,14 @@ class Fault(Exception):
         super().__init__(f"{symptom.value}: {detail}")
         self.symptom = symptom
 
+    @property
+    def advice(self) -> list[str]:
+        """The option that helps if this is no fault after all, as a line or none."""
+        if self.symptom is Symptom.HANG:
+            return ["If it is only slow, --runtime-timeout gives it longer."]
+        is_numeric = self.symptom is Symptom.WRONG_RESULT and "values differ" in str(self)
+        return ["If it computes in fewer bits, --runtime-tolerance allows for that."] * is_numeric
+
 
 class Runtime(ABC):
     """A runtime that may refuse a model, crash, hang, or compute something wrong."""

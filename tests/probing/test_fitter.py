@@ -204,3 +204,43 @@ def test_outputs_are_found_by_name_or_by_position(shape):
 
     rewritten(original, runtime=runtime)
     assert calls == [".onnx"]
+
+
+def tensor_types(model):
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    return [value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)]
+
+
+def test_a_limit_on_rank_is_found():
+    original = parse(
+        """(float[1,8,2,3] x) => (float[1,8,2,3] y) <int64[5] s = {1, 2, 4, 2, 3}, int64[4] t = {1, 8, 2, 3}> {
+            a = Reshape(x, s)  b = Transpose<perm=[0, 2, 1, 3, 4]>(a)  c = Sin(b)  y = Reshape(c, t) }"""
+    )
+    has_five_axes = lambda model: any(len(tensor.shape.dim) > 4 for tensor in tensor_types(model))  # noqa: E731
+    result, report = rewritten(original, "cse", runtime=faulty(has_five_axes))
+    assert "The runtime takes at most 4 axes." in report.notes
+    assert not has_five_axes(result)
+    assert_same_results(original, result)
+
+
+def test_a_missing_type_is_found():
+    original = parse(
+        "(int64[3] i) => (float[3] y) <float[4] t = {1, 2, 3, 4}, int64 k = {2}> { j = Div(i, k)  y = Gather(t, j) }"
+    )
+    runtime = faulty(lambda model: any(tensor.elem_type == onnx.TensorProto.INT64 for tensor in tensor_types(model)))
+    result, _ = rewritten(original, runtime=runtime, feed={"i": np.array([7, 0, 3])})
+    assert run(result, {"i": np.int32([7, 0, 3])})[0].tolist() == [4, 1, 2]
+
+
+def test_an_input_keeps_its_type_if_some_node_takes_it():
+    original = parse("(int64[3] i) => (int64[3] y) { j = Abs(i)  y = Neg(j) }")
+    is_hit = lambda model: has("Neg", "Transpose", "Concat")(model)  # noqa: E731
+    result, _ = rewritten(original, runtime=faulty(is_hit))
+    assert_same_results(original, result)
+
+
+def test_a_runtime_without_dynamic_sizes_is_told_at_once():
+    runtime = faulty(lambda model: any(dim.dim_param for tensor in tensor_types(model) for dim in tensor.shape.dim))
+    with pytest.raises(rewrite.CheckFailed, match="--input-shape x=N,8"):
+        rewritten(parse("(float[N,8] x) => (float[N,8] y) { y = Mish(x) }", 18), runtime=runtime)
+    assert len(runtime.models) < 6
