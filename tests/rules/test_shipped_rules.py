@@ -15,7 +15,7 @@ from rewrite.language.load import PACKS
 from rewrite.language.syntax import tree
 
 TASKS = sorted(Path(__file__).with_name("tasks").glob("*.onnxtxt"))
-SOURCES = [*PACKS, *sorted((ROOT / "examples").glob("*.rules"))]
+SOURCES = [*PACKS, "onnx/legalize.rules", *sorted((ROOT / "examples").glob("*.rules"))]
 each_source = pytest.mark.parametrize("source", SOURCES, ids=lambda source: Path(source).stem)
 
 
