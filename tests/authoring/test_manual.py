@@ -26,19 +26,20 @@ def blocks(name):
     return re.findall(r"^```(\w*)\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
 
 
-def test_the_tutorial(tmp_path):
+@pytest.mark.parametrize(("name", "written"), [("tutorial.md", "report.html"), ("targets.md", "fit.onnx")])
+def test_a_tutorial(tmp_path, name, written):
     """A block of rules is saved under the name on its first line. In a command's output, `...` stands for any text."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for kind, text in blocks("tutorial.md"):
+    for kind, text in blocks(name):
         first, _, rest = text.partition("\n")
         if kind == "rules":
             write_rules(tmp_path, text, first.removeprefix("# "))
-        else:
+        elif first.startswith("$ "):
             result = command_line(*shlex.split(first.removeprefix("$ rewrite")), cwd=tmp_path)
             output = result.stdout + result.stderr
             assert re.fullmatch(".*".join(map(re.escape, rest.split("..."))), output, re.DOTALL), output
             assert bool(result.returncode) == ("error:" in rest)
-    assert (tmp_path / "report.html").exists()
+    assert (tmp_path / written).exists()
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from rewrite.language.load import PACKS
 from rewrite.language.syntax import tree
 
 TASKS = sorted(Path(__file__).with_name("tasks").glob("*.onnxtxt"))
-SOURCES = [*PACKS, "onnx/legalize.rules", *sorted((ROOT / "examples").glob("*.rules"))]
+WAYS_OUT = [f"onnx/legalize/{name}.rules" for name in ("ranks", "types", "approximations")]
+SOURCES = [*PACKS, "onnx/legalize.rules", *WAYS_OUT, *sorted((ROOT / "examples").glob("*.rules"))]
 each_source = pytest.mark.parametrize("source", SOURCES, ids=lambda source: Path(source).stem)
 
 

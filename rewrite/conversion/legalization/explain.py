@@ -24,13 +24,18 @@ def by_cause(illegal: Mapping[Node, str], setbacks_at: Callable[[Node], Sequence
         causes[node.op, objection].append(node)
     lines, needs_sizes = [], False
     for (op, objection), nodes in list(causes.items())[:_CAUSES]:
-        setbacks = list(dict.fromkeys(setbacks_at(nodes[0])))
+        setbacks = sorted(_distinct(setbacks_at(nodes[0])), key=lambda setback: setback.matched is None)
         needs_sizes |= any(setback.needs_sizes for setback in setbacks)
         lines.append(f"  {op} at {some_of([node.label for node in nodes], _NODES)}: {objection}")
         lines += [f"    {setback.name}: {setback.reason}" for setback in setbacks[:_RULES]] or ["    no rule is for it"]
         lines += [f"    and {counted(len(setbacks) - _RULES, 'other rule')}"] * (len(setbacks) > _RULES)
     lines += [f"  and {counted(len(causes) - _CAUSES, 'other cause')}"] * (len(causes) > _CAUSES)
     return list(map(one_line, lines)), needs_sizes
+
+
+def _distinct(setbacks: Sequence[Setback]) -> Collection[Setback]:
+    """The rows of a rule's `for` often fail alike."""
+    return {(setback.name, setback.reason): setback for setback in setbacks}.values()
 
 
 def boundary_faults(model: Model, limits: Limits) -> Iterator[str]:

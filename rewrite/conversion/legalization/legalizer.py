@@ -67,7 +67,7 @@ class Legalizer:
             self._overflows |= likely_overflows(self.editor.infer_types(), self.target.limits)
             retype_boundary(self.engine.rewriter, self.target.limits, self._bridges)
         for _ in range(limits.ROUNDS):  # cleaning up may open a way for a node that had none
-            if self.illegal_nodes():
+            if any(map(self.target.objection, self.editor.infer_types())):
                 self._replace_illegal_nodes()
             if len(firings) == count and not any(node in self._bridges for node in self.model.graph.walk()):
                 return

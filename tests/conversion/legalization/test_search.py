@@ -171,3 +171,10 @@ def test_a_misspelling_is_refused(options, message):
 def test_a_target_must_describe_something(tmp_path):
     with pytest.raises(InputError, match="describes no target"):
         fitted(tmp_path, TANH, BY_SIGMOID)
+
+
+def test_an_approximation_runs_only_when_asked_for(tmp_path):
+    before = parse("(float[50] x) => (float[50] y) { y = Erf(x) }")
+    _, exact = rewritten(before, without="Erf")
+    _, coarse = rewritten(before, "optimize", "onnx/legalize/approximations.rules", without="Erf", verify=True)
+    assert "approximate_erf" in coarse.fired - exact.fired
