@@ -10,10 +10,11 @@ from rewrite.conversion.legalization.bridges import Bridges
 from rewrite.conversion.legalization.folding import Folding
 from rewrite.conversion.legalization.function_bodies import FunctionBodies
 from rewrite.conversion.legalization.harm import require_no_harm
-from rewrite.conversion.legalization.magnitudes import likely_overflows
+from rewrite.conversion.legalization.hazards import hazards
 from rewrite.conversion.legalization.remedies import Remedy, Rules, Setback, Step
 from rewrite.conversion.legalization.retyping import Retyping
 from rewrite.conversion.legalization.search import Search
+from rewrite.conversion.legalization.shape_reading import ShapeReading
 from rewrite.conversion.legalization.target import Target
 from rewrite.dialects.onnx.dialect import OnnxDialect
 from rewrite.engine import Engine
@@ -39,7 +40,7 @@ class Legalizer:
         self.engine, self.editor, self.model = engine, engine.editor, engine.model
         self.dialect, self.target, self.own_rules, self._load = dialect, target, own_rules, load
         self._bridges = Bridges(target.limits, dialect)
-        self._overflows: dict[Node, float] = {}  # the likely magnitude of results that no type of the target holds
+        self._hazards: dict[Node, str] = {}  # only the user's rules may replace these nodes
         self._known_names = {value.name for value in self.model.values()}  # those that --outputs would find
 
     @cached_property
@@ -64,7 +65,7 @@ class Legalizer:
         firings = self.engine.log.firings
         count = len(firings)
         if self.target.limits.types:
-            self._overflows |= likely_overflows(self.editor.infer_types(), self.target.limits)
+            self._hazards |= hazards(self.editor.infer_types(), self.target.limits)
             retype_boundary(self.engine.rewriter, self.target.limits, self._bridges)
         for _ in range(limits.ROUNDS):  # cleaning up may open a way for a node that had none
             if any(map(self.target.objection, self.editor.infer_types())):
@@ -92,9 +93,7 @@ class Legalizer:
             search.folding.observe(node)
 
         def setbacks_at(node: Node) -> list[Setback]:
-            if magnitude := self._overflows.get(node):
-                return [Setback(Retyping.name, f"its results may reach {magnitude:.0e}, which the nearest type cannot")]
-            return search.setbacks(node)
+            return [Setback(Retyping.name, self._hazards[node])] if node in self._hazards else search.setbacks(node)
 
         # A bridge is left only because of what it leads to, so it is a cause only if that is the model's boundary.
         causes = {node: why for node, why in illegal.items() if node not in self._bridges}
@@ -113,15 +112,13 @@ class Legalizer:
         return [rule for phase in self._load(name) for rule in phase.rules]
 
     def _search(self) -> Search:
-        model, dialect = self.model, self.dialect
-        folding = Folding(dialect, model.spill)
-        own, library, in_floats = (
-            Rules(each, dialect, model.spill) for each in (self.own_rules, self.library, self.type_rules)
-        )
+        dialect, spill, value_limits = self.dialect, self.model.spill, self.target.limits
+        folding = Folding(dialect, spill)
+        retyping = Retyping(value_limits, dialect, self._bridges, Rules(self.type_rules, dialect, spill))
         tiers: list[list[Remedy]] = [
-            [own],
-            [folding, Retyping(self.target.limits, dialect, self._bridges, in_floats), library],
-            [FunctionBodies(model, dialect)],
+            [Rules(self.own_rules, dialect, spill)],
+            [folding, retyping, ShapeReading(value_limits, dialect), Rules(self.library, dialect, spill)],
+            [FunctionBodies(self.model, dialect)],
         ]
         return Search(self.engine.rewriter, dialect, self.target, tiers, folding, self._bridges)
 
@@ -148,16 +145,14 @@ class Legalizer:
             self.engine.rewriter.commit("prune", Edit(node, deleted=[node]))
         elif step := self._bridges.cancellation(node):
             self._commit(node, step)
-        elif plan := search.plan(node, promised, only_own or node in self._bridges or node in self._overflows):
+        elif plan := search.plan(node, promised, only_own or node in self._bridges or node in self._hazards):
             self._commit(node, plan.step)
             for new, cost in plan.costs.items():
                 self._legalize(new, search, depth - 1, cost)
 
     def _commit(self, node: Node, step: Step) -> None:
-        edit, rewriter = (
-            plan_replacement(self.model, self.dialect, node, step.replacements, step.matched),
-            self.engine.rewriter,
-        )
+        rewriter = self.engine.rewriter
+        edit = plan_replacement(self.model, self.dialect, node, step.replacements, step.matched)
         assert edit
         rewriter.log.rules[step.name] = step.rule
         if step.rule:

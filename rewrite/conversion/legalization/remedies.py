@@ -11,6 +11,7 @@ from rewrite.language.evaluate.scope import Attempt, Miss
 from rewrite.language.index import Index
 from rewrite.language.rule import Rule
 from rewrite.language.syntax.tree import RuleError
+from rewrite.support import limits
 
 
 class Step(NamedTuple):
@@ -46,7 +47,7 @@ class Rules:
         rules = [r for r in self.rules if node.op in r.root_operators] if explaining else self._index.candidates(node)
         for rule in rules:
             try:
-                yield self._step(rule, node, Attempt(node.graph, self._spill, [] if explaining else None))
+                yield self._step(rule, node, _FarReachingAttempt(node.graph, self._spill, [] if explaining else None))
             except RuleError as error:
                 if not rule.builtin:
                     raise
@@ -63,6 +64,23 @@ class Rules:
             except Declined as cause:
                 setback = Setback(rule.name, str(cause), isinstance(cause, SizeNeeded), matched=rule)
         return setback or _nearest_miss(rule, attempt.misses or ())
+
+
+class _FarReachingAttempt(Attempt):
+    """An attempt that may read a size off any value upstream, since merged axes no longer show their parts."""
+
+    def match_inputs(self) -> list[Value]:
+        return [*super().match_inputs(), *values_above(self.nodes[0])]
+
+
+def values_above(node: Node) -> list[Value]:
+    """Values of the graph that a node depends on, the nearest first. The node may be detached."""
+    values, seen = node.reads(), set[Node]()
+    for value in values:
+        if value.producer and value.producer not in seen and len(seen) < limits.LOOKAHEAD_NODES:
+            seen.add(value.producer)
+            values += value.producer.reads()
+    return [value for value in values if value.producer is None or value.producer.graph]
 
 
 def _nearest_miss(rule: Rule, misses: Sequence[Miss]) -> Setback:

@@ -108,7 +108,7 @@ class Retyping:
         for name, value in attributes.items() if result_type else ():
             if name in TYPE_ATTRIBUTES:
                 attributes[name] = result_type
-            elif isinstance(value, Tensor) and result_type:
+            elif name == "value" and result_type:
                 attributes[name] = converted(value, result_type)
         return attributes
 

@@ -81,3 +81,10 @@ def test_reshapes_alone(tmp_path):
 def test_an_input_keeps_its_rank(tmp_path):
     with pytest.raises(CheckFailed, match="the input x: it has more than 4 axes"):
         fitted(tmp_path, "(float[1, 2, 1, 2, 3] x) => (float[1, 2, 1, 2, 3] y) { y = Relu(x) }", "target [rank=4]")
+
+
+def test_several_open_sizes(tmp_path):
+    graph = """(float[N, 8, H, W] x) => (float[N, 2, ?, ?] y) { y = DepthToSpace<blocksize = 2, mode = "CRD">(x) }"""
+    after, _ = fitted(tmp_path, graph, "target [rank=4]\nillegal DepthToSpace", verify=True)
+    orders = [node.attribute[0].ints for node in after.graph.node if node.op_type == "Transpose"]
+    assert max(map(len, orders)) == highest_rank(after) == 4

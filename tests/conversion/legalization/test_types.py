@@ -124,3 +124,8 @@ def test_type_and_rank_together(tmp_path):
     after, _ = fitted(tmp_path, graph, "target [rank=4, types=[int32]]")
     assert (element_types(after), highest_rank(after) <= 4) == ({"int32"}, True)
     assert "Cast" not in operators(after)
+
+
+def test_a_nan_cannot_be_told_without_booleans(tmp_path):
+    with pytest.raises(CheckFailed, match="can tell a NaN"):
+        fitted(tmp_path, "(float[3] x) => (bool[3] y) { y = IsNaN(x) }", FLOATS)

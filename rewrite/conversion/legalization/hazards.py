@@ -1,4 +1,4 @@
-"""Estimating how large integers get, so that arithmetic such as a hash is not moved to a type that it overflows."""
+"""Finding the nodes that would give wrong values in the nearest types, such as a hash that overflows int32."""
 
 from collections.abc import Iterable
 from math import prod
@@ -18,21 +18,25 @@ _FROM_FIRST_OPERAND = frozenset(
 )
 
 
-def likely_overflows(nodes: Iterable[Node], limits: Limits) -> dict[Node, float]:
-    """The likely magnitude of each integer result that its stand-in would not hold. Nodes come in order."""
-    known: dict[Value, float] = {}
-    overflows = {}
+def hazards(nodes: Iterable[Node], limits: Limits) -> dict[Node, str]:
+    """Those of the nodes that must keep their types, each with the reason. The nodes come in running order."""
+    known: dict[Value, float] = {}  # the likely magnitudes of integers
+    found = {}
     for node in nodes:
-        if node.outputs and is_integer(node.outputs[0].dtype):
-            magnitude = min(_of_result(node, known), _HUGE)
+        if node.op in ("IsNaN", "IsInf") and limits.lacks_type_of(node.outputs[0]):
+            found[node] = "no arithmetic on floats can tell a NaN"
+        elif node.outputs and is_integer(node.outputs[0].dtype):
+            magnitude = min(_magnitude(node, known), _HUGE)
             known.update(dict.fromkeys(node.outputs, magnitude))
             stand_in = limits.lacks_type_of(node.outputs[0]) and limits.nearest_type(node.outputs[0].dtype)
             if stand_in and magnitude > _largest_whole_number(stand_in):
-                overflows[node] = magnitude
-    return overflows
+                found[node] = f"its results may reach {magnitude:.0e}, which {stand_in} does not hold"
+    return found
 
 
-def _of_result(node: Node, known: dict[Value, float]) -> float:
+def _magnitude(node: Node, known: dict[Value, float]) -> float:
+    """An estimate of how large the node's integer results get."""
+
     def of(value: Value) -> float:
         if value.tensor and is_integer(value.dtype):
             return float(np.abs(value.tensor.array().astype(float)).max(initial=0))
