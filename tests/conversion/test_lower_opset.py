@@ -22,6 +22,7 @@ NEW = {
     "uneven split": (18, 7, f"{IMAGE} {{ a, y = Split<axis=3, num_outputs=2>(x) }}"),
     "uneven split of any length": (18, 10, f"{IMAGE} {{ y, b = Split<axis=2, num_outputs=2>(x) }}"),
     "part of a shape": (15, 7, "(float[N,4,H] x) => (int64[2] y) { y = Shape<start=-2>(x) }"),
+    "axes out of order": (13, 7, "(float[N,1,3,1] x) => (float[N,3] y) <int64[2] a = {-1, 1}> { y = Squeeze(x, a) }"),
     "last item": (13, 7, f"{IMAGE} <int64[1] i = {{-1}}> {{ y = Gather<axis=2>(x, i) }}"),
     "resize": (19, 11, f"{IMAGE} <float[2] s = {{2, 1.5}}> {{ y = Resize<axes=[2, 3]>(x, , s) }}"),
     "enlarge": (19, 7, f"{IMAGE} <float[4] s = {{1, 1, 2, 3}}> {{ y = Resize(x, , s) }}"),

@@ -55,6 +55,8 @@ def emit(node: Node, opset: int) -> tuple[list[Value | None], dict[str, Any]]:
     _check_fit(node, operands, attributes, target, opset)
     if opset < 11 and "." not in op:
         _avoid_negative_axes(node, attributes, target)
+        if op in ("Squeeze", "Unsqueeze") and "axes" in attributes:  # ONNX's inference took them to be in order
+            attributes["axes"] = tuple(sorted(attributes["axes"]))
     return operands, {name: _as_kind(op, name, value, target.kinds[name]) for name, value in attributes.items()}
 
 

@@ -184,7 +184,7 @@ def backdate(op: str, opset: int, operands: Operands, attributes: dict[str, Any]
     if opset < since:
         for name, meaning in implied.items():
             if attributes.pop(name, defaults.get(name)) != meaning:
-                raise Declined(f"this {op} needs opset {since}, and the model has opset {opset}")
+                raise Declined(f"this use of {op} needs opset {since}")
 
     if op in SOFTMAXES and opset < 13:
         if not attributes.pop("flatten", 0) and not _is_last_axis(attributes.setdefault("axis", -1), operands[0]):
@@ -206,7 +206,7 @@ def _backdate_resize(opset: int, operands: Operands, attributes: dict[str, Any])
         rounds = attributes.get("mode", "nearest") == "nearest"
         is_newer = operands.pop(1) or attributes.get("mode") == "cubic"
         if is_newer or (rounds and rounding not in ("simple", _old_rounding(operands[1], attributes))):
-            raise Declined(f"this Resize needs opset 11, and the model has opset {opset}")
+            raise Declined("this use of Resize needs opset 11")
     elif attributes.get("nearest_mode") == "simple":
         raise Declined("no nearest_mode rounds as Resize did at opset 10")
     elif opset < 13:
