@@ -1,12 +1,14 @@
-"""One run over one model: its interface, its own dialect's rules, lowering, and ONNX's rules."""
+"""One run over one model: its interface, its own dialect's rules, lowering, ONNX's rules, and legalization."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from rewrite.conversion.finalize import finalize_lowering
 from rewrite.conversion.kernels import FitKernels, missing_kernels
 from rewrite.conversion.raise_opset import raise_opset
+from rewrite.conversion.versions import Versions
 from rewrite.dialects.base import Dialect
 from rewrite.dialects.onnx.dialect import OLDEST
 from rewrite.dialects.onnx.schemas import NEWEST, split_name
@@ -16,7 +18,7 @@ from rewrite.frontends.base import FileFormat
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.frontends.registry import PASSES
 from rewrite.graph.model import Model
-from rewrite.language.load import Phase
+from rewrite.language.load import LIBRARY, Phase
 from rewrite.options import Options
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
@@ -25,6 +27,11 @@ from rewrite.rewriting.rewriter import Hooks, Stopped
 from rewrite.rulebook import LOWERED_OPSET, Rulebook, RuleSource, require_rule_names
 from rewrite.support.gc import paused_gc
 from rewrite.support.text import suggestion
+
+if TYPE_CHECKING:
+    from rewrite.conversion.legalization.legalizer import Legalizer
+    from rewrite.conversion.legalization.request import Request
+    from rewrite.conversion.legalization.target import Target
 
 _NODES_SHOWN = 50
 
@@ -41,9 +48,7 @@ class Pipeline:
         self.lowers = options.to == "onnx" and format.dialect != "onnx"
         if options.opset and not self.lowers and format.dialect != "onnx":
             raise InputError("--opset is for ONNX results")
-        if options.opset and self.lowers and not 13 <= options.opset <= NEWEST:
-            raise InputError(f"a model is lowered to an opset from 13 to {NEWEST}")
-        opset = format.opset or options.opset or LOWERED_OPSET
+        opset = format.opset or min(max(options.opset or 0, LOWERED_OPSET), NEWEST)
         self.rulebook = rulebook = Rulebook(rules, format.dialect, opset, options.functions)
         self.own_phases = [] if options.lowerings_only else rulebook.requested(rulebook.own, rulebook.own)
         self.onnx_phases = (
@@ -51,16 +56,45 @@ class Pipeline:
         )
         if rulebook.own is not rulebook.onnx:
             rulebook.lowering  # noqa: B018 (a mistake in it should show now)
-        self.require_rules(options.skip)
+        self.request = self._read_request() if options.targets or options.without else None
         self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
         self.engine = Engine(self.editor, {**PASSES, FitKernels.name: FitKernels}, hooks or Hooks())
+        limits = (self.request.opset, self.request.ir_version) if self.request else (None, None)
+        self.aim_for(Versions.asked(format.opset, options.opset, *limits))
+        self.require_rules(options.skip)
 
     @property
     def log(self) -> Log:
         return self.engine.log
 
     def require_rules(self, names: Iterable[str]) -> None:
+        if self.legalizer and not self.rulebook.loader.names.issuperset(names):
+            self.legalizer.rules  # noqa: B018 (they load only when needed)
         require_rule_names(names, [*self.rulebook.loader.names, *PASSES])
+
+    def legalizer_for(self, target: "Target") -> "Legalizer":
+        """A legalizer that prefers this run's `[legalize]` rules to the library's."""
+        from rewrite.conversion.legalization.legalizer import Legalizer
+
+        onnx, skip = self.rulebook.onnx, self.options.skip
+        phases = [*(self.onnx_phases if self.lowers else self.own_phases), *self.target_phases]
+        own_rules = [rule for phase in phases for rule in phase.without(skip).rules if "legalize" in rule.tags]
+
+        def load(name: str) -> list[Phase]:
+            return [phase.without(skip) for phase in self.rulebook.load(LIBRARY / name, onnx, onnx)]
+
+        return Legalizer(self.engine, onnx, target, list(dict.fromkeys(own_rules)), load)
+
+    def aim_for(self, versions: Versions, found: "Target | None" = None) -> None:
+        """Set the versions to write, and what was `found` of a runtime. Both add to the target that was asked for."""
+        self.versions, target = versions, self.request.target if self.request else found
+        if self.request and found:
+            target = self.request.target & found
+        if versions.opset and versions.opset < max(self.rulebook.onnx.opset, versions.working_opset or 0):
+            from rewrite.conversion.lower_opset import with_older_opset
+
+            target = with_older_opset(target, self.model, versions.opset)
+        self.legalizer = self.legalizer_for(target) if target else None
 
     def prepare(self) -> None:
         """Give the model the inputs and outputs that the user asked for."""
@@ -77,18 +111,40 @@ class Pipeline:
         """Run every phase. At the hooks' `most_firings` it stops early, and leaves a sound graph."""
         rulebook = self.rulebook
         with paused_gc(), suppress(Stopped):
-            if self.options.opset and not self.lowers:
-                raise_opset(self.engine, rulebook.onnx, rulebook.loader, self.options.opset)
+            if not self.lowers:
+                self._raise_opset()
             if rulebook.own is rulebook.onnx and rulebook.onnx.opset < OLDEST:
                 self.model.note(f"Rules do not fire below opset {OLDEST}. Raise the opset with --opset.")
             else:
                 self._run(self.own_phases, rulebook.own, rulebook.own)
             if self.lowers:
                 self._lower()
+                self._raise_opset()
                 self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
                 self._fit_kernels()
+            self._run(self.target_phases, rulebook.onnx, rulebook.onnx)
+            self.legalize()
             self.editor.infer_types()
         self._import_domains()
+
+    def legalize(self) -> None:
+        """Make as many nodes legal as can be. If all are, the model gets the versions that were asked for."""
+        if self.legalizer and self.versions.opset and self.versions.opset < self.rulebook.onnx.opset:
+            from rewrite.conversion.lower_opset import lower_opset
+
+            lower_opset(self.legalizer, self.versions.opset)
+        elif self.legalizer:
+            self.legalizer.run()
+        self.versions.set_ir_version(self.model)
+
+    def nearest_type(self, dtype: str | None) -> str | None:
+        """The element type that an input or an output of this one has in the result."""
+        return (self.legalizer and self.legalizer.target.limits.nearest_type(dtype)) or dtype
+
+    def enforce_legality(self) -> None:
+        if self.legalizer:
+            self.legalizer.require_legal()
+        self.versions.enforce_ir_limit(self.model)
 
     def enforce_forbidden(self) -> None:
         forbidden = set(self.options.forbid)
@@ -111,9 +167,28 @@ class Pipeline:
         assert isinstance(self.model.format, FileFormat)
         return self.model.format
 
+    @property
+    def target_phases(self) -> list[Phase]:
+        return self.request.phases if self.request else []
+
+    def _read_request(self) -> "Request":
+        from rewrite.conversion.legalization.request import read_request, require_operators
+
+        options, onnx = self.options, self.rulebook.onnx
+        if not self.lowers and self.rulebook.own is not onnx:
+            raise InputError("--target and --without are for ONNX results")
+        request = read_request(options.targets, options.without, self.model, self.rulebook.loader)
+        if options.without:
+            require_operators(options.without, {*onnx.operator_names(), *self.model.operator_counts()})
+        return request
+
     def _run(self, phases: list[Phase], source: Dialect, target: Dialect) -> None:
-        for phase in phases:
+        for phase in map(Phase.without_legalizations, phases):
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
+
+    def _raise_opset(self) -> None:
+        if opset := self.versions.working_opset:
+            raise_opset(self.engine, self.rulebook.onnx, self.rulebook.loader, opset)
 
     def _lower(self) -> None:
         rulebook, budget = self.rulebook, self.editor.budget

@@ -22,7 +22,7 @@ from rewrite.language.match.roots import compile_roots
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 
-TAGS = ("shared", "once", "unchecked", "tolerance", "snr")
+TAGS = ("shared", "once", "unchecked", "tolerance", "snr", "legalize")
 
 
 @dataclass(eq=False)
@@ -49,6 +49,11 @@ class Rule:
     def root_operators(self) -> frozenset[str]:
         operators = root_operators(self.text.left[0], self.context)
         return operators or frozenset(str(head.label) for head in self.index_key.heads or ())
+
+    @cached_property
+    def is_once(self) -> bool:
+        """Whether it skips what it built. So does a `[legalize]` rule when it runs without a target, in an example."""
+        return "once" in self.tags or "legalize" in self.tags
 
     @property
     def is_lowering(self) -> bool:
@@ -133,7 +138,7 @@ class Rule:
     def _is_closed(self, scope: Scope) -> bool:
         """Whether the match may be rewritten: nothing outside it reads a value that the rule would remove."""
         attempt = scope.attempt
-        if "once" in self.tags and self._already_fired_here(attempt):
+        if self.is_once and self._already_fired_here(attempt):
             if attempt.misses is not None:
                 attempt.miss(self.text, "the rule is [once], and it built this", scope)
             return False

@@ -16,12 +16,17 @@ _TRIAL_FIRINGS = 8
 def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
     """The notes for a pipeline that has run."""
     model = pipeline.model
-    if not pipeline.log.rules and not model.notes:
+    if unused := sorted(pipeline.rulebook.loader.described - {*map(str, pipeline.options.targets)}):
+        yield f"{unused[0]} describes a target, and the model is fitted to it only with --target {unused[0]}."
+    elif not pipeline.legalizer and _has_legalizations(pipeline):
+        yield "Rules that are tagged [legalize] are tried only with a target, such as --without OP."
+    elif not pipeline.log.rules and not model.notes and not pipeline.legalizer:
         yield f"None of these rules is for the dialect {model.format.dialect}."
     causes = [(node, decline.cause) for (_, node), decline in pipeline.log.declines.items() if node.graph]
     if too_large := {node for node, cause in causes if isinstance(cause, TooMuchGrowth)}:
         yield f"{counted(len(too_large), 'node')} would be rewritten with more room for constants; see --max-growth."
-    if needs := sorted({(cause.needed, cause.op) for _, cause in causes if isinstance(cause, OpsetTooOld)}):
+    needs = sorted({(cause.needed, cause.op) for _, cause in causes if isinstance(cause, OpsetTooOld)})
+    if needs and not pipeline.legalizer:
         yield f"--opset {needs[-1][0]} would fuse more ({', '.join(f'{op} needs {opset}' for opset, op in needs)})."
     if any(value.readers for value in model.defaults) and _freezing_helps(pipeline):
         yield (
@@ -35,11 +40,18 @@ def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
             yield f"ONNX Runtime runs {', '.join(lost)} at opset {old_opset}, but has no kernel at opset {opset}."
 
 
+def _has_legalizations(pipeline: Pipeline) -> bool:
+    phases = (*pipeline.own_phases, *pipeline.onnx_phases)
+    return any("legalize" in rule.tags for phase in phases for rule in phase.rules)
+
+
 def _freezing_helps(done: Pipeline) -> bool:
     """Whether rules would use the overridable weights, found by freezing them in a copy for a few firings."""
     clone = clone_model(done.model)
     weights = set(clone.defaults.values())
-    options = replace(done.options, interface=Interface(freeze_initializers=True), opset=None, keep=())
+    options = replace(
+        done.options, interface=Interface(freeze_initializers=True), opset=None, targets=(), without=(), keep=()
+    )
     try:
         trial = Pipeline(clone, done.rulebook.sources, options, Hooks(most_firings=_TRIAL_FIRINGS))
         trial.prepare()

@@ -1,6 +1,7 @@
 """What rules and passes change a model through: each edit is committed, logged, and followed up in the worklist."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -26,6 +27,7 @@ class Hooks:
     check: Callable[[Rule, Edit, Mapping[str, Any]], Verdict] | None = None
     on_visit: Callable[[Node, Phase], None] | None = None
     on_edit: Callable[[int, Edit], None] | None = None  # before each, with its index in the log
+    on_illegal: Callable[[Node], None] | None = None  # before the legalizer looks for a way out
     on_firing: Callable[[int], None] | None = None  # after each, with the number so far
     most_firings: float = inf
 
@@ -35,6 +37,25 @@ class Rewriter:
         self.editor, self.model, self.hooks = editor, editor.model, hooks
         self.log, self.worklist = Log(), Worklist()
         self.operators_present: set[str] = set()  # a superset of those in the graph
+        self.vet: Callable[[Edit], None] = lambda edit: None  # raises Declined for an edit that must not be made
+
+    @contextmanager
+    def vetting(self, vet: Callable[[Edit], None]) -> Iterator[None]:
+        """Let this function decline the edits of rules and passes for a while."""
+        previous, self.vet = self.vet, vet
+        try:
+            yield
+        finally:
+            self.vet = previous
+
+    def fire(self, rule: Rule, edit: Edit, names: Mapping[str, Any]) -> None:
+        """Check a rule's edit and carry it out. `names` are what the rule bound. The check may raise Declined."""
+        if "unchecked" in rule.tags:
+            edit = edit._replace(changes_results=True)
+        verdict = self.hooks.check(rule, edit, names) if self.hooks.check else BUILT_IN
+        for built in edit.built:
+            built.origin, built.built_by = edit.root.origin, rule.text
+        self.commit(rule.name, edit, rule, verdict)
 
     def commit(self, name: str, edit: Edit, rule: Rule | None = None, verdict: Verdict = BUILT_IN) -> Firing:
         """Carry out an edit as a firing of the rule or pass with this name."""
@@ -109,6 +130,8 @@ class Pass:
             edit = plan_replacement(self.model, self.target, root, replacements, also_built=also_built)
             if edit and not may_grow:
                 self.editor.budget.check(edit)
+            if edit:
+                self.rewriter.vet(edit)
         except Declined as cause:
             self.decline(root, cause)
             return None

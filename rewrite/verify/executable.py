@@ -17,6 +17,7 @@ from rewrite.frontends.onnx.functions import all_nodes
 from rewrite.graph.clone import clone_model, counterparts
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
+from rewrite.graph.tensor import numpy_type
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
 from rewrite.rewriting.edit import Edit, Update
@@ -117,8 +118,8 @@ class Executable(ExitStack):
         if not self._is_saved:
             self._file.write(lowered)
             self._is_saved = True
-        wanted = {value.name for value in lowered.graph.inputs}
-        return lowered, self._file.path, {name: array for name, array in feed.items() if name in wanted}
+        taken = {str(v.name): _as_declared(feed[v.name], v) for v in lowered.graph.inputs if v.name in feed}
+        return lowered, self._file.path, taken
 
 
 def _lowered(copies: dict[Value, Value], lowering: Pipeline) -> dict[Value, Value]:
@@ -131,6 +132,12 @@ def _lowered(copies: dict[Value, Value], lowering: Pipeline) -> dict[Value, Valu
             copy = replaced[copy]
         lowered[value] = copy if copy.producer and copy.producer.graph else named.get(copy.name, copy)
     return lowered
+
+
+def _as_declared(array: np.ndarray, declared: Value) -> np.ndarray:
+    """A target may have given an input another type than the one that the feed was made for."""
+    is_numeric = isinstance(array, np.ndarray) and declared.dtype not in (None, "string")
+    return array.astype(numpy_type(declared.dtype), copy=False) if is_numeric else array
 
 
 def _seed_random_operators(editor: Editor) -> bool:

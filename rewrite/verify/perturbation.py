@@ -40,9 +40,7 @@ class Perturbations:
     def _run(self, step: float) -> list[Arrays]:
         model = self._original.model
         moved = {
-            value: Value.constant(
-                Tensor(tensor.dtype, tensor.shape, recipe=partial(_perturb, tensor, step)), value.name
-            )
+            value: Value.constant(Tensor(tensor.dtype, tensor.shape, recipe=partial(perturb, tensor, step)), value.name)
             for value in model.flow.constants()
             if (tensor := value.tensor) and tensor.dtype in ARITHMETIC_TYPES and tensor.nbytes in _PERTURBED_BYTES
         }
@@ -50,20 +48,18 @@ class Perturbations:
         with Executable.like(self._original, clone_model(model, replacing=moved)) as executable:
             for feed in self._feeds:
                 try:
-                    runs.append(
-                        executable.run({name: _perturb(Tensor.of(array), step) for name, array in feed.items()})
-                    )
+                    runs.append(executable.run({name: perturb(Tensor.of(array), step) for name, array in feed.items()}))
                 except CannotRun:
                     runs.append({})
         return runs
 
 
-def _perturb(tensor: Tensor, step: float) -> np.ndarray:
+def perturb(tensor: Tensor, step: float, seed: int = 0) -> np.ndarray:
     """Move floats by up to three steps. Whole numbers are left alone: they are exact, and may be masks or indices."""
     array = tensor.array()
     if tensor.dtype not in ARITHMETIC_TYPES:
         return array
-    offsets = (np.random.default_rng(0).random(array.shape, np.float32) - 0.5) * (6 * step)
+    offsets = (np.random.default_rng(seed).random(array.shape, np.float32) - 0.5) * (6 * step)
     with np.errstate(all="ignore"):
         moved = np.asarray(array + array * offsets).astype(array.dtype, copy=False)
         return np.where(np.isfinite(moved) & (array != np.rint(array)), moved, array)

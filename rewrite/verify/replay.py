@@ -41,7 +41,7 @@ def blame(
         firing = firings[count - 1]
         return f"The first firing at fault is {count:,} of {len(firings):,}: {describe_fault(firing)}"
     if count == 0 and pipeline.options.opset:
-        return f"No rule is at fault: raising the opset to {pipeline.options.opset} is enough to cause it."
+        return f"No rule is at fault: changing the opset to {pipeline.options.opset} is enough to cause it."
     return "No single firing could be found at fault."
 
 
@@ -54,6 +54,8 @@ def describe_firing(firing: Firing) -> str:
 def describe_fault(firing: Firing) -> str:
     """Name a wrong firing, quote its rule, and say what to do."""
     lines = [describe_firing(firing), *([firing.rule.text.quote()] if firing.rule else [])]
+    if firing.rule and firing.rule.text.assumptions and not firing.rule.builtin:
+        return "\n".join([*lines, "Made-up inputs may break what it assumes; --feed can give real ones."])
     if firing.rule and not firing.rule.builtin:
         return "\n".join([*lines, "If it approximates, say how closely with [tolerance=...]."])
     return "\n".join([*lines, f"This is a fault in rewrite itself. Until it is mended, use --skip {firing.name}."])

@@ -50,6 +50,14 @@ OLD_DEFAULTS: dict[str, tuple[int, dict[str, Any]]] = {
     "Concat": (4, {"axis": 1}),
     "Selu": (6, {"alpha": float(np.float32(1.6732)), "gamma": float(np.float32(1.0507))}),
 }
+# The opset at which an attribute gained a value.
+NEWER_VALUES: dict[str, tuple[int, str, tuple[str, ...]]] = {
+    "Pad": (19, "mode", ("wrap",)),
+    "Resize": (19, "coordinate_transformation_mode", ("half_pixel_symmetric",)),
+    **dict.fromkeys(("ScatterElements", "ScatterND"), (18, "reduction", ("max", "min"))),
+}
+# The opset at which an operator took over from another, whose operands and attributes it kept.
+PREDECESSORS = {"Resize": (10, "Upsample"), "ScatterElements": (11, "Scatter")}
 # Before opset 7 these laid their second operand along the first from a given axis on.
 BROADCASTING = ("Add", "Sub", "Mul", "Div", "Pow", "And", "Or", "Xor", "Equal", "Less", "Greater")
 SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
@@ -170,11 +178,13 @@ def backdate(op: str, opset: int, operands: Operands, attributes: dict[str, Any]
         for slot, name in enumerate(names, 1):
             if name and slot < len(operands) and (value := operands[slot]):
                 attributes[name], operands[slot] = _as_attribute(op, name, value, opset), None
+        if op in REDUCTIONS and attributes.get("axes") == ():  # old checkers refuse an empty list
+            del attributes["axes"]
     since, implied = IMPLIED.get(op, (0, {}))
     if opset < since:
         for name, meaning in implied.items():
             if attributes.pop(name, defaults.get(name)) != meaning:
-                raise Declined(f"this {op} needs opset {since}, and the model has opset {opset}")
+                raise Declined(f"this use of {op} needs opset {since}")
 
     if op in SOFTMAXES and opset < 13:
         if not attributes.pop("flatten", 0) and not _is_last_axis(attributes.setdefault("axis", -1), operands[0]):
@@ -194,8 +204,9 @@ def _backdate_resize(opset: int, operands: Operands, attributes: dict[str, Any])
     if opset < 11:
         rounding = attributes.pop("nearest_mode", "round_prefer_floor")
         rounds = attributes.get("mode", "nearest") == "nearest"
-        if operands.pop(1) or (rounds and rounding not in ("simple", _old_rounding(operands[1], attributes))):
-            raise Declined(f"this Resize needs opset 11, and the model has opset {opset}")
+        is_newer = operands.pop(1) or attributes.get("mode") == "cubic"
+        if is_newer or (rounds and rounding not in ("simple", _old_rounding(operands[1], attributes))):
+            raise Declined("this use of Resize needs opset 11")
     elif attributes.get("nearest_mode") == "simple":
         raise Declined("no nearest_mode rounds as Resize did at opset 10")
     elif opset < 13:

@@ -68,7 +68,7 @@ class Writer:
         """Write the top-level graph. All constants go there, where every body can see them."""
         nodes = list(graph.walk())
         declared = [value for value in graph.inputs if isinstance(value.source, onnx.ValueInfoProto)]
-        self._is_resized = any(not _is_borne_out(value.source, value) for value in declared)
+        self._is_resized = any(not _is_borne_out(v.source, v) and not _is_retyped(v.source, v) for v in declared)
         read = dict.fromkeys(value for node in (*graph.nodes, graph.sink) for value in reads_with_bodies(node))
         read.update(dict.fromkeys(kept))
         self._annotations = annotations.surviving(graph, [value for value in read if not value.producer])
@@ -213,7 +213,8 @@ class Writer:
             self._graph(node.bodies[name], message)
 
     def _keeps_info(self, value: Value) -> bool:
-        return _is_borne_out(value.source, value) or (value.shape is None and not self._is_resized)
+        holds = _is_compatible if value.shape is None and not self._is_resized else _is_borne_out
+        return holds(value.source, value)
 
     def _declare(self, value: Value, original: Any, message: onnx.ValueInfoProto, update_sizes: bool) -> None:
         """Declare a value's type, as the file did unless that is known to be wrong.
@@ -233,6 +234,8 @@ def redeclare(value: Value, message: onnx.ValueInfoProto) -> None:
     if value.dtype in messages.TYPE_CODES and (value.shape is not None or not message.HasField("type")):
         message.type.CopyFrom(messages.tensor_type(value.dtype, value.shape, _size_name))
     else:
+        if _is_retyped(message, value):
+            message.type.tensor_type.elem_type = messages.TYPE_CODES[value.dtype or ""]
         for dim in message.type.tensor_type.shape.dim:
             dim.Clear()
 
@@ -281,12 +284,19 @@ def _size_name(size: sizes.Size) -> str:
 
 def _is_compatible(declared: onnx.ValueInfoProto, value: Value) -> bool:
     tensor = declared.type.tensor_type
+    if _is_retyped(declared, value):
+        return False
     if value.shape is None or not tensor.HasField("shape"):
         return True
     return len(tensor.shape.dim) == len(value.shape) and not any(
         isinstance(size, int) and dim.HasField("dim_value") and 0 <= dim.dim_value != size
         for dim, size in zip(tensor.shape.dim, value.shape)
     )
+
+
+def _is_retyped(declared: onnx.ValueInfoProto, value: Value) -> bool:
+    code = declared.type.tensor_type.elem_type
+    return code in messages.TYPE_NAMES and messages.TYPE_CODES.get(value.dtype or "", code) != code
 
 
 def _is_borne_out(declared: onnx.ValueInfoProto, value: Value) -> bool:
