@@ -29,7 +29,7 @@ from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import LOWERED_OPSET
 from rewrite.verify.hunt.assumptions import Assumption, assumptions_of
 from rewrite.verify.hunt.judge import Accuracy
-from rewrite.verify.hunt.search import Effort, Hunter, Unrunnable
+from rewrite.verify.hunt.search import Effort, Hunter, Unmet, Unrunnable
 from rewrite.verify.hunt.sides import FragmentPair, NotChecked
 from rewrite.verify.hunt.trial import Claim
 
@@ -175,6 +175,8 @@ class _ExampleRun:
             fault = self.hunter.counterexample(claim, effort)
         except Unrunnable as reason:
             return Result(Grade.WRONG if row.is_lowering else Grade.UNRUNNABLE, str(reason))
+        except Unmet as reason:
+            return Result(Grade.UNRUNNABLE, str(reason))
         except NotChecked as reason:
             return Result(Grade.UNCOMPARED, str(reason))
         return Result(Grade.WRONG, fault) if fault else Result(Grade.PASSED)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rewrite.errors import WrongRule
+from rewrite.errors import Declined, WrongRule
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Dim, Size
 from rewrite.graph.tensor import Tensor, is_float
@@ -17,7 +17,7 @@ from rewrite.rulebook import Rulebook
 from rewrite.verify.hunt.assumptions import assumptions_of
 from rewrite.verify.hunt.intervals import IntervalAnalysis
 from rewrite.verify.hunt.judge import Accuracy
-from rewrite.verify.hunt.search import Effort, Hunter
+from rewrite.verify.hunt.search import Effort, Hunter, Unmet
 from rewrite.verify.hunt.sides import FragmentPair, NotChecked
 from rewrite.verify.hunt.trial import Claim
 
@@ -44,6 +44,8 @@ class RuleCheck:
                     raise WrongRule(_message(rule, edit.root, found), found)
                 self._verdicts[match] = Verdict(True)
                 self._kinds.add(kind)
+            except Unmet as reason:
+                raise Declined(str(reason)) from None
             except NotChecked as reason:
                 self._verdicts[match] = Verdict(False, str(reason))
         return self._verdicts[match]

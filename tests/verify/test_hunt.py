@@ -11,7 +11,7 @@ from rewrite.errors import CheckFailed, InputError
 
 
 def model(nodes, inputs="float[N,8] x", result="float", constants="", opset=20):
-    return parse(f"({inputs}) => ({result}[?,?] y) <{constants}> {{ {nodes} }}".replace("<>", ""), opset)
+    return parse(f"({inputs}) => ({result}[] y) <{constants}> {{ {nodes} }}".replace("<>", ""), opset)
 
 
 def verdicts(folder, rule, original, tags=""):
@@ -49,7 +49,14 @@ WRONG = {
         "m = ReduceMean(x, k) c = Sub(x, m) s = Mul(c, c) y = ReduceMean(s, k)", constants="int64[1] k = {1}"
     ),
     "Abs(n) => Cast(Abs(Cast(n, to=float32)), to=int64)": model("y = Abs(x)", INTEGERS, "int64"),
+    "Relu(d) => Cast(Relu(Cast(d, to=float32)), to=float64)": model("y = Relu(x)", "double[N,8] x", "double"),
+    "Softmax(d) => Div(Exp(d), ReduceSum(Exp(d), [1]))": model("y = Softmax(x)", "double[N,8] x", "double"),
+    "Abs(Cast(b, to=int32)) => Cast(Abs(b), to=int32)": model("c = Cast<to=6>(x) y = Abs(c)", "int8[N,8] x", "int32"),
+    "Max(p, const) => p": model("p = Softmax(x) m = Max(p, k) y = Log(m)", constants="float k = {1e-20}"),
     # signs and indices
+    "ArgMax(x, axis=1) => ArgMax(Slice(x, [0], [-1], [1]), axis=1)": model(
+        "y = ArgMax<axis=1>(x)", "float[1,50000] x", "int64"
+    ),
     "MaxPool(Pad(x, p: const), kernel_shape=k) => MaxPool(x, kernel_shape=k, pads=[p[2], p[5]])": parse(
         """(float[1,1,9] x) => (float[1,1,9] y) <int64[6] p = {0, 0, 1, 0, 0, 1}>
         { t = Pad(x, p) y = MaxPool<kernel_shape=[3]>(t) }"""
@@ -60,7 +67,14 @@ WRONG = {
         "y = ReduceMean(x, k)", constants="int64[1] k = {0}"
     ),
     "Neg(x) => Neg(Slice(x, [0], [1000], [0]))": model("y = Neg(x)"),
+    "Abs(x) => Abs(Slice(x, [0], [1024], [1]))": model("y = Abs(x)", "float[B,N,1024] x"),
     # what the nodes upstream can produce
+    "Where(c, p, 0) => Mul(p, Cast(c, to=float32))": model(
+        "c = Less(x, u) t = Where(c, x, m) p = Softmax(t) y = Where(c, p, k)",
+        PAIR,
+        "float",
+        "float k = {0}, float m = {-inf}",
+    ),
     "Where(c, x, 0) => Mul(x, Cast(c, to=float32))": model(
         "c = Less(x, u) d = Div(x, u) t = Transpose(d) e = Transpose(t) y = Where(c, e, k)",
         PAIR,
@@ -74,6 +88,12 @@ WRONG = {
 RIGHT = {
     "Where(c, x, 0) => Mul(x, Cast(c, to=float32))": model(
         "c = Less(x, u) y = Where(c, x, k)", PAIR, constants="float k = {0}"
+    ),
+    "Relu(r) => r": model("a = Abs(x) p = MaxPool<kernel_shape=[2]>(a) y = Relu(p)", "float[1,1,9] x"),
+    "InstanceNormalization(Conv(x, w, const), g, g) => InstanceNormalization(Conv(x, w), g, g)": model(
+        "c = Conv(x, w, b) y = InstanceNormalization(c, g, g)",
+        "float[1,1,99] x",
+        constants="float[1,1,2] w = {0.3, -0.7}, float[1] b = {1.37}, float[1] g = {0.9}",
     ),
     "Abs(x) => x": model("s = Sigmoid(x) y = Abs(s)"),
     "Min(x, const) => x": model("s = Tanh(x) t = Mul(s, k) y = Min(t, k)", constants="float k = {6}"),
@@ -118,12 +138,21 @@ def test_other_weights_are_checked_too(tmp_path):
     assert "at Mul y" in counterexample(tmp_path, "Mul(x, w: const) => Mul(x, w[0])", original)
 
 
+def test_a_later_match_with_another_epsilon_is_tried_where_that_matters(tmp_path):
+    nodes = "t = LayerNormalization(x, g) n = LayerNormalization<epsilon=8e-6>(u, g) y = Add(t, n)"
+    original = model(nodes, "float[2,768] x, float[2,768] u", constants="float[1] g = {1}")
+    rule = "LayerNormalization(x, g, epsilon=_) => LayerNormalization(x, g)"
+    assert "at LayerNormalization n" in counterexample(tmp_path, rule, original)
+
+
 ASSUMED = {
     "Abs(x) assume x > 0 => x": model("y = Abs(x)"),
     "Clip(x, 100, 200) assume x >= 100 and x <= 200 => x": model(
         "y = Clip(x, a, b)", constants="float a = {100}, float b = {200}"
     ),
     "Softplus(x) assume all(abs(x) < 20) => Log(Add(Exp(x), 1))": model("y = Softplus(x)"),
+    "Relu(x) assume min(x) >= 0 => x": model("y = Relu(x)"),
+    "Round(x) assume x == floor(x) => x": model("y = Round(x)"),
     "Max(a, b) assume a >= b => a": model("y = Max(x, u)", PAIR),
     "Abs(d: Sub(a, b)) assume d >= 0 => d": model("d = Sub(x, u) y = Abs(d)", PAIR),
     "Softmax(x, axis=0) assume shape(x)[0] == 1 => Pow(x, 0)": model("y = Softmax<axis=0>(x)"),
@@ -149,9 +178,11 @@ def test_a_rule_does_not_fire_where_its_assumption_is_known_to_fail(tmp_path):
     assert verdicts(tmp_path, rule, model("y = Softmax<axis=0>(x)", "float[4,8] x")) == set()
 
 
-def test_an_assumption_that_no_input_meets_is_no_check(tmp_path):
-    ((checked, reason),) = verdicts(tmp_path, "Abs(x) assume x > 1 and x < 0 => x", model("y = Abs(x)"))
-    assert (checked, reason) == (False, "no input was found that it assumes")
+@pytest.mark.parametrize("assumption", ["x > 1 and x < 0", 'x > "a"'])
+def test_a_rule_does_not_fire_if_no_input_meets_its_assumption(tmp_path, assumption):
+    result, report = rewritten(model("y = Abs(x)"), write_rules(tmp_path, f"Abs(x) assume {assumption} => Neg(x)"))
+    assert op_counts(result) == {"Abs": 1}
+    assert "no input was found that meets its assumptions" in str(report)
 
 
 def test_only_a_rule_may_assume(tmp_path):

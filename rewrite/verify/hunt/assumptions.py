@@ -17,7 +17,8 @@ from rewrite.language.syntax import tree as s
 from rewrite.verify.hunt.rounds import Arrays
 from rewrite.verify.hunt.sizes import Sizing
 
-_REPAIRS = 20
+_REPAIRS = 40
+_MILD_CHANGES = (np.abs, np.negative, np.rint, np.abs)  # in turn; they keep the round's magnitudes
 
 
 class Assumption:
@@ -89,9 +90,9 @@ def repaired(
         arrays, spare = dict(arrays), next(spares)
         for value, mask in failing.items():
             array, allowed = arrays[value], arrays[value][~mask]
-            if attempt == 0 and array.dtype.kind in "if":
-                others = -array  # this keeps the round's magnitudes
+            if attempt < len(_MILD_CHANGES) and array.dtype.kind in "if":
+                others = _MILD_CHANGES[attempt](array).astype(array.dtype)
             else:
-                others = np.resize(allowed, array.shape) if allowed.size and attempt % 3 == 2 else spare[value]
+                others = np.resize(allowed, array.shape) if allowed.size and attempt % 3 == 0 else spare[value]
             arrays[value] = np.where(mask, others, array)
     return None

@@ -80,11 +80,21 @@ _ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
 _KEEPING = frozenset({
     *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Slice", "Split"),
     *("Gather", "GatherElements", "GatherND", "ReduceMax", "ReduceMin", "ReduceMean", "GlobalAveragePool", "Cast"),
+    *("MaxPool", "GlobalMaxPool", "DepthToSpace", "SpaceToDepth"),
 })  # fmt: skip
 _FIXED = {
-    **dict.fromkeys(("Softmax", "Hardmax", "HardSigmoid"), Interval(0, 1)),
+    **dict.fromkeys(("Hardmax", "HardSigmoid"), Interval(0, 1)),
     **dict.fromkeys(("Sin", "Cos", "Erf", "Softsign"), Interval(-1, 1)),
     **dict.fromkeys(("ReduceL1", "ReduceL2", "ReduceSumSquare", "ArgMax", "ArgMin", "NonZero"), Interval(low=0)),
+}
+# The operators of TensorFlow that are like one of ONNX's.
+_FROM_TENSORFLOW = {
+    **{op: op for op in (*_ELEMENTWISE.keys() - {"Max", "Min"}, "Identity", "Reshape", "Transpose", "Softmax")},
+    "AddV2": "Add",
+    "RealDiv": "Div",
+    "Maximum": "Max",
+    "Minimum": "Min",
+    "SelectV2": "Where",
 }
 
 
@@ -107,37 +117,51 @@ class IntervalAnalysis:
             return Interval()
         if value.tensor:
             return Interval.around(value.tensor.array())
-        if node is None or not depth or node.dialect != "onnx" or node.opaque:
+        if node is None or not depth or node.opaque or (value is not node.outputs[0] and node.op != "Split"):
             return Interval()
-        if node.op in _FIXED:
-            return _FIXED[node.op]
+        op = {"onnx": node.op, "tf": _FROM_TENSORFLOW.get(node.op)}.get(node.dialect)
+        if op is None or op in _FIXED:
+            return _FIXED.get(op or "", Interval())
         if not is_float(value.dtype):  # integer arithmetic truncates and wraps around
-            keeps = node.op in _KEEPING - {"Cast", "ReduceMean"} and node.inputs[0]
+            keeps = op in _KEEPING - {"Cast", "ReduceMean"} and node.inputs[0]
             return self.of(keeps, depth - 1) if keeps else Interval()
         with np.errstate(all="ignore"):
-            return _transfer(node, lambda operand: self.of(operand, depth - 1) if operand else Interval())
+            return _transfer(op, node, lambda operand: self.of(operand, depth - 1) if operand else Interval())
 
 
-def _transfer(node: Node, interval_of: Callable[[Value | None], Interval]) -> Interval:
+def _transfer(op: str, node: Node, interval_of: Callable[[Value | None], Interval]) -> Interval:
     """The interval of a node's floating-point result."""
     operands = node.canonical_inputs
-    if node.op in _KEEPING:
+    if op in _KEEPING:
         return interval_of(operands[0])
-    if node.op in ("Concat", "Where"):
-        choices = operands[node.op == "Where" :]
-        return Interval.around(np.array([point for v in choices for point in interval_of(v).turning_points()]))
-    if node.op == "ReduceSum":
+    if op in ("Concat", "Where"):
+        return _union([interval_of(choice) for choice in operands[op == "Where" :]])
+    if op in ("Pad", "Trilu", "AveragePool"):
+        fill = operands[2] if op == "Pad" and operands[2:] else None
+        return _union([interval_of(operands[0]), interval_of(fill) if fill else Interval(0, 0)])
+    if op == "Resize" and node.canonical_attributes["mode"] != "cubic":  # that one overshoots
+        extrapolated = node.canonical_attributes["extrapolation_value"]
+        return _union([interval_of(operands[0]), Interval(extrapolated, extrapolated)])
+    if op in ("Softmax", "LogSoftmax"):  # a row that is masked throughout gives NaN
+        masks = interval_of(operands[0]).non_finite
+        nan = frozenset(["nan"] if masks else [])
+        return Interval(0, 1, nan) if op == "Softmax" else Interval(high=0, non_finite=nan | (masks & {"-inf"}))
+    if op == "ReduceSum":
         return _image(np.multiply, [interval_of(operands[0]), Interval(0, UNBOUNDED)])
-    if node.op == "Mul" and operands[0] is operands[1]:
+    if op == "Mul" and operands[0] is operands[1]:
         return _image(np.square, [interval_of(operands[0])])
-    if node.op == "Clip":
+    if op == "Clip":
         x, low, high = (*operands, None, None)[:3]
         floor = interval_of(low) if low else Interval(high=-UNBOUNDED)
         ceiling = interval_of(high) if high else Interval(low=UNBOUNDED)
         return _image(np.clip, [interval_of(x), floor, ceiling])
-    if node.op in _ELEMENTWISE and len(operands) <= 3:
-        return _image(_ELEMENTWISE[node.op], list(map(interval_of, operands)))
+    if op in _ELEMENTWISE and len(operands) <= 3:
+        return _image(_ELEMENTWISE[op], list(map(interval_of, operands)))
     return Interval()
+
+
+def _union(intervals: Sequence[Interval]) -> Interval:
+    return Interval.around(np.array([point for interval in intervals for point in interval.turning_points()]))
 
 
 def _image(function: Callable[..., np.ndarray], operands: Sequence[Interval]) -> Interval:

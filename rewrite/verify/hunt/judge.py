@@ -20,6 +20,7 @@ from rewrite.verify.hunt.widen import Widened, widen
 from rewrite.verify.precision import precision
 
 _FLOAT32 = float(np.finfo(np.float32).eps)
+_FLOAT64 = float(np.finfo(np.float64).eps)
 _DISTURBANCES = 8
 _BY_CHANCE = 0.002  # this share of the elements may lie on a step, such as Round's, without being aimed at it
 _SNR_MARGIN = 20  # decibels: in a corner case a few numbers dominate, so the ratio varies widely
@@ -49,7 +50,9 @@ class Judge:
 
     def __init__(self, before: Side, after: Side, accuracy: Accuracy, runner: Runner) -> None:
         self.before, self.after, self.accuracy, self._runner = before, after, accuracy, runner
-        self.epsilon = precision([v.dtype for v in (*before.outputs, *(v for n in before.nodes for v in n.reads()))])
+        self.epsilon, new_epsilon = _precision_of(before), _precision_of(after)
+        if self.epsilon < _FLOAT32 <= new_epsilon:  # the slack for float32 attributes must not excuse float32 data
+            self.epsilon = _FLOAT64
         self.ordinary: dict[int, np.ndarray] = {}  # each result in the first round
 
     @cached_property
@@ -146,7 +149,7 @@ class _Comparison:
         own_error = self._error(self.old, exact)
         # What is left of each difference, beyond what is allowed whatever the inputs.
         in_function = self._error(exact_new, exact) - own_error - self._tolerated
-        in_function -= self.rounding * np.abs(exact) + self._noise(exact, 2**-45 if is_all_float64 else _FLOAT32)
+        in_function -= self.rounding * np.abs(exact) + self._noise(exact, _FLOAT64 if is_all_float64 else _FLOAT32)
         in_rounding = self._error(self.new, exact) - 4 * own_error - self._tolerated
         in_rounding -= self._noise(exact, self.judge.epsilon)
 
@@ -173,7 +176,8 @@ class _Comparison:
         if not self.is_float:
             return 0
         inputs = [array for value, array in self.arrays.items() if array.dtype.kind == "f" and not value.tensor]
-        reach = max([1, *(float(np.abs(array[np.isfinite(array)]).max(initial=0)) for array in inputs)])
+        largest = max((float(np.abs(array[np.isfinite(array)]).max(initial=0)) for array in inputs), default=1)
+        reach = 0 if largest == 0 and epsilon == _FLOAT64 else max(largest, 1)
         usual = min(_typical(self.judge.ordinary[self.slot]), 1) * reach
         terms = max((array.size for array in inputs), default=0) / exact.size
         summing = min(terms * min(epsilon, _FLOAT32) / 2, 1e-2) * np.abs(exact)
@@ -185,7 +189,8 @@ class _Comparison:
 
         With each comes where the element lies right on a step: a far smaller disturbance moves it just as much.
         """
-        random, epsilon = np.random.default_rng(0), max(self.judge.epsilon, _FLOAT32)
+        random, epsilon = np.random.default_rng(0), self.judge.epsilon
+        epsilon = epsilon if epsilon == _FLOAT64 else max(epsilon, _FLOAT32)
         amounts = epsilon * (4 if epsilon > 1e-5 else 16), 2**-40 if is_all_float64 else 2 * _FLOAT32
         moved = np.zeros((2, *exact.shape))
         for attempt in range(_DISTURBANCES):
@@ -195,9 +200,17 @@ class _Comparison:
                 for value, array in self.arrays.items()
                 if array.dtype.kind == "f" and value in self.judge.before.inputs and not (value.tensor and attempt % 2)
             }
+            # Without float64 the rounding of inner values is unknown, so a zero moves as a 1 would.
+            steps = {
+                value: way * np.where((array := self.arrays[value]) == 0, not (is_all_float64 or value.tensor), array)
+                for value, way in directions.items()
+            }
             for row, amount in enumerate(amounts):
                 for signed in (amount, -amount):
-                    disturbed = {value: self.arrays[value] * (1 + signed * way) for value, way in directions.items()}
+                    disturbed = {
+                        v: self.arrays[v] + signed * np.nan_to_num(step, posinf=0, neginf=0)
+                        for v, step in steps.items()
+                    }
                     error = self._error(self._exact(0, self.arrays | disturbed, exact), exact)
                     moved[row] = np.maximum(moved[row], np.where(np.isfinite(error), error, 0))
             yield moved[0], moved[1] > moved[0] / 2
@@ -214,6 +227,10 @@ class _Comparison:
 def spelt(number: np.generic | str) -> str:
     """A number with the fewest digits that identify it in its type."""
     return repr(number) if isinstance(number, str) else str(number).lower().removesuffix(".0")
+
+
+def _precision_of(side: Side) -> float:
+    return precision([value.dtype for value in (*side.outputs, *(v for node in side.nodes for v in node.reads()))])
 
 
 def _gives(old: str, new: str) -> Mismatch:

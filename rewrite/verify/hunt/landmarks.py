@@ -1,14 +1,12 @@
 """The numbers that occur in a rewrite. Its faults tend to lie at them, or next to them."""
 
 from collections.abc import Iterable, Iterator
-from math import isfinite, sqrt
-
-import numpy as np
+from math import isfinite, prod, sqrt
 
 from rewrite.graph.nodes import Node
 from rewrite.graph.tensor import is_float, is_integer
 
-_SHORT = 16  # a longer constant is a weight, whose elements mark nothing
+_PER_CHANNEL, _FEW = 4096, 16  # a constant with more elements, or more distinct ones, is a weight and marks nothing
 _MOST = 24
 _MASK = -1e4  # a term or a fill this low is chosen to lie far from all data
 
@@ -20,17 +18,14 @@ def numbers_in(nodes: Iterable[Node]) -> list[float]:
 
 
 def _parameters(node: Node) -> Iterator[float]:
-    for value in node.reads():
-        if (
-            value.tensor
-            and np.prod(value.tensor.shape) <= _SHORT
-            and (is_float(value.dtype) or is_integer(value.dtype))
-        ):
-            numbers = value.tensor.array().ravel().tolist()
-            yield from (number for number in numbers if number > _MASK or node.op not in ("Add", "Where"))
+    for tensor in (value.tensor for value in node.reads() if value.tensor):
+        if (is_float(tensor.dtype) or is_integer(tensor.dtype)) and prod(tensor.shape) <= _PER_CHANNEL:
+            numbers = dict.fromkeys(tensor.array().ravel().tolist())
+            if len(numbers) <= _FEW:
+                yield from (number for number in numbers if number > _MASK or node.op not in ("Add", "Where"))
     for attribute in node.canonical_attributes.values():
         listed = attribute if isinstance(attribute, tuple | list) else [attribute]
-        yield from (number for number in listed[:_SHORT] if type(number) in (int, float))
+        yield from (number for number in listed[:_FEW] if type(number) in (int, float))
 
 
 def floats_around(numbers: Iterable[float], smallest: float, largest: float) -> list[float]:

@@ -38,6 +38,7 @@ class Rounds:
         # These stop short of where the product of two numbers would leave the type.
         bits = min((float_info(value.dtype or "").bits for value in self._floats), default=32)
         self._smallest, self._largest = {16: (1e-3, 1e2), 32: (1e-6, 1e3)}.get(bits, (1e-6, 1e2))
+        self._past_exp = 800.0 if bits == 64 else 100.0  # Exp overflows here
 
     def ordinary(self) -> Iterator[Arrays]:
         """Numbers of both signs at unit scale."""
@@ -49,6 +50,8 @@ class Rounds:
             largest = min(float_info(value.dtype or "").max / 4 for value in self._floats)
             pool = landmarks.floats_around(numbers, 1e-15, min(float(largest), 1e12))
             yield from self._repeated(dict.fromkeys(self._floats, self._among(pool)), 2 * len(pool))
+            for epsilon in [number for number in numbers if 1e-15 < number < 1e-2][:2]:  # it matters at a like variance
+                yield self._round(dict.fromkeys(self._floats, self._scaled(epsilon**0.5)))
         if self._integers:
             wholes = landmarks.integers_around(numbers)
             for part in (wholes, [whole for whole in wholes if whole > 0]):  # a divisor or an index may need the second
@@ -56,10 +59,11 @@ class Rounds:
 
     def non_finite(self) -> Iterator[Arrays]:
         """Each infinity or NaN that an input can hold: here and there, and then everywhere."""
+        beside_zeros = dict.fromkeys(self._floats, self._among([-1, 0, 1]))
         for value in self._floats:
             for text in sorted(self.intervals[value].non_finite):
-                for share in (0.3, 1):
-                    for arrays in self._repeated({}, _ENOUGH):
+                for share, styles in ((0.3, {}), (0.3, beside_zeros), (1, {})):
+                    for arrays in self._repeated(styles, _ENOUGH):
                         arrays[value][self.random.random(static_shape(value)) < share] = float(text)
                         yield arrays
 
@@ -68,7 +72,7 @@ class Rounds:
         groups: list[tuple[list[Value], list[Style]]] = [
             (self._floats, self._float_styles(may_be_large)),
             (self._integers, self._integer_styles(lengths, may_be_large)),
-            (self._flags, [np.zeros, np.ones]),
+            (self._flags, [np.zeros, np.ones, _last_alone]),
         ]
         for values, styles in groups:
             for style in styles if values else ():
@@ -90,16 +94,17 @@ class Rounds:
             lambda shape: np.round(6 * normal(shape)) / 2,
             lambda shape: np.broadcast_to(normal((*shape[:-1], 1)[: len(shape)]), shape),
             np.ones,
-            lambda shape: small * normal(shape),
-            lambda shape: small**0.5 * normal(shape),
+            self._scaled(small),
+            self._scaled(small**0.5),
+            lambda shape: normal(shape) + 9 * _last_alone(shape),
         ]
         wild: list[Style] = [
             lambda shape: np.copysign(10 ** self._drawn(shape, lambda n: self.random.uniform(-3, 2, n)), normal(shape)),
             lambda shape: np.round(50 * normal(shape)),
-            lambda shape: large * normal(shape),
+            self._scaled(large),
             lambda shape: large + normal(shape),
-            lambda shape: np.full(shape, 100.0),
-            lambda shape: np.full(shape, -100.0),
+            lambda shape: np.full(shape, self._past_exp),
+            lambda shape: np.full(shape, -self._past_exp),
         ]
         return [*wild[:1], *modest, *wild[1:]] if may_be_large else modest
 
@@ -108,7 +113,9 @@ class Rounds:
         pools += [[-n, -1, 0, n // 2, n - 1] for n in lengths]
         if may_be_large:
             pools += [[*_LARGE_INTEGERS], [-n for n in _LARGE_INTEGERS], [*_LARGE_INTEGERS[:2], 200, 100, 7]]
-        return [np.zeros, *map(self._among, pools)]
+            narrow = [iinfo(numpy_type(value.dtype or "")) for value in self._integers]
+            pools += [[ends.min, ends.max, 1] for ends in narrow[:2] if ends.bits <= 16]
+        return [np.zeros, _last_alone, *map(self._among, pools)]
 
     def _repeated(self, styles: Mapping[Value, Style], wanted: int) -> Iterator[Arrays]:
         """Yield rounds in these styles until about so many numbers have been tried."""
@@ -159,6 +166,9 @@ class Rounds:
     def _normal(self, shape: Shape) -> np.ndarray:
         return self._drawn(shape, self.random.standard_normal)
 
+    def _scaled(self, factor: float) -> Style:
+        return lambda shape: factor * self._normal(shape)
+
     def _among(self, pool: Sequence[float]) -> Style:
         """A style that uses each of these numbers about equally often."""
 
@@ -170,3 +180,7 @@ class Rounds:
     def _drawn(self, shape: Shape, draw: Callable[[int], np.ndarray]) -> np.ndarray:
         count = prod(shape)
         return draw(count).reshape(shape) if count <= _PERIOD else np.resize(draw(_PERIOD), shape)
+
+
+def _last_alone(shape: Shape) -> np.ndarray:
+    return (np.arange(prod(shape)) == prod(shape) - 1).reshape(shape).astype(int)

@@ -18,6 +18,7 @@ from rewrite.verify.hunt.trial import Claim, Trial
 _FIRST_SIZINGS = 3
 _MOST_VARIANTS = 80
 _LARGEST_SIZE = 1 << 17
+_PAST_NARROW_TYPES = [2051]  # neither float16 nor a byte can count this far
 
 
 class Effort(Enum):
@@ -27,6 +28,10 @@ class Effort(Enum):
 
 class Unrunnable(NotChecked):
     """The runtime has the operators of the first side, but accepts none of the inputs that were tried."""
+
+
+class Unmet(NotChecked):
+    """The assumptions contradict each other, cannot be computed, or are too narrow to be met by chance."""
 
 
 class Hunter:
@@ -43,7 +48,11 @@ class Hunter:
         assumed = [number for assumption in claim.assumptions for number in assumption.numbers]
         seen: set[tuple] = set()
         passed: list[Trial] = []
-        obstacle = NotChecked("no input was found that it assumes" if claim.assumptions else "its inputs are too large")
+        obstacle = (
+            Unmet("no input was found that meets its assumptions")
+            if claim.assumptions
+            else NotChecked("its inputs are too large")
+        )
         for sizing in _distinct((_fitted(claim, sizing, assumed) for sizing in first_sizings(leaves)), seen):
             try:
                 trial = Trial(claim, sizing, self._runner)
@@ -70,6 +79,7 @@ class Hunter:
 
     def _try_sizes(self, first: Trial, numbers: Sequence[float], seen: set[tuple]) -> str | None:
         sizes = [0] * self._tries_empty + landmarks.sizes_around([*numbers, *first.sizing.lengths], _LARGEST_SIZE)
+        sizes += _PAST_NARROW_TYPES if any(node.op == "Cast" for node in first.nodes) else []
         allowed = (each for each in variants(first.sizing, sizes) if not broken_by_sizes(first.claim.assumptions, each))
         for sizing in islice(_distinct(allowed, seen), _MOST_VARIANTS):
             with suppress(CannotRun, NoLowering):

@@ -11,7 +11,8 @@ from rewrite.graph.nodes import Value
 from rewrite.graph.sizes import Atom, substitute
 
 _MOST_ELEMENTS = 1 << 25
-_MOST_ELEMENTS_IN_VARIANTS = 1 << 21
+_MOST_ELEMENTS_IN_VARIANTS = 1 << 23
+_LONG = 100
 _SIGNED = (-20, 21)
 
 
@@ -69,10 +70,14 @@ def variants(base: Sizing, sizes: Sequence[int]) -> Iterator[Sizing]:
     changes = [{atom: size} for atom, old in unknowns.items() for size in (1, old + 1, old + 2)]
     for size in sizes:
         changes += [*({atom: size} for atom in unknowns), dict.fromkeys(unknowns, size)]
+    most = max(2 * base.elements, _MOST_ELEMENTS_IN_VARIANTS)
     for change in changes:
-        sizing = _apply(base.guess, leaves, {**unknowns, **change})
-        if sizing and sizing.elements <= max(2 * base.elements, _MOST_ELEMENTS_IN_VARIANTS):
-            yield sizing
+        # Beside a long axis, the others keep their sizes only while the inputs stay small.
+        choices = [dict.fromkeys(unknowns, 1), unknowns] if max(change.values(), default=0) > _LONG else [unknowns]
+        for others in choices:
+            sizing = _apply(base.guess, leaves, {**others, **change})
+            if sizing and sizing.elements <= (most if others is choices[0] else most // 8):
+                yield sizing
 
 
 def _apply(guess: Guess, leaves: Sequence[Value], wanted: Mapping[Atom, int]) -> Sizing | None:

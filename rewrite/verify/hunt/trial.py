@@ -1,14 +1,14 @@
 """Comparing the two sides of a rewrite at one set of sizes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import chain, cycle, islice
+from itertools import islice
 
 import numpy as np
 
 from rewrite.backends.base import CannotRun
-from rewrite.graph.nodes import Value
+from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import is_static
 from rewrite.verify.hunt.assumptions import Assumption, repaired
 from rewrite.verify.hunt.intervals import Interval
@@ -17,9 +17,6 @@ from rewrite.verify.hunt.rounds import Arrays, Rounds
 from rewrite.verify.hunt.shrink import Counterexample
 from rewrite.verify.hunt.sides import FragmentPair, Runner
 from rewrite.verify.hunt.sizes import Sizing
-
-# A rewrite that has one of these expects its operand to be what it tests for.
-_EXPECTED_BY = {"IsNaN": {"nan"}, "IsInf": {"inf", "-inf"}}
 
 
 @dataclass
@@ -48,7 +45,7 @@ class Trial:
 
         inputs = {**before.inputs, **after.inputs, **self._watcher.inputs}
         self._constants = {value: np.asarray(value.tensor.array(), order="C") for value in inputs if value.tensor}
-        expected = frozenset(text for node in self.nodes for text in _EXPECTED_BY.get(node.op, ()))
+        expected = frozenset(text for node in self.nodes for text in _tested_for(node))
         intervals = {stand_ins[leaf]: claim.intervals.get(leaf, Interval()) for leaf in pair.leaves}
         self.rounds = Rounds(
             {v: each._replace(non_finite=each.non_finite | expected) for v, each in intervals.items() if not v.tensor},
@@ -93,8 +90,15 @@ class Trial:
         if not self.claim.assumptions:
             return arrays
         numbers = [number for assumption in self.claim.assumptions for number in assumption.numbers]
-        sources = cycle((self.rounds.ordinary, lambda: self.rounds.at_landmarks(numbers)))
-        return repaired(arrays, self._failures, chain.from_iterable(islice(source(), 1) for source in sources))
+        rounds = self.rounds
+
+        def spares() -> Iterator[Arrays]:
+            while True:
+                for corner in rounds.corners(self.sizing.lengths, may_be_large=False):
+                    yield from (corner, *islice(rounds.at_landmarks(numbers), 1))
+                yield from rounds.ordinary()
+
+        return repaired(arrays, self._failures, spares())
 
     def _failures(self, arrays: Arrays) -> dict[Value, np.ndarray] | None:
         """For the first assumption that the round breaks, the elements of each input that are to blame."""
@@ -109,3 +113,9 @@ class Trial:
                 blamed = [value for value in inputs if value in self.rounds.intervals] or list(self.rounds.intervals)
                 return {v: ~holds if v.shape == holds.shape else np.ones(arrays[v].shape, bool) for v in blamed if v}
         return None
+
+
+def _tested_for(node: Node) -> tuple[str, ...]:
+    """A rewrite that tests for NaN or for infinities expects to meet them."""
+    is_self_comparison = node.op == "Equal" and node.inputs[0] is node.inputs[1]
+    return ("nan",) if node.op == "IsNaN" or is_self_comparison else ("inf", "-inf") if node.op == "IsInf" else ()
