@@ -29,13 +29,20 @@ class Sites:
 
     def __init__(self, model: Model, original: Model) -> None:
         """`original` is a clone of the model that is about to be rewritten."""
-        self._of_value = {value: Site(frozenset([copy])) for value, copy in counterparts(model, original).items()}
+        copies = counterparts(model, original) | dict(zip(model.graph.inputs, original.graph.inputs))
+        self._of_value = {value: Site(frozenset([copy])) for value, copy in copies.items()}
         self.of_firing: dict[int, Site] = {}  # by index in the log, for each firing that replaced a result
 
     def record(self, index: int, edit: Edit) -> None:
+        if edit.replaced:
+            self._follow_replacements(index, edit)
+        for node, update in edit.updated.items():  # such as an output that a target gives another type
+            for old, new in zip(node.inputs, update.inputs):
+                if old and new and new.producer in edit.built:
+                    self._of_value[new] = self._of_value.get(old, _UNKNOWN)
+
+    def _follow_replacements(self, index: int, edit: Edit) -> None:
         sites = {old: self._of_value.get(old, _UNKNOWN) for old in edit.replaced}
-        if not sites:
-            return
         site = self.of_firing[index] = Site.joining(sites.values())
         hidden = site._replace(is_hidden=True)  # a new body may never run
         for node in edit.built:

@@ -23,7 +23,7 @@ def test_the_newest_opset_is_the_last_that_loads(tmp_path):
 
 
 def test_a_wrong_rule_is_caught_at_the_newest_opset_of_onnx(tmp_path):
-    with pytest.raises(CheckFailed, match="values differ"):
+    with pytest.raises(CheckFailed, match="the pattern gives"):
         rewritten(parse(RELU, NEWEST), write_rules(tmp_path, "Relu(x) => Abs(x)"))
 
 

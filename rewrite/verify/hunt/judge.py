@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rewrite.backends.base import CannotRun
+from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import type_name
 from rewrite.language.rule import Rule
 from rewrite.verify.hunt.rounds import Arrays
@@ -200,20 +201,18 @@ class _Comparison:
                 for value, array in self.arrays.items()
                 if array.dtype.kind == "f" and value in self.judge.before.inputs and not (value.tensor and attempt % 2)
             }
-            # Without float64 the rounding of inner values is unknown, so a zero moves as a 1 would.
-            steps = {
-                value: way * np.where((array := self.arrays[value]) == 0, not (is_all_float64 or value.tensor), array)
-                for value, way in directions.items()
-            }
+            steps = {value: way * self._magnitudes(value, is_all_float64) for value, way in directions.items()}
             for row, amount in enumerate(amounts):
                 for signed in (amount, -amount):
-                    disturbed = {
-                        v: self.arrays[v] + signed * np.nan_to_num(step, posinf=0, neginf=0)
-                        for v, step in steps.items()
-                    }
+                    disturbed = {value: self.arrays[value] + signed * step for value, step in steps.items()}
                     error = self._error(self._exact(0, self.arrays | disturbed, exact), exact)
                     moved[row] = np.maximum(moved[row], np.where(np.isfinite(error), error, 0))
             yield moved[0], moved[1] > moved[0] / 2
+
+    def _magnitudes(self, value: Value, is_all_float64: bool) -> np.ndarray:
+        """What a disturbance is relative to. Without float64 the inner rounding is unknown, so an input counts as 1."""
+        magnitudes = np.nan_to_num(np.abs(self.arrays[value], dtype=float), posinf=0)
+        return magnitudes if is_all_float64 or value.tensor else np.maximum(magnitudes, 1)
 
     def _exact(self, side: int, arrays: Arrays, otherwise: np.ndarray) -> np.ndarray:
         """The original's (0) or the replacement's (1) result in float64, if it runs and has the same shape."""

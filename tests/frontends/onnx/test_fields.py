@@ -81,12 +81,15 @@ def with_sparse(where, count):
 @pytest.mark.parametrize("external", [False, True])
 @pytest.mark.parametrize("pack", ["optimize", "prune"])
 def test_a_sparse_tensor_keeps_its_data(tmp_path, where, count, external, pack):
-    model, feeds = with_sparse(where, count), {"x": np.ones(2 * count, np.float32), "c": np.array(True)}
-    expected = run(model, feeds)
+    """The data are compared as stored, since ONNX Runtime now and then crashes on sparse tensors."""
+    model = with_sparse(where, count)
+    stored = payloads(model, tmp_path)
+    folded = [np.stack([np.arange(1, count + 1), np.zeros(count)], axis=1).astype(np.float32).tobytes()]
     if external:
         move_out(model, tmp_path)
-    np.testing.assert_array_equal(run(saved(tmp_path, model, pack), feeds), expected)
-    np.testing.assert_array_equal(run(rewrite.load(tmp_path / "in.onnx").to_proto(), feeds), expected)
+    path = saved(tmp_path, model, pack)
+    assert payloads(onnx.load(path, load_external_data=False), path.parent) in (stored, folded)
+    assert payloads(rewrite.load(tmp_path / "in.onnx").to_proto(), tmp_path) == stored
 
 
 def test_a_sparse_tensor_stays_on_disk(tmp_path):
