@@ -310,6 +310,39 @@ def folds():
     yield tf.nn.bias_add(tf.nn.bias_add(fed(np.uint64([[1]])), np.uint64([2**63 + 1])), np.uint64([2]))
 
 
+def empty_batches():
+    """Each target has a -1 beside a size that only the run tells, and that may be 0."""
+    for shape in ((0, 2, 6), (2, 0, 6), (2, 3, 6)):
+        for open_axes in ([0], [0, 1], [0, 1, 2]):
+            x = fed(weight(*shape), open_axes)
+            batch, length = tf.shape(x)[0], tf.shape(x)[1]
+            targets = ([batch, -1], [-1, batch], [batch, -1, 3], [batch, length, 2, -1])
+            yield from (tf.reshape(x, target) for target in targets)
+        yield tf.reshape(x, [fed(np.int32(shape[0])), -1])
+
+
+def diagonals():
+    """A label that the result repeats puts the elements on a diagonal, among zeros."""
+    vector, x = np.float32([1, np.inf, -2]), weight(2, 3, 4)
+    for open_axes in ([], [0]):
+        yield from (raw.Einsum(inputs=[fed(vector, open_axes)], equation=equation) for equation in ("i->ii", "i->iii"))
+        yield raw.Einsum(inputs=[fed(x, open_axes)], equation="i...j->ji...ij")
+        yield raw.Einsum(inputs=[fed(x, open_axes), weight(4, 2)], equation="...ab,...bc->a...ca")
+    yield raw.Einsum(inputs=[fed(np.int32([[1, 2], [3, 4]]))], equation="ii->ii")
+
+
+def non_finite():
+    """ONNX Runtime's own operators overflow here, or lose a NaN."""
+    numbers = fed(np.float32([-np.inf, -100, -30, 0, 12, 89, 200, np.inf, np.nan]))
+    for dtype in (tf.float16, tf.bfloat16):
+        yield from (tf.cast(op(tf.cast(numbers, dtype)), tf.float32) for op in (tf.nn.softplus, tf.sign))
+    half = fed(np.float16([-100, 0, 89, 200, np.nan]))
+    yield from (tf.nn.softplus(half), tf.sign(half), half * tf.tanh(tf.nn.softplus(half)))
+    rows = fed(np.float32([[np.nan, 1, 2], [1, np.nan, 2], [1, 2, np.nan], [np.inf, 0, -np.inf], [1, 2, 3]]))
+    for reduce in (tf.reduce_max, tf.reduce_min):
+        yield from (test(reduce(rows, 1)) for test in (tf.math.is_nan, tf.math.is_finite))
+
+
 def record(build, folder):
     feeds.clear()
     config = v1.ConfigProto()
@@ -410,5 +443,5 @@ if __name__ == "__main__":
     record_session(cases / "saved_model_session")
     record_table(cases.with_name("saved_model_table"))
     record_parts(cases / "saved_model_parts")
-    for build in (progressions, extremes, element_types, folds, doubling):
+    for build in (progressions, extremes, element_types, folds, doubling, empty_batches, diagonals, non_finite):
         record(build, cases / f"operators_{build.__name__}")

@@ -80,6 +80,11 @@ def test_what_is_written_back_keeps_its_outputs_and_is_finished(case, tmp_path):
     assert rewrite.apply(reloaded).fired == {}
 
 
+@pytest.mark.parametrize("name", ["empty_batches", "diagonals", "non_finite"])
+def test_optimizing_the_lowered_model_keeps_its_edge_cases(name):
+    assert_lowers_to_recorded(CASES[0].with_name(f"operators_{name}"), pack="optimize")
+
+
 @pytest.mark.parametrize("name", ["conv_bn_relu", "saved_model_keras", "operators_control_flow"])
 @pytest.mark.parametrize("opset", [13, 21])
 def test_other_opsets(name, opset):

@@ -34,6 +34,12 @@ def test_an_exact_gelu_is_fused_though_it_shares_a_node():
     assert not op_counts(model.to_proto())["Exp"]
 
 
+def test_a_mish_of_16_bits_is_fused(tmp_path):
+    half = {"T": "type: DT_HALF"}
+    mish = [node("s", "Softplus", "x", **half), node("t", "Tanh", "s", **half), node("y", "Mul", "x", "t", **half)]
+    assert op_counts(lowered(tmp_path, placeholder("x", 2, dtype="HALF"), *mish, opset=18)) == {"Mish": 1}
+
+
 def test_a_pool_over_open_sizes_is_not_checked_for_emptiness(tmp_path):
     axes = constant("axes", "dtype: DT_INT32 tensor_shape { dim { size: 2 } } int_val: [1, 2]")
     nodes = [placeholder("x", -1, -1, -1, 3), axes, node("r", "Relu", "x"), node("y", "Mean", "r", "axes")]
