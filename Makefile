@@ -10,7 +10,7 @@ example: .venv/product
 	$(BIN)/rewrite $(EXAMPLE) -o .venv/block.onnx
 
 test: .venv/tools
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # An example that ONNX Runtime cannot run passes with a note, so the last line fails on such notes.
 test-lowest: $(LOWEST)/product
