@@ -16,9 +16,10 @@ from rewrite.support.text import counted
 from rewrite.verify.allowance import Allowance
 from rewrite.verify.baseline import Baseline
 from rewrite.verify.executable import Executable
-from rewrite.verify.own_values import Objection, compare_own_values
+from rewrite.verify.own_values import compare_own_values
 from rewrite.verify.probes import Disturbed, Traced
 from rewrite.verify.replay import describe_fault, describe_firing
+from rewrite.verify.rule_check import Objection
 from rewrite.verify.sites import Sites
 
 _MOST_DISTURBED = 8  # firings; each takes a run of the whole model

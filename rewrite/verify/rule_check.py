@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Mapping
 from math import frexp
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewrite.errors import Declined, WrongRule
+from rewrite.errors import WrongRule
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.order import topological_sort
 from rewrite.graph.sizes import Dim, Size
 from rewrite.graph.tensor import Tensor, is_float
 from rewrite.language.rule import Rule
@@ -23,45 +24,79 @@ from rewrite.verify.hunt.trial import Claim
 
 
 class RuleCheck:
-    """Hunts in full at each new kind of match, and briefly where only the numbers are new. Raises WrongRule."""
+    """Checks each firing of a user's rule. Raises WrongRule."""
 
     def __init__(self, rulebook: Rulebook) -> None:
-        self._hunter, self._intervals = Hunter(rulebook, rulebook.backend), IntervalAnalysis()
-        self._kinds: set[Hashable] = set()
-        self._verdicts: dict[Hashable, Verdict] = {}
+        self._matches = MatchHunter(rulebook)
 
     def __call__(self, rule: Rule, edit: Edit, names: Mapping[str, Any]) -> Verdict:
         if "unchecked" in rule.tags:
             return Verdict(False, "it is tagged [unchecked]")
         if rule.is_lowering:
             return Verdict(False, "it is a lowering")
+        objection = self._matches.objection(rule, edit, names)
+        if objection and objection.differs:
+            raise WrongRule(_message(rule, edit.root, objection.reason), objection.reason)
+        return Verdict(False, objection.reason) if objection else Verdict(True)
+
+
+class Objection(NamedTuple):
+    """Why a firing's own values do not show that it is right."""
+
+    reason: str
+    differs: bool  # if not, they could not be compared
+    is_unmet: bool = False  # whether that is because no input met the assumptions
+
+
+class MatchHunter:
+    """Hunts in full at each new kind of match, and briefly where only the numbers are new."""
+
+    def __init__(self, rulebook: Rulebook) -> None:
+        self._hunter, self._intervals = Hunter(rulebook, rulebook.backend), IntervalAnalysis()
+        self._kinds: set[Hashable] = set()
+        self._objections: dict[Hashable, Objection | None] = {}
+
+    def objection(self, rule: Rule | None, edit: Edit, names: Mapping[str, Any]) -> Objection | None:
+        """Compare the two sides of an edit that is not committed yet. That of a pass has no rule."""
         claim = self._claim(rule, edit, names)
         kind = (rule, _kind_of(claim))
         match = (kind, _numbers_of(claim))
-        if match not in self._verdicts:
-            try:
-                if found := self._hunter.counterexample(claim, Effort.BRIEF if kind in self._kinds else Effort.FULL):
-                    raise WrongRule(_message(rule, edit.root, found), found)
-                self._verdicts[match] = Verdict(True)
+        if match not in self._objections:
+            self._objections[match] = self._hunt(claim, Effort.BRIEF if kind in self._kinds else Effort.FULL)
+            if self._objections[match] is None:
                 self._kinds.add(kind)
-            except Unmet as reason:
-                raise Declined(str(reason)) from None
-            except NotChecked as reason:
-                self._verdicts[match] = Verdict(False, str(reason))
-        return self._verdicts[match]
+        return self._objections[match]
 
-    def _claim(self, rule: Rule, edit: Edit, names: Mapping[str, Any]) -> Claim:
-        assumptions = assumptions_of(rule, names)
+    def _hunt(self, claim: Claim, effort: Effort) -> Objection | None:
+        try:
+            found = self._hunter.counterexample(claim, effort)
+        except NotChecked as reason:
+            return Objection(str(reason), differs=False, is_unmet=isinstance(reason, Unmet))
+        return Objection(found, differs=True) if found else None
+
+    def _claim(self, rule: Rule | None, edit: Edit, names: Mapping[str, Any]) -> Claim:
+        assumptions = assumptions_of(rule, names) if rule else []
         assumed = [value for assumption in assumptions for value in assumption.values]
-        inside = {*edit.matched, *edit.built}
-        pair = FragmentPair.cut(list(edit.replaced), list(edit.replaced.values()), inside, assumed)
+        pair = FragmentPair.cut(list(edit.replaced), list(edit.replaced.values()), nodes_of(edit), assumed)
         return Claim(
             pair,
-            Accuracy.of(rule),
+            Accuracy.of(rule) if rule else Accuracy(),
             {leaf: self._intervals.of(leaf) for leaf in pair.leaves if not leaf.tensor},
             assumptions,
             {value: name for name, value in names.items() if isinstance(value, Value)},
         )
+
+
+def nodes_of(edit: Edit) -> set[Node]:
+    """The nodes of both sides of an edit."""
+    old, new = list(edit.replaced), list(edit.replaced.values())
+    nodes = {*edit.matched, *edit.built}
+    if not edit.matched:  # a pass has no pattern; it looks at the node that it replaces, and at one that it reuses
+        reused = (value for node in edit.built for value in node.reads())
+        nodes.update(value.producer for value in (*old, *new, *reused) if value.producer)
+        if all(value.tensor for value in new) and old[0].contents is None:  # folding may have computed a whole chain
+            nodes.update(topological_sort(nodes, lambda node: True))
+    return nodes
 
 
 def _message(rule: Rule, node: Node, counterexample: str) -> str:

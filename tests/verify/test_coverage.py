@@ -118,3 +118,23 @@ def test_many_firings_need_few_runs(verify, monkeypatch, first):
     verification = verify(model_of(f"v0 = {first}(x)  {steps}  y = Neg(v300)"), UNCHECKED)
     assert verification["firings_exercised"] + verification["firings_compared_alone"] == 300
     assert len(loads) < 30
+
+
+@pytest.mark.parametrize("choice", ["If", "Where"])
+def test_other_weights_are_another_match(verify, choice):
+    add = "a = Add(same, bias)"
+    branches = BRANCHES.replace("a = Tanh(x)", add).replace("Neg(x)", "Neg(same)").replace("N, 4", "N, 300")
+    ending = f"y = If(never) {branches}" if choice == "If" else f"{add}  y = Where(never, a, same)"
+    model = parse(f"""(float[N, 300] x) => (float[N, 300] y) <float far = {{100}}>
+                      {{ {NEVER}  same = Add(x, zeros)  {ending} }}""")
+    for name, weight in {"zeros": np.zeros(300, "f"), "bias": np.ones(300, "f")}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
+    with pytest.raises(rewrite.CheckFailed, match=r"(?s)changes its own values.*2 of 2: rule no_bias"):
+        verify(model, "rule no_bias [unchecked]: Add(x, const) => Identity(x)")
+
+
+def test_what_a_rule_assumes_narrows_the_comparison_of_its_own_values(verify):
+    model, rule = model_of(HIDDEN["branch"][0]), "rule small [unchecked]: Tanh(x) assume abs(x) < 1e-4 => x"
+    assert verify(model, rule)["firings_compared_alone"] == 1
+    with pytest.raises(rewrite.CheckFailed, match="changes its own values"):
+        verify(model, rule.replace("1e-4", "2"))
