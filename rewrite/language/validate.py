@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Sequence
+from sys import float_info
 
 from rewrite.dialects.base import MANY, Dialect, Operator
 from rewrite.language.evaluate.expressions import SPECIAL_FORMS
 from rewrite.language.evaluate.functions import CONSTANTS
 from rewrite.language.evaluate.scope import Context, Defined
 from rewrite.language.match.sequences import collected_lists
-from rewrite.language.rule import TAGS, Rule
+from rewrite.language.rule import TAGS, Rule, read_tags
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 from rewrite.support.text import suggestion
@@ -20,11 +21,8 @@ _NESTING = 20
 def validate_rule(rule: Rule, valid_definitions: set[s.Definition]) -> None:
     """Raise RuleError for a rule's first mistake. `valid_definitions` caches the definitions found to be correct."""
     text = rule.text
-    for tree, tag in zip(text.tags, rule.tags):
-        if tag not in TAGS:
-            raise RuleError(tree, f"unknown tag {tag}{suggestion(tag, TAGS) or '; the tags are ' + ', '.join(TAGS)}")
-        if (tag in ("tolerance", "snr")) != isinstance(tree, s.Attribute):
-            raise RuleError(tree, "tolerance and snr, and no other tags, take a number, as in [tolerance=1e-2]")
+    for tree in text.tags:
+        _validate_tag(tree)
     checker = Checker(rule.context, valid_definitions=valid_definitions)
     checker.patterns(text.left)
     checker.clauses(text.clauses, may_assume=True)
@@ -36,6 +34,19 @@ def validate_rule(rule: Rule, valid_definitions: set[s.Definition]) -> None:
         raise RuleError(text.right[-1], f"the left side has {len(text.left)} values and the right {len(text.right)}")
     if not all(rule.context.source.operator(str(head.label)) for head in rule.index_key.heads or ()):
         raise RuleError(text.left[0], "a rule's left side must start with an operator")
+
+
+def _validate_tag(tree: s.Syntax) -> None:
+    assert isinstance(tree, s.Name | s.Attribute)
+    tag, number = tree.name, read_tags([tree])[tree.name]
+    if tag not in TAGS:
+        raise RuleError(tree, f"unknown tag {tag}{suggestion(tag, TAGS) or '; the tags are ' + ', '.join(TAGS)}")
+    if (tag in ("tolerance", "snr")) != isinstance(tree, s.Attribute):
+        raise RuleError(tree, "tolerance and snr, and no other tags, take a number, as in [tolerance=1e-2]")
+    if tag == "tolerance" and not 0 <= number <= float_info.max:
+        raise RuleError(tree, "tolerance takes a finite number that is not negative, as in [tolerance=1e-2]")
+    if tag == "snr" and not 0 < number <= float_info.max:
+        raise RuleError(tree, "snr takes a finite number of decibels above 0, as in [snr=40]")
 
 
 def _needs_operands(tree: s.OpName) -> RuleError:
