@@ -16,19 +16,30 @@ from rewrite.support.text import counted
 from rewrite.verify.allowance import Allowance
 from rewrite.verify.baseline import Baseline
 from rewrite.verify.executable import Executable
+from rewrite.verify.observed_changes import runs_that_differ
 from rewrite.verify.own_values import compare_own_values
 from rewrite.verify.probes import Disturbed, Traced
 from rewrite.verify.replay import describe_fault, describe_firing
 from rewrite.verify.rule_check import Objection
 from rewrite.verify.sites import Sites
 
-_MOST_DISTURBED = 8  # firings; each takes a run of the whole model
+# How many firings are disturbed. Each takes a run of the whole model, so a small model gets more.
+_FEW_DISTURBED, _MOST_DISTURBED = 8, 64
+_SMALL_NODES, _SMALL_BYTES = 256, 1 << 20
 
 # Why a firing was not exercised, each with the input that would exercise it.
 _BLOCKED = "what it computes or feeds cannot run in ONNX Runtime", "No input can exercise it, so run without --verify."
 _UNINFORMATIVE = "each output that it reaches was empty or not finite", "Give --feed inputs for which one is not."
 _IDLE = "it is in a branch or a loop that was not seen to run", "Give --feed inputs that run it."
 _INERT = "no output depended on its values", "Give --feed inputs for which one does."
+_UNSEEN = (
+    "no input that the model ran on made them differ clearly",
+    "Give --feed inputs that do. If the model never gets any, say what it gets: `assume x > 0`.",
+)
+_IN_LOOP = (
+    "its operands are inside a loop or a nested branch, where they cannot be read",
+    "Let the pattern also match what undoes the change, or say what the model gets: `assume x > 0`.",
+)
 _ONE_SIZE = "the model ran at only one of its sizes", "Give --feed inputs of two sizes, or fix it with --input-shape."
 
 
@@ -53,16 +64,32 @@ class Coverage:
         unchecked = {index for index in changed if firings[index].is_unchecked}
         objections = compare_own_values(original.pipeline, original.model, (unreached.keys() - checked) | unchecked)
 
-        # An unchecked rule may change its own values on purpose. That passes if the outputs depend on those, and agree.
-        doubtful = [index for index in objections if index not in unreached]
-        if has_stuck_size:
-            unreached |= dict.fromkeys(doubtful, _ONE_SIZE)
-        else:
-            unreached |= {index: _INERT for index in self._sample(doubtful) if not self._has_effect(changed[index])}
+        doubtful = {index: objection for index, objection in objections.items() if index not in unreached}
+        unreached |= dict.fromkeys(doubtful, _ONE_SIZE) if has_stuck_size else self._unvouched(doubtful, changed)
         if failed := {index: objection for index, objection in objections.items() if index in unreached}:
             raise self._error(failed, unreached)
         self.by_outputs, self.by_own_values = len(changed) - len(unreached), len(unreached)
         self.absorbed = list(dict.fromkeys(firings[index].name for index in doubtful if objections[index].differs))
+
+    def _unvouched(
+        self, doubtful: dict[int, Objection], changed: dict[int, frozenset[Value]]
+    ) -> dict[int, tuple[str, str]]:
+        """The doubtful firings for which it proves nothing that the outputs agree, each with the reason.
+
+        An unchecked rule may change its own values on purpose. That passes if they did change in some run, and the
+        outputs of that run depend on them.
+        """
+        differing = {index for index, objection in doubtful.items() if objection.differs}
+        runs = runs_that_differ(self._original, self._baselines, self._allowances, differing) if differing else {}
+        reasons = dict.fromkeys(differing - runs.keys(), _IN_LOOP)
+        by_runs = defaultdict(list)
+        for index, baselines in runs.items():
+            by_runs[tuple(baselines)].append(index)
+        for shared, indices in by_runs.items():
+            reached = self._reached({value for index in indices for value in changed[index]}, shared)
+            reasons |= {index: _UNSEEN for index in indices if not changed[index] <= reached}
+        sample = self._sample([index for index in doubtful if index not in reasons])
+        return reasons | {i: _INERT for i in sample if not self._has_effect(changed[i], runs.get(i, self._baselines))}
 
     def _changed_values(self) -> dict[int, frozenset[Value]]:
         """The original's values that each firing changed. Dead code and the lowering to ONNX are left out."""
@@ -82,7 +109,7 @@ class Coverage:
         model = self._original.model
         runnable = _upstream(model, self._original.outputs)
         witnessed = _upstream(model, {value for baseline in self._baselines for value in baseline.witnesses})
-        reached = self._reached({value for values in changed.values() for value in values} & witnessed)
+        reached = self._reached({value for values in changed.values() for value in values} & witnessed, self._baselines)
         reasons = ((runnable, _BLOCKED), (witnessed, _UNINFORMATIVE), (reached, _IDLE))
         return {
             index: next((reason for found, reason in reasons if not values <= found), _IDLE)
@@ -90,15 +117,15 @@ class Coverage:
             if self._sites[index].is_hidden or not values <= reached
         }
 
-    def _reached(self, wanted: set[Value]) -> set[Value]:
+    def _reached(self, wanted: set[Value], baselines: Sequence[Baseline]) -> set[Value]:
         """Those of the values that reach a witness in some run, without passing through a body that did not run."""
         model = self._original.model
         bodies = {body for node in model.graph.walk() for body in node.bodies.values()} - self._inlined_bodies()
-        runs = {frozenset(baseline.witnesses): baseline for baseline in self._baselines}
+        runs = {frozenset(baseline.witnesses): baseline for baseline in baselines}
         pending = wanted.difference(*(_upstream(model, witnesses, bodies) for witnesses in runs))
-        if pending:
+        if pending and baselines:
             with Traced.like(self._original, model) as traced:
-                for baseline in self._baselines:
+                for baseline in baselines:
                     if pending and baseline.witnesses:
                         pending -= _upstream(model, baseline.witnesses, traced.idle_bodies(baseline.feed) & bodies)
         return wanted - pending
@@ -111,20 +138,22 @@ class Coverage:
 
     def _sample(self, indices: list[int]) -> Iterable[int]:
         """A few of the firings, taken from each rule in turn and spread over its firings."""
-        by_rule = defaultdict(list)
+        model, by_rule = self._original.model, defaultdict(list)
+        is_small = model.format.stored_bytes <= _SMALL_BYTES and sum(model.operator_counts().values()) <= _SMALL_NODES
+        most = _MOST_DISTURBED if is_small else _FEW_DISTURBED
         for index in indices:
             by_rule[self._firings[index].name].append(index)
-        spread = (own[:: -(-len(own) // _MOST_DISTURBED)] for own in by_rule.values())
-        return islice((index for index in chain(*zip_longest(*spread)) if index is not None), _MOST_DISTURBED)
+        spread = (own[:: -(-len(own) // most)] for own in by_rule.values())
+        return islice((index for index in chain(*zip_longest(*spread)) if index is not None), most)
 
-    def _has_effect(self, values: Collection[Value]) -> bool:
-        """Whether a compared value changes in some run when these values do."""
+    def _has_effect(self, values: Collection[Value], baselines: Sequence[Baseline]) -> bool:
+        """Whether a compared value changes in one of the runs when these values do."""
         with Disturbed.like(self._original, self._original.model) as disturbed:
             disturbed.values = values
             try:
                 return any(
                     baseline.is_moved(disturbed.run(baseline.feed), self._allowances) or not disturbed.is_disturbed
-                    for baseline in self._baselines
+                    for baseline in baselines
                 )
             except CannotRun:
                 return True
@@ -134,10 +163,12 @@ class Coverage:
         index = min(failed, key=lambda index: (not failed[index].differs, index))
         firing, objection, (why, advice) = self._firings[index], failed[index], reasons[index]
         if objection.differs:
+            can_pass = firing.is_unchecked and reasons[index] != _BLOCKED
             return CheckFailed(
                 f"--verify: a firing changes its own values: {objection.reason}\n"
                 f"The outputs could not show whether that matters, as {why}.\n"
-                f"The firing at fault is {index + 1:,} of {len(self._firings):,}: {describe_fault(firing)}"
+                + (f"{advice}\n" if can_pass else "")
+                + f"The firing at fault is {index + 1:,} of {len(self._firings):,}: {describe_fault(firing)}"
             )
         return InputError(
             f"--verify could not exercise {counted(len(failed), 'firing')}, such as {describe_firing(firing)}: {why}.\n"

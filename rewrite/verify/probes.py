@@ -37,6 +37,31 @@ class Traced(Executable):
                 self._bodies[node.name] = node.graph
 
 
+class Observed(Executable):
+    """Computes `values`, which are inputs or results in the main graph, in place of the outputs."""
+
+    values: Collection[Value] = ()
+
+    def arrays(self, feed: Arrays) -> dict[Value, np.ndarray]:
+        """Those of the values that are tensors. Raises CannotRun."""
+        self.as_onnx({name: array.shape for name, array in feed.items()})
+        computed = dict(zip(self.outputs, self.results(feed))) if self.outputs else {}
+        found = {}
+        for value in self.values:
+            copy = self._copies.get(value) or self.model.defaults.get(value, value)
+            if value.producer is None and value.name in feed:
+                found[value] = feed[str(value.name)]
+            elif copy.tensor:
+                found[value] = copy.tensor.array()
+            elif copy.name in computed.get(copy, ()):
+                found[value] = computed[copy][str(copy.name)]
+        return {value: array for value, array in found.items() if isinstance(array, np.ndarray)}
+
+    def _instrument(self, editor: Editor) -> None:
+        self.outputs = list(dict.fromkeys(filter(None, map(self.counterpart, self.values))))
+        editor.set_outputs(self.outputs)
+
+
 class Disturbed(Executable):
     """Computes 1 - x in place of each x among `values`, or its negation if it is boolean."""
 

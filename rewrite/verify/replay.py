@@ -14,7 +14,11 @@ from rewrite.rewriting.rewriter import Hooks
 
 def replay(pipeline: Pipeline, original: Model, hooks: Hooks) -> Pipeline:
     gc.collect()  # the previous copies
-    again = Pipeline(clone_model(original), pipeline.rulebook.sources, pipeline.options, hooks)
+    return rewrite_again(pipeline, clone_model(original), hooks)
+
+
+def rewrite_again(pipeline: Pipeline, clone: Model, hooks: Hooks) -> Pipeline:
+    again = Pipeline(clone, pipeline.rulebook.sources, pipeline.options, hooks)
     again.rewrite()
     return again
 

@@ -31,7 +31,7 @@ HIDDEN = {
     "empty": (f"{NOTHING}  y = Tanh(none)", "empty or not finite"),
     "nan": ("s = Sub(x, far)  l = Log(s)  y = Tanh(l)", "empty or not finite"),
     "unknown operator": ("g = acme.Gate(x)  y = Tanh(g)", "cannot run in ONNX Runtime"),
-    "empty part": (f"{NOTHING}  t = Tanh(none)  y = Concat<axis=0>(t, f)", "no output depended"),
+    "empty part": (f"{NOTHING}  t = Tanh(none)  y = Concat<axis=0>(t, f)", "made them differ"),
     "never selected": (f"{NEVER}  t = Tanh(x)  y = Where(never, t, x)", "no output depended"),
     "saturated": ("t = Tanh(x)  y = Max(t, far)", "no output depended"),
 }
@@ -104,6 +104,93 @@ def test_a_change_that_the_outputs_absorb_passes_and_is_named(tmp_path):
     report = rewritten(model, write_rules(tmp_path, "rule logits [unchecked]: Softmax(x) => x"), verify=True)[1]
     assert (report.verification["compared"], report.verification["absorbed_rules"]) == (["y"], ["logits"])
     assert "logits changes its own values" in str(report)
+
+
+RELU6 = (
+    "(float[N, 64] x) => (float[N, 64] y) <float low = {0}, float high = {6}> { a = Neg(x)  y = Clip(a, low, high) }"
+)
+NO_CAP = "rule no_cap [unchecked]: Clip(x, 0, 6) => Relu(x)"
+UNSEEN = {
+    "large numbers": (RELU6, NO_CAP),
+    "long rows": (
+        "(float[N, S] x) => (float[N, T] y) <int64[1] a = {0}, int64[1] b = {512}, int64[1] c = {1}>"
+        "{ y = Slice(x, a, b, c) }",
+        "rule whole [unchecked]: Slice(x, [0], [512], [1]) => Identity(x)",
+    ),
+    "less than the outputs' bound": (
+        "(float[2, 64] x, float[64] g) => (float[2, 64] y) { y = LayerNormalization<epsilon=1e-12>(x, g) }",
+        "rule usual [unchecked, once]: LayerNormalization(x, g, epsilon=_) => LayerNormalization(x, g)",
+    ),
+    "an operand that another rule built": (
+        RELU6.replace("a = Neg(x)  y = Clip(a, low, high)", "y = Abs(x)"),
+        "rule split: Abs(x) => Add(Clip(Neg(x), 0, 6), Max(x, Sub(Neg(x), 6), 0))\n" + NO_CAP,
+    ),
+}
+
+
+@pytest.mark.parametrize(("graph", "rules"), UNSEEN.values(), ids=UNSEEN)
+def test_outputs_do_not_vouch_for_a_change_that_no_input_brought_out(verify, graph, rules):
+    with pytest.raises(rewrite.CheckFailed, match=r"(?s)the pattern gives.*made them differ.*Give --feed"):
+        verify(graph, rules)
+
+
+def test_nor_do_they_on_a_feed_unless_the_rule_says_what_it_assumes(verify):
+    feed = {"x": np.linspace(-3, 3, 64)[None]}
+    with pytest.raises(rewrite.CheckFailed, match="made them differ"):
+        verify(RELU6, NO_CAP, feed=feed)
+    assumed = NO_CAP.replace("=>", "assume x <= 6 =>")
+    assert verify(RELU6, assumed, feed=feed)["absorbed_rules"] == []
+
+
+def test_a_feed_can_bring_out_a_change_that_does_no_harm(verify):
+    graph = RELU6.replace("y = Clip(a, low, high)", "c = Clip(a, low, high)  y = Sign(c)")
+    with pytest.raises(rewrite.CheckFailed, match="made them differ"):
+        verify(graph, NO_CAP)
+    assert verify(graph, NO_CAP, feed={"x": np.linspace(-9, 9, 64)[None]})["absorbed_rules"] == ["no_cap"]
+
+
+def test_a_change_of_layout_that_a_second_rule_undoes_passes(verify):
+    rules = "rule turn [unchecked, once]: Relu(x) => Transpose(Relu(x), perm=[1, 0])\n"
+    rules += "rule back [unchecked, once]: Softmax(x) => Softmax(Transpose(x, perm=[1, 0]))"
+    graph = "(float[N, M] x) => (float[N, M] y) { a = Relu(x)  b = Tanh(a)  y = Softmax(b) }"
+    assert sorted(verify(graph, rules)["absorbed_rules"]) == ["back", "turn"]
+
+
+SHIFT = "s = Add(x, far)  a = Softmax(s)"
+NO_SHIFT = "rule no_shift [unchecked]: Add(x, 100) => x"
+
+
+@pytest.mark.parametrize("in_branch", [False, True])
+def test_so_does_a_shift_before_a_softmax(verify, in_branch):
+    branches = BRANCHES.replace("a = Tanh(x)", "t = Abs(x)  " + SHIFT.replace("(x", "(t"))
+    nodes = f"{NEVER}  always = Not(never)  y = If(always) {branches}" if in_branch else f"{SHIFT}  y = Neg(a)"
+    assert verify(model_of(nodes), NO_SHIFT)["absorbed_rules"] == ["no_shift"]
+
+
+def test_the_change_must_come_in_a_run_that_takes_its_branch(verify):
+    branches = BRANCHES.replace("a = Tanh(x)", "a = Clip(x, low, high)")
+    graph = f"""(float[N, 4] x, bool go) => (float[N, 4] y) <float low = {{0}}, float high = {{6}}>
+                {{ y = If(go) {branches} }}"""
+    feeds = [{"x": np.ones((1, 4)), "go": True}, {"x": np.full((2, 4), 9.0), "go": False}]
+    with pytest.raises(rewrite.CheckFailed, match="made them differ"):
+        verify(graph, NO_CAP, feed=feeds)
+
+
+def test_a_change_inside_a_loop_cannot_be_seen(verify):
+    nodes = HIDDEN["loop"][0].replace("never, x)", "always, x)").replace("y = Loop", "always = Not(never)  y = Loop")
+    with pytest.raises(rewrite.CheckFailed, match="inside a loop"):
+        verify(
+            model_of(nodes.replace("w = Tanh(v)", "w = Min(v, far)")),
+            "rule free [unchecked]: Min(x, 100) => Identity(x)",
+        )
+
+
+def test_each_of_a_small_model_s_changes_must_matter(verify):
+    steps = [f"p{n} = Softmax(x)  y{n} = Hardmax(p{n})" for n in range(12)]
+    steps[5] = f"{NEVER}  p5 = Softmax(x)  y5 = Where(never, p5, x)"
+    total = f"y = Sum({', '.join(f'y{n}' for n in range(12))})"
+    with pytest.raises(rewrite.CheckFailed, match=r"(?s)no output depended.*at p5"):
+        verify(model_of("  ".join([*steps, total])), "rule logits [unchecked]: Softmax(x) => x")
 
 
 @pytest.mark.parametrize("first", ["Neg", "acme.Gate"])
