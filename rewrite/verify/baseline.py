@@ -35,7 +35,7 @@ class Baseline:
         if len(actual) != len(self.expected):
             return f"there were {len(self.expected)} results and there are {len(actual)}"
         for name, result, allowance in self._pairs(actual, allowances):
-            expected, perturbed = self.expected[name], partial(perturbations.results, self.feed, name, allowance.step)
+            expected, perturbed = self.expected[name], partial(perturbations.results, self.feed, name, allowance)
             if found := difference(expected, result, allowance, perturbed):
                 if all(other.shape == expected.shape for other in perturbed()):
                     return f"{name} differs: {found}"

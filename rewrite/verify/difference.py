@@ -65,10 +65,15 @@ def difference(
         if not allowance.is_unchecked:  # a right rule may avoid a NaN or an overflow, as LogSoftmax does
             wrong &= ~np.isnan(wanted) & ~(np.isinf(wanted) & (actual * np.sign(wanted) > 1))
         if wrong.any():
-            slack = _movement(wanted, perturbed(), expected.dtype.kind == "f") * (
-                2 if allowance.is_half_precision else 8
-            )
+            moved = _movement(wanted, perturbed())
+            # An element may be unmoved by chance, so the typical movement of the others counts too.
+            finite = moved[np.isfinite(moved) & np.isfinite(wanted)]
+            typical = np.quantile(finite, 0.9) if expected.dtype.kind == "f" and finite.size else 0
+            slack = (moved + typical) * (2 if allowance.is_half_precision else 8)
             wrong &= ~((error <= allowed + slack) & (slack > 0))
+            jumps = moved[np.isfinite(moved) & (moved > allowed)]
+            if not allowance.is_unchecked and _are_like_jumps((error - allowed)[wrong], jumps):
+                return None
     if not wrong.any():
         return None
     worst = np.argmax(np.where(wrong, np.nan_to_num(error, nan=np.inf), -1))
@@ -87,16 +92,23 @@ def _bound(expected: np.ndarray, allowance: Allowance, is_exact: bool) -> np.nda
     return rounding * (scale + magnitudes) + allowance.tolerance * (1 + magnitudes) + noise
 
 
-def _movement(expected: np.ndarray, perturbed: Iterable[np.ndarray], is_float: bool) -> np.ndarray:
-    """An estimate of how far rounding can move each element."""
+def _movement(expected: np.ndarray, perturbed: Iterable[np.ndarray]) -> np.ndarray:
+    """How far the perturbations moved each element."""
     moved = np.zeros(expected.shape)
     for other in perturbed:
         if other.shape == expected.shape:
             distance = np.nan_to_num(np.abs(other - expected), nan=np.inf, posinf=np.inf)
             moved = np.maximum(moved, np.where(other == expected, 0, distance))
-    # An element may be unmoved by chance, so the typical movement of the others counts too.
-    finite = moved[np.isfinite(moved) & np.isfinite(expected)]
-    return moved + (np.quantile(finite, 0.9) if is_float and finite.size else 0)
+    return moved
+
+
+def _are_like_jumps(errors: np.ndarray, jumps: np.ndarray) -> bool:
+    """Whether each error has a jump of its own that is as large, in whichever element.
+
+    Rounding makes a few elements of a quantized result jump by a whole step. Which ones do is a matter of chance.
+    """
+    largest = np.sort(jumps)[::-1][: errors.size]
+    return largest.size == errors.size and bool((np.sort(errors)[::-1] <= largest).all())
 
 
 def _working_type(array: np.ndarray) -> np.dtype:

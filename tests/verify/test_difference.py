@@ -1,10 +1,14 @@
 """How much an output may differ depends on what lies between it and the firings."""
 
+import numpy as np
 import pytest
+from onnx.numpy_helper import from_array
 from support import parse
 from verifying import RIGHT, with_weights
 
 import rewrite
+from rewrite.verify.allowance import Allowance
+from rewrite.verify.difference import difference
 
 SLOPE = "rule slope [unchecked, once]: LeakyRelu(x, alpha=_) => LeakyRelu(x)"
 
@@ -75,3 +79,41 @@ def test_a_signal_to_noise_ratio_loosens_the_bound_but_excuses_no_more(verify):
     assert 40 < verify(model, coarse)["outputs"][0]["snr"] < 50
     with pytest.raises(rewrite.CheckFailed, match="rule drop_neg"):
         verify(model, coarse + "rule drop_neg [unchecked]: Neg(x) => x")
+
+
+QUANTIZING = "float step = {0.01}, uint8 middle = {128}"
+
+
+def test_a_few_quantized_numbers_may_round_the_other_way(verify):
+    graph = f"""(float[64, 512] x) => (float[64, 2048] y) <float gain = {{0.3}}, {QUANTIZING}>
+                {{ a = MatMul(x, w)  b = Mul(a, gain)  q = QuantizeLinear(b, step, middle)
+                   y = DequantizeLinear(q, step, middle) }}"""
+    rule = "Mul(MatMul(x, w: const), s: const) => MatMul(x, w * s)"
+    assert verify(with_weights(graph, 0.04, w=(512, 2048)), rule)["largest_difference"] == pytest.approx(0.01, rel=1e-3)
+
+
+def test_so_may_ties_where_inputs_and_weights_are_integers(verify):
+    model = parse("""(uint8[1, 16, 28, 28] x) => (uint8[1, 32, 26, 26] y)
+                      <float s = {0.02}, float t = {0.003}, float o = {0.05}, uint8 z = {128}>
+                      { a = DequantizeLinear(x, s, z)  b = DequantizeLinear(w, t, z)  c = Conv(a, b)
+                         y = QuantizeLinear(c, o, z) }""")
+    model.graph.initializer.append(from_array(np.random.default_rng(0).integers(0, 255, (32, 16, 3, 3), "u1"), "w"))
+    rule = """QuantizeLinear(Conv(DequantizeLinear(x, s, z), DequantizeLinear(w, t, u)), o, p)
+                  => QLinearConv(x, s, z, w, t, u, o, p)"""
+    assert verify(model, rule)["largest_difference"] == 1
+
+
+def test_but_not_many_even_by_a_fault_of_our_own(verify, monkeypatch):
+    from rewrite.dialects.onnx import kernels
+
+    monkeypatch.setitem(kernels.ARITHMETIC, "Neg", lambda node, x: -x * np.float32(1.001))
+    graph = f"""(float[256, 256] x) => (uint8[256, 256] y) <float gain = {{0.3}}, {QUANTIZING}>
+                {{ n = Neg(gain)  a = Mul(x, n)  y = QuantizeLinear(a, step, middle) }}"""
+    with pytest.raises(rewrite.CheckFailed, match=r"(?s)by up to 1 .*--skip fold"):
+        verify(graph, "use fold")
+
+
+def test_the_rounding_of_a_large_number_excuses_no_error_in_a_small_one():
+    expected, actual = np.ones(100, "f"), np.ones(100, "f")
+    expected[0], actual[0], actual[1] = 1e6, 1e6, 2
+    assert "1 became 2" in difference(expected, actual, Allowance(), lambda: [expected * np.float32(1 + 2e-6)])
