@@ -225,3 +225,16 @@ def test_what_a_rule_assumes_narrows_the_comparison_of_its_own_values(verify):
     assert verify(model, rule)["firings_compared_alone"] == 1
     with pytest.raises(rewrite.CheckFailed, match="changes its own values"):
         verify(model, rule.replace("1e-4", "2"))
+
+
+@pytest.mark.parametrize(("to", "dialect"), [(None, "caffe"), ("onnx", "caffe"), ("onnx", "onnx")])
+def test_a_change_is_seen_through_the_lowering_of_another_format(tmp_path, to, dialect):
+    path = tmp_path / "net.prototxt"
+    path.write_text("""
+        input: "data" input_shape { dim: 2 dim: 40 }
+        layer { name: "a" type: "AbsVal" bottom: "data" top: "a" }
+        layer { name: "b" type: "Sigmoid" bottom: "a" top: "b" }
+        layer { name: "c" type: "ArgMax" bottom: "b" top: "c" argmax_param { axis: 1 } }
+    """)
+    rules = write_rules(tmp_path, f"dialect {dialect}\nrule logits [unchecked]: Sigmoid(x) => x")
+    assert rewrite.apply(rewrite.load(path), rules, to=to, verify=True).verification["absorbed_rules"] == ["logits"]
