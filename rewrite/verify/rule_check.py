@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewrite.errors import WrongRule
+from rewrite.errors import Declined, WrongRule
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import topological_sort
 from rewrite.graph.sizes import Dim, Size
@@ -37,6 +37,8 @@ class RuleCheck:
         objection = self._matches.objection(rule, edit, names)
         if objection and objection.differs:
             raise WrongRule(_message(rule, edit.root, objection.reason), objection.reason)
+        if objection and objection.is_unmet:
+            raise Declined(objection.reason)
         return Verdict(False, objection.reason) if objection else Verdict(True)
 
 

@@ -113,7 +113,7 @@ def hidden(array):
 def test_own_functions(tmp_path):
     module = write_rules(tmp_path, FUNCTIONS, "my.py")
     rules = write_rules(
-        tmp_path, "Div(x, c: const) => Mul(x, reciprocal(c, numerator=1)) fires Div(input([2]), [2, 4])"
+        tmp_path, "Div(x, c: const) if is_float(x) => Mul(x, reciprocal(c, numerator=1)) fires Div(input([2]), [2, 4])"
     )
     assert ops(SCALED, rules, functions=module) == {"Mul": 1}
     assert command_line("test", rules, "--functions", module).returncode == 0
