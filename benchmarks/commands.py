@@ -18,6 +18,9 @@ def on_model(model, feed, scratch):
     return {
         "`apply`": apply,
         "`apply --opset 23`": [*apply, "--opset", 23],
+        "`apply --opset 11`": [*apply, "--opset", 11],
+        "`apply --without Softmax,Erf`": [*apply, "--without", "Softmax,Erf"],
+        "`apply --target opencv4`": [*apply, "--target", "opencv4"],
         "`apply --verify`": [*apply, "--verify"],
         "`apply --report x.json`": [*apply, "--report", scratch / "x.json"],
         "`apply --report x.html`": [*apply, "--report", scratch / "x.html"],
