@@ -28,7 +28,7 @@ from rewrite.rewriting.log import Log, Verdict
 from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import LOWERED_OPSET
 from rewrite.verify.hunt.assumptions import Assumption, assumptions_of
-from rewrite.verify.hunt.judge import Accuracy
+from rewrite.verify.hunt.comparison import StatedAccuracy
 from rewrite.verify.hunt.search import Effort, Hunter, Unmet, Unrunnable
 from rewrite.verify.hunt.sides import FragmentPair, NotChecked
 from rewrite.verify.hunt.trial import Claim
@@ -198,4 +198,4 @@ def _claim(row: Rule, example_graph: ExampleGraph, log: Log, assumptions: list[A
     removed = [node for firing in log.firings for node in firing.removed]
     inside = {*detached_nodes(old), *example_graph.model.graph.nodes, *removed}
     pair = FragmentPair.cut(old, example_graph.outputs, inside, [v for each in assumptions for v in each.values])
-    return Claim(pair, Accuracy.of(row), example_graph.inputs.intervals, assumptions)
+    return Claim(pair, StatedAccuracy.of(row), example_graph.inputs.intervals, assumptions)

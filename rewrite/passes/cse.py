@@ -63,8 +63,7 @@ class CommonSubexpressions(Pass):
             value.tensor.key if value and value.tensor and value.tensor.nbytes <= SMALL else value
             for value in node.canonical_inputs
         ]
-        operator = self.dialect.operator(node.op)
-        if len(operands) == 2 and operator and operator.commutative:
+        if len(operands) == 2 and (operator := self.dialect.operator(node.op)) and operator.commutative:
             operands = [frozenset(operands)]
         settings = (
             frozenset((name, _hashable(value)) for name, value in node.nondefault_attributes.items())

@@ -16,8 +16,8 @@ from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.log import Verdict
 from rewrite.rulebook import Rulebook
 from rewrite.verify.hunt.assumptions import assumptions_of
+from rewrite.verify.hunt.comparison import StatedAccuracy
 from rewrite.verify.hunt.intervals import IntervalAnalysis
-from rewrite.verify.hunt.judge import Accuracy
 from rewrite.verify.hunt.search import Effort, Hunter, Unmet
 from rewrite.verify.hunt.sides import FragmentPair, NotChecked
 from rewrite.verify.hunt.trial import Claim
@@ -82,7 +82,7 @@ class MatchHunter:
         pair = FragmentPair.cut(list(edit.replaced), list(edit.replaced.values()), nodes_of(edit), assumed)
         return Claim(
             pair,
-            Accuracy.of(rule) if rule else Accuracy(),
+            StatedAccuracy.of(rule) if rule else StatedAccuracy(),
             {leaf: self._intervals.of(leaf) for leaf in pair.leaves if not leaf.tensor},
             assumptions,
             {value: name for name, value in names.items() if isinstance(value, Value)},

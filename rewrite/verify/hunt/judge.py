@@ -1,41 +1,16 @@
-"""Whether two sides agree on one round of inputs.
+"""Whether two sides agree on one round of inputs, and how to say so if they do not."""
 
-Results that are close agree. For the others, both sides run again in float64, which settles two questions: whether
-they compute the same function, and whether the replacement rounds much worse than the original.
-"""
-
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from rewrite.backends.base import CannotRun
-from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import type_name
-from rewrite.language.rule import Rule
+from rewrite.verify.hunt.comparison import Comparison, Yardstick, distance
 from rewrite.verify.hunt.rounds import Arrays
-from rewrite.verify.hunt.sides import NotChecked, Runner, Side
-from rewrite.verify.hunt.widen import Widened, widen
-from rewrite.verify.precision import precision
+from rewrite.verify.hunt.sides import NotChecked
 
-_FLOAT32 = float(np.finfo(np.float32).eps)
-_FLOAT64 = float(np.finfo(np.float64).eps)
-_DISTURBANCES = 8
-_BY_CHANCE = 0.002  # this share of the elements may lie on a step, such as Round's, without being aimed at it
 _SNR_MARGIN = 20  # decibels: in a corner case a few numbers dominate, so the ratio varies widely
-
-
-class Accuracy(NamedTuple):
-    """How far a rule says that its results may be off."""
-
-    tolerance: float | None = None
-    snr: float | None = None
-
-    @classmethod
-    def of(cls, rule: Rule) -> "Accuracy":
-        return cls(rule.tags.get("tolerance"), rule.tags.get("snr"))
 
 
 class Mismatch(NamedTuple):
@@ -46,181 +21,39 @@ class Mismatch(NamedTuple):
     shape: tuple[int, ...] = ()  # of the result
 
 
-class Judge:
-    """The first round that it sees must be an ordinary one, which gives the scale of each result."""
-
-    def __init__(self, before: Side, after: Side, accuracy: Accuracy, runner: Runner) -> None:
-        self.before, self.after, self.accuracy, self._runner = before, after, accuracy, runner
-        self.epsilon, new_epsilon = _precision_of(before), _precision_of(after)
-        if self.epsilon < _FLOAT32 <= new_epsilon:  # the slack for float32 attributes must not excuse float32 data
-            self.epsilon = _FLOAT64
-        self.ordinary: dict[int, np.ndarray] = {}  # each result in the first round
-
-    @cached_property
-    def widened(self) -> tuple[Widened, Widened]:
-        return widen(self.before, self._runner), widen(self.after, self._runner)
-
-    def mismatch(self, arrays: Arrays) -> Mismatch | None:
-        """Run both sides. Raises CannotRun if the original does not accept the inputs."""
-        expected = self.before.run(arrays)
-        try:
-            actual = self.after.run(arrays)
-        except CannotRun as error:
-            if error.lacks_kernel:
-                raise NotChecked(f"ONNX Runtime cannot run what it built: {error}") from None
-            return Mismatch(f"the pattern runs and the replacement fails ({error})")
-        with np.errstate(all="ignore"):
-            found = (self._compare(slot, old, new, arrays) for slot, (old, new) in enumerate(zip(expected, actual)))
-            return next(filter(None, found), None)
-
-    def _compare(self, slot: int, old: np.ndarray, new: np.ndarray, arrays: Arrays) -> Mismatch | None:
-        if not isinstance(old, np.ndarray) or not isinstance(new, np.ndarray):
-            return None if type(old) is type(new) else _gives(type(old).__name__, type(new).__name__)
-        if old.dtype != new.dtype:
-            return _gives(type_name(old.dtype), type_name(new.dtype))
-        if old.shape != new.shape:
-            return _gives(f"shape {list(old.shape)}", f"{list(new.shape)}")
-        self.ordinary.setdefault(slot, old)
-        wrong = np.asarray(old != new)
-        if wrong.any() and old.dtype.kind != "O":
-            comparison = _Comparison(self, slot, old, new, arrays)
-            if self.accuracy.snr is not None and (too_noisy := comparison.noise_beyond(self.accuracy.snr)):
-                return too_noisy
-            wrong = comparison.wrong()
-        if not wrong.any():
-            return None
-        gaps = np.nan_to_num(_distance(old, new), nan=np.inf) if old.dtype.kind != "O" else 1
-        index = np.unravel_index(np.argmax(np.where(wrong, gaps, -1)), old.shape)
-        return Mismatch(_gives(spelt(old[index]), spelt(new[index])).text, tuple(map(int, index)), old.shape)
+def mismatch_on(arrays: Arrays, yardstick: Yardstick) -> Mismatch | None:
+    """Run both sides. The first round must be an ordinary one. Raises CannotRun if the original refuses the inputs."""
+    expected = yardstick.before.run(arrays)
+    try:
+        actual = yardstick.after.run(arrays)
+    except CannotRun as error:
+        if error.lacks_kernel:
+            raise NotChecked(f"ONNX Runtime cannot run what it built: {error}") from None
+        return Mismatch(f"the pattern runs and the replacement fails ({error})")
+    with np.errstate(all="ignore"):
+        found = (_compare(slot, *pair, arrays, yardstick) for slot, pair in enumerate(zip(expected, actual)))
+        return next(filter(None, found), None)
 
 
-class _Comparison:
-    """One result of one round, in which some elements are not equal."""
-
-    def __init__(self, judge: Judge, slot: int, old: np.ndarray, new: np.ndarray, arrays: Arrays) -> None:
-        self.judge, self.slot, self.old, self.new, self.arrays = judge, slot, old, new, arrays
-        self.is_float = old.dtype.kind == "f"
-        # How many roundings two right ways to compute one number may be apart, as a share of it.
-        self.rounding = judge.epsilon * (4 if judge.epsilon > 1e-5 else 32) if self.is_float else 0
-
-    def noise_beyond(self, snr: float) -> Mismatch | None:
-        finite, ordinary = np.isfinite(self.old) & np.isfinite(self.new), self.judge.ordinary[self.slot]
-        signal = max(_power(self.old[finite]), _power(ordinary[np.isfinite(ordinary)]))
-        ratio = 10 * np.log10(signal / _power(_distance(self.old, self.new)[finite]))
-        if ratio < snr - (0 if ordinary is self.old else _SNR_MARGIN):
-            return Mismatch(f"the signal-to-noise ratio is {ratio:.1f} dB, where the rule states {snr:g}")
+def _compare(slot: int, old: np.ndarray, new: np.ndarray, arrays: Arrays, yardstick: Yardstick) -> Mismatch | None:
+    if not isinstance(old, np.ndarray) or not isinstance(new, np.ndarray):
+        return None if type(old) is type(new) else Mismatch(_gives(type(old).__name__, type(new).__name__))
+    if old.dtype != new.dtype:
+        return Mismatch(_gives(type_name(old.dtype), type_name(new.dtype)))
+    if old.shape != new.shape:
+        return Mismatch(_gives(f"shape {list(old.shape)}", f"{list(new.shape)}"))
+    is_ordinary = yardstick.ordinary.setdefault(slot, old) is old
+    wrong, is_text = np.asarray(old != new), old.dtype.kind == "O"
+    if wrong.any() and not is_text:
+        comparison, stated = Comparison(yardstick, slot, old, new, arrays), yardstick.accuracy.snr
+        if stated is not None and (ratio := comparison.snr()) < stated - (0 if is_ordinary else _SNR_MARGIN):
+            return Mismatch(f"the signal-to-noise ratio is {ratio:.1f} dB, where the rule states {stated:g}")
+        wrong = comparison.wrong()
+    if not wrong.any():
         return None
-
-    def wrong(self) -> np.ndarray:
-        """Which elements differ by more than rounding and the rule's accuracy explain. NaN may become anything."""
-        old, new = self.old, self.new
-        differs = (old != new) & np.isfinite(old)
-        close = self.rounding * (np.abs(old, dtype=float) + _typical(old[differs])) + self._tolerated
-        suspect = differs & ~(_distance(old, new) <= close)
-        lost_infinity = np.isinf(old) & (old != new)
-        if lost_infinity.any():
-            lost_infinity &= self._is_true_infinity()
-        return (self._unexplained(suspect) if suspect.any() else suspect) | lost_infinity
-
-    @cached_property
-    def _tolerated(self) -> np.ndarray | float:
-        tolerance, snr = self.judge.accuracy
-        if snr is not None:
-            return np.finfo(float).max
-        if not tolerance:
-            return 0
-        growth = max(_typical(self.old) - _typical(self.judge.ordinary[self.slot]), 0)
-        return tolerance * (1 + np.abs(self.old, dtype=float) + growth)
-
-    def _is_true_infinity(self) -> np.ndarray:
-        """Where the replacement must keep an infinity. One that comes of overflow goes when the inputs shrink."""
-        shrunk = {
-            value: array * np.float64(2**-24) if array.dtype.kind == "f" and not value.tensor else array
-            for value, array in self.arrays.items()
-        }
-        stays = np.isinf(self._exact(0, self.arrays, self.old)) & np.isinf(self._exact(0, shrunk, self.old))
-        was_given = any(np.isinf(array).any() for array in self.arrays.values() if array.dtype.kind == "f")
-        return stays & (was_given | np.isfinite(self.new))  # dividing by zero may give either sign, or NaN
-
-    def _unexplained(self, suspect: np.ndarray) -> np.ndarray:
-        exact, exact_new = self._exact(0, self.arrays, self.old), self._exact(1, self.arrays, self.new)
-        is_all_float64 = exact is not self.old and all(side.is_all_float64 for side in self.judge.widened)
-        if self.is_float:
-            suspect = suspect & (np.abs(exact) < np.finfo(self.old.dtype).max / 4)
-        own_error = self._error(self.old, exact)
-        # What is left of each difference, beyond what is allowed whatever the inputs.
-        in_function = self._error(exact_new, exact) - own_error - self._tolerated
-        in_function -= self.rounding * np.abs(exact) + self._noise(exact, _FLOAT64 if is_all_float64 else _FLOAT32)
-        in_rounding = self._error(self.new, exact) - 4 * own_error - self._tolerated
-        in_rounding -= self._noise(exact, self.judge.epsilon)
-
-        wrong = suspect & ((in_function > 0) | (in_rounding > 0))
-        for moved, on_step in self._sensitivity(exact, is_all_float64) if wrong.any() else ():
-            # An element may be unmoved by chance, so the movement of the others counts too.
-            common = np.quantile(moved, 0.9) if self.is_float else 0
-            excused = in_function <= 2 * (moved + (0 if is_all_float64 else common))
-            at_step = suspect & (in_function > 0) & excused & on_step
-            wrong = suspect & (~excused | (in_rounding > 4 * (moved + common)))
-            wrong |= at_step & (at_step.mean() > _BY_CHANCE)
-            if not wrong.any():
-                break
-        return wrong
-
-    def _error(self, result: np.ndarray, exact: np.ndarray) -> np.ndarray:
-        """The distance from the exact result. An integer, such as an index, is either right or wrong."""
-        if self.is_float or self.judge.accuracy.tolerance:
-            return np.nan_to_num(_distance(result, exact), nan=np.inf, posinf=np.inf)
-        return np.asarray(result != exact, float)
-
-    def _noise(self, exact: np.ndarray, epsilon: float) -> np.ndarray | float:
-        """The error that careful code may make in a type: a share of the result's usual size, or of a long sum."""
-        if not self.is_float:
-            return 0
-        inputs = [array for value, array in self.arrays.items() if array.dtype.kind == "f" and not value.tensor]
-        largest = max((float(np.abs(array[np.isfinite(array)]).max(initial=0)) for array in inputs), default=1)
-        reach = 0 if largest == 0 and epsilon == _FLOAT64 else max(largest, 1)
-        usual = min(_typical(self.judge.ordinary[self.slot]), 1) * reach
-        terms = max((array.size for array in inputs), default=0) / exact.size
-        summing = min(terms * min(epsilon, _FLOAT32) / 2, 1e-2) * np.abs(exact)
-        underflow = 4 * float(np.finfo(np.float16 if self.judge.epsilon > 1e-5 else np.float32).smallest_subnormal)
-        return epsilon * (4 if epsilon > 1e-5 else 128) * (np.abs(exact) + usual) + summing + underflow
-
-    def _sensitivity(self, exact: np.ndarray, is_all_float64: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Ever better estimates of how far each element moves when the inputs are off by a few roundings.
-
-        With each comes where the element lies right on a step: a far smaller disturbance moves it just as much.
-        """
-        random, epsilon = np.random.default_rng(0), self.judge.epsilon
-        epsilon = epsilon if epsilon == _FLOAT64 else max(epsilon, _FLOAT32)
-        amounts = epsilon * (4 if epsilon > 1e-5 else 16), 2**-40 if is_all_float64 else 2 * _FLOAT32
-        moved = np.zeros((2, *exact.shape))
-        for attempt in range(_DISTURBANCES):
-            # Every other attempt spares the constants, since an exponent or a scale may have to be exact.
-            directions = {
-                value: np.copysign(random.uniform(0.5, 1, array.shape), random.random(array.shape) - 0.5)
-                for value, array in self.arrays.items()
-                if array.dtype.kind == "f" and value in self.judge.before.inputs and not (value.tensor and attempt % 2)
-            }
-            steps = {value: way * self._magnitudes(value, is_all_float64) for value, way in directions.items()}
-            for row, amount in enumerate(amounts):
-                for signed in (amount, -amount):
-                    disturbed = {value: self.arrays[value] + signed * step for value, step in steps.items()}
-                    error = self._error(self._exact(0, self.arrays | disturbed, exact), exact)
-                    moved[row] = np.maximum(moved[row], np.where(np.isfinite(error), error, 0))
-            yield moved[0], moved[1] > moved[0] / 2
-
-    def _magnitudes(self, value: Value, is_all_float64: bool) -> np.ndarray:
-        """What a disturbance is relative to. Without float64 the inner rounding is unknown, so an input counts as 1."""
-        magnitudes = np.nan_to_num(np.abs(self.arrays[value], dtype=float), posinf=0)
-        return magnitudes if is_all_float64 or value.tensor else np.maximum(magnitudes, 1)
-
-    def _exact(self, side: int, arrays: Arrays, otherwise: np.ndarray) -> np.ndarray:
-        """The original's (0) or the replacement's (1) result in float64, if it runs and has the same shape."""
-        with suppress(CannotRun):
-            result = self.judge.widened[side].side.run(arrays)[self.slot]
-            if result.shape == otherwise.shape:
-                return result
-        return otherwise
+    gaps = 1 if is_text else np.nan_to_num(distance(old, new), nan=np.inf)
+    worst = np.unravel_index(np.argmax(np.where(wrong, gaps, -1)), old.shape)
+    return Mismatch(_gives(spelt(old[worst]), spelt(new[worst])), tuple(map(int, worst)), old.shape)
 
 
 def spelt(number: np.generic | str) -> str:
@@ -228,25 +61,5 @@ def spelt(number: np.generic | str) -> str:
     return repr(number) if isinstance(number, str) else str(number).lower().removesuffix(".0")
 
 
-def _precision_of(side: Side) -> float:
-    return precision([value.dtype for value in (*side.outputs, *(v for node in side.nodes for v in node.reads()))])
-
-
-def _gives(old: str, new: str) -> Mismatch:
-    return Mismatch(f"the pattern gives {old} and the replacement {new}")
-
-
-def _distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    gap = np.abs(np.subtract(a, b, dtype=float))
-    return np.asarray(gap if a.dtype.kind == "f" else np.maximum(gap, a != b))  # large integers may round to one float
-
-
-def _typical(numbers: np.ndarray) -> float:
-    """The median magnitude of a sample of the finite numbers other than zero."""
-    sample = np.abs(numbers.ravel()[:: numbers.size // 509 | 1], dtype=float)
-    sample = np.sort(sample[(sample > 0) & (sample < np.inf)])
-    return float(sample[(sample.size - 1) // 2]) if sample.size else 0
-
-
-def _power(numbers: np.ndarray) -> np.float64:
-    return np.square(numbers, dtype=float).sum() / max(numbers.size, 1)
+def _gives(old: str, new: str) -> str:
+    return f"the pattern gives {old} and the replacement {new}"

@@ -11,8 +11,9 @@ from rewrite.backends.base import CannotRun
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import is_static
 from rewrite.verify.hunt.assumptions import Assumption, repaired
+from rewrite.verify.hunt.comparison import StatedAccuracy, Yardstick
 from rewrite.verify.hunt.intervals import Interval
-from rewrite.verify.hunt.judge import Accuracy, Judge, Mismatch
+from rewrite.verify.hunt.judge import Mismatch, mismatch_on
 from rewrite.verify.hunt.rounds import Arrays, Rounds
 from rewrite.verify.hunt.shrink import Counterexample
 from rewrite.verify.hunt.sides import FragmentPair, Runner
@@ -24,21 +25,21 @@ class Claim:
     """That a pair's sides agree to some accuracy, on the inputs that the model can give and the assumptions allow."""
 
     pair: FragmentPair
-    accuracy: Accuracy = field(default_factory=Accuracy)
+    accuracy: StatedAccuracy = field(default_factory=StatedAccuracy)
     intervals: Mapping[Value, Interval] = field(default_factory=dict)  # by leaf; the others hold any finite number
     assumptions: Sequence[Assumption] = ()
     names: Mapping[Value, str] = field(default_factory=dict)  # what to call the leaves in a counterexample
 
 
 class Trial:
-    """Creating one may raise NotChecked."""
+    """A claim at one sizing, ready to run rounds. Creating one may raise NotChecked."""
 
     def __init__(self, claim: Claim, sizing: Sizing, runner: Runner) -> None:
         self.claim, self.sizing, self.rounds_run = claim, sizing, 0
         pair, stand_ins = claim.pair, sizing.stand_ins
         copies = runner.as_onnx(pair.nodes, stand_ins)
         before, after = (runner.side([copies[value] for value in values]) for values in (pair.old, pair.new))
-        self._judge = Judge(before, after, claim.accuracy, runner)
+        self._yardstick = Yardstick(before, after, claim.accuracy, runner)
         self.nodes = [*before.nodes, *after.nodes]
         self._assumed = list(dict.fromkeys(v for each in claim.assumptions for v in each.values if not v.tensor))
         self._watcher = runner.side([copies[value] for value in self._assumed])
@@ -62,7 +63,7 @@ class Trial:
         for drawn in rounds:
             try:
                 arrays = self._allowed(drawn | self._constants)
-                mismatch = None if arrays is None else self._judge.mismatch(arrays)
+                mismatch = None if arrays is None else mismatch_on(arrays, self._yardstick)
             except CannotRun:
                 if not self.rounds_run:
                     raise
@@ -82,7 +83,7 @@ class Trial:
             if array.dtype.kind == "O" or not interval.holds(array[np.isfinite(array)].astype(float)).all():
                 return None
         with suppress(CannotRun):
-            return self._judge.mismatch(arrays) if self._failures(arrays) is None else None
+            return mismatch_on(arrays, self._yardstick) if self._failures(arrays) is None else None
         return None
 
     def _allowed(self, arrays: Arrays) -> Arrays | None:
@@ -101,7 +102,7 @@ class Trial:
         return repaired(arrays, self._failures, spares())
 
     def _failures(self, arrays: Arrays) -> dict[Value, np.ndarray] | None:
-        """For the first assumption that the round breaks, the elements of each input that are to blame."""
+        """For the first assumption that the round breaks, the inputs' elements that are to blame. None if all hold."""
         results = self._watcher.run(arrays) if self._assumed else []
         known = dict(zip(self._assumed, map(Value.of, results)))
         for assumption in self.claim.assumptions:
