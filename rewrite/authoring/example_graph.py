@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rewrite.authoring.variations import Leaf, Variation
+from rewrite.dialects.intervals import Interval
 from rewrite.errors import Declined, Unknown
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph import sizes
@@ -24,7 +25,6 @@ from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 from rewrite.language.validate import Checker
 from rewrite.support import limits
-from rewrite.verify.hunt.intervals import Interval
 from rewrite.verify.samples import Range, Sampler
 
 

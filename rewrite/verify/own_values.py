@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable
 from typing import NamedTuple
 
+from rewrite.dialects.intervals import IntervalAnalysis
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
 from rewrite.graph.order import topological_sort
@@ -10,7 +11,6 @@ from rewrite.graph.tensor import Tensor
 from rewrite.pipeline import Pipeline
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.rewriter import Hooks
-from rewrite.verify.hunt.intervals import IntervalAnalysis
 from rewrite.verify.hunt.judge import Accuracy
 from rewrite.verify.hunt.search import Hunter
 from rewrite.verify.hunt.sides import FragmentPair, NotChecked

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rewrite.dialects.intervals import IntervalAnalysis
 from rewrite.errors import Declined, WrongRule
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Dim, Size
@@ -15,7 +16,6 @@ from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.log import Verdict
 from rewrite.rulebook import Rulebook
 from rewrite.verify.hunt.assumptions import assumptions_of
-from rewrite.verify.hunt.intervals import IntervalAnalysis
 from rewrite.verify.hunt.judge import Accuracy
 from rewrite.verify.hunt.search import Effort, Hunter, Unmet
 from rewrite.verify.hunt.sides import FragmentPair, NotChecked

@@ -6,10 +6,10 @@ from math import prod
 import numpy as np
 from ml_dtypes import iinfo
 
+from rewrite.dialects.intervals import UNBOUNDED, Interval
 from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import float_info, is_float, is_integer, numpy_type
 from rewrite.verify.hunt import landmarks
-from rewrite.verify.hunt.intervals import UNBOUNDED, Interval
 from rewrite.verify.hunt.sizes import static_shape
 
 Arrays = dict[Value, np.ndarray]

@@ -8,10 +8,10 @@ from itertools import islice
 import numpy as np
 
 from rewrite.backends.base import CannotRun
+from rewrite.dialects.intervals import Interval
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import is_static
 from rewrite.verify.hunt.assumptions import Assumption, repaired
-from rewrite.verify.hunt.intervals import Interval
 from rewrite.verify.hunt.judge import Accuracy, Judge, Mismatch
 from rewrite.verify.hunt.rounds import Arrays, Rounds
 from rewrite.verify.hunt.shrink import Counterexample
