@@ -313,7 +313,7 @@ def _is_outdated(declared: onnx.ValueInfoProto, value: Value) -> bool:
     if value.shape is None or not tensor.HasField("shape"):
         return value.shape is not None
     return any(
-        not dim.HasField("dim_value")
+        not dim.HasField("dim_value") or dim.dim_value < 0
         if isinstance(size, int)
         else (dim.HasField("dim_value") and dim.dim_value >= 0) or _size_name(size) not in ("", dim.dim_param)
         for dim, size in zip(tensor.shape.dim, value.shape)
