@@ -5,6 +5,7 @@ from math import prod
 
 from rewrite.dialects.onnx.kernels import RESHAPES
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import Dim, substitute
 
 STEP = 1  # each rule that fires, so that the shorter of two ways to one result is cheaper
 _NODE = 2000
@@ -43,4 +44,14 @@ def _elements(value: Value) -> int:
 
 def _sizes(value: Value) -> list[int]:
     shape = _UNKNOWN_SHAPE if value.shape is None else value.shape
-    return [size if isinstance(size, int) else _UNKNOWN_SIZE for size in shape]
+    return [_likely(size) for size in shape]
+
+
+def _likely(size: Dim) -> int:
+    """A size is worked out from its unknowns, so that merging axes does not seem to shrink a tensor."""
+    if isinstance(size, int):
+        return size
+    try:
+        return max(substitute(size, lambda unknown: _UNKNOWN_SIZE), 1)
+    except ZeroDivisionError:
+        return _UNKNOWN_SIZE

@@ -178,3 +178,8 @@ def test_an_approximation_runs_only_when_asked_for(tmp_path):
     _, exact = rewritten(before, without="Erf")
     _, coarse = rewritten(before, "optimize", "onnx/legalize/approximations.rules", without="Erf", verify=True)
     assert "approximate_erf" in coarse.fired - exact.fired
+
+
+def test_merging_open_sizes_does_not_seem_to_save_work(tmp_path):
+    after, _ = fitted(tmp_path, "(float[N, 8, 8] x) => (float[N, 8, 8] y) { y = Relu(x) }", "illegal Relu")
+    assert len(after.graph.node) == 1
