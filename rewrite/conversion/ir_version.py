@@ -23,6 +23,27 @@ def lowest_ir_version(model: Model) -> int:
     return max(*_by_header(format), *_by_values(model), *_by_functions(model, format))
 
 
+def trim_imports(model: Model) -> None:
+    """Drop the domains that no node is of, and import ONNX's others at the oldest version that has the same operators.
+
+    A runtime refuses a version that it does not know, even of a domain that the model never uses.
+    """
+    format = model.format
+    assert isinstance(format, OnnxFormat)
+    if format.header.training_info:  # its nodes are not looked into
+        return
+    operators = model.operator_counts()
+    of_functions = {function.domain for function in format.functions.values()}
+    of_functions |= {entry.domain for function in format.functions.values() for entry in function.opset_import}
+    for domain in format.imports.keys() - {"", *of_functions}:
+        version = format.imports[domain]
+        names = [op.removeprefix(f"{domain}.") for op in operators if op.startswith(f"{domain}.")]
+        if not names:
+            del format.imports[domain]
+        elif all(name.isascii() and onnx.defs.has(name, version, domain) for name in names):
+            format.imports[domain] = max(onnx.defs.get_schema(name, version, domain).since_version for name in names)
+
+
 def _by_header(format: OnnxFormat) -> Iterator[int]:
     imports = [onnx.helper.make_opsetid(*entry) for entry in (format.imports | {"": format.opset}).items()]
     yield onnx.helper.find_min_ir_version_for(imports, ignore_unknown=True)

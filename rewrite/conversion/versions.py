@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rewrite.conversion.ir_version import lowest_ir_version
+from rewrite.conversion.ir_version import lowest_ir_version, trim_imports
 from rewrite.dialects.onnx.dialect import OLDEST
 from rewrite.dialects.onnx.schemas import NEWEST
 from rewrite.errors import CheckFailed, InputError
@@ -33,6 +33,7 @@ class Versions(NamedTuple):
     def set_ir_version(self, model: Model) -> None:
         """Give the model the lowest IR version that will do, if any version was asked for."""
         if self.opset and isinstance(model.format, OnnxFormat):
+            trim_imports(model)
             model.format.ir_version = lowest_ir_version(model)
 
     def enforce_ir_limit(self, model: Model) -> None:

@@ -170,3 +170,21 @@ def test_nodes_that_the_old_opset_has_are_only_respelt():
     original = parse(f"{IMAGE} <int64[1] a = {{1}}> {{ r = Relu(x)  y = ReduceSum(r, a) }}")
     result, report = rewritten(original, opset=11, verify=True)
     assert (op_counts(result), report.fired, report.notes) == (op_counts(original), {}, [])
+
+
+@pytest.mark.parametrize(
+    ("node", "imports"), [("Relu(x)", {"": 11}), ("ai.onnx.ml.Binarizer(x)", {"": 11, "ai.onnx.ml": 1})]
+)
+def test_other_domains_do_not_keep_the_ir_version_high(node, imports):
+    original = parse(f"(float[2] x) => (float[2] y) {{ y = {node} }}")
+    original.opset_import.extend(onnx.helper.make_opsetid(*each) for each in [("ai.onnx.ml", 5), ("com.microsoft", 1)])
+    result, _ = rewritten(original, opset=11)
+    assert ({entry.domain: entry.version for entry in result.opset_import}, result.ir_version) == (imports, 6)
+    assert_same_results(original, result)
+
+
+def test_a_size_of_minus_one_is_fixed_by_input_shape():
+    result, _ = rewritten(
+        parse("(float[-1, 4] x) => (float[-1, 4] y) { y = Mish(x) }", 18), opset=11, input_shape={"x": [3, 4]}
+    )
+    assert [dim.dim_value for dim in result.graph.input[0].type.tensor_type.shape.dim] == [3, 4]
