@@ -160,7 +160,9 @@ def test_without_a_repair_the_smallest_failing_model_is_saved(tmp_path):
 
 def test_a_users_rule_supplies_the_repair(tmp_path):
     original = parse("(float[4] x) => (float[4] y) { y = Asinh(x) }")
-    rules = write_rules(tmp_path, "rule mine [legalize]: Asinh(x) => Neg(Neg(Atanh(Div(x, Sqrt(Add(Mul(x, x), 1))))))")
+    rules = write_rules(
+        tmp_path, "rule mine [legalize]: Asinh(x) assume abs(x) < 5 => Neg(Neg(Atanh(Div(x, Sqrt(Add(Mul(x, x), 1))))))"
+    )
     _, report = rewritten(original, rules, runtime=faulty(has("Asinh")))
     assert report.fired["mine"] == 1
 
