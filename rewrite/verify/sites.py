@@ -29,11 +29,18 @@ class Sites:
 
     def __init__(self, model: Model, original: Model) -> None:
         """`original` is a clone of the model that is about to be rewritten."""
-        self._of_value = {value: Site(frozenset([copy])) for value, copy in counterparts(model, original).items()}
+        copies = counterparts(model, original) | dict(zip(model.graph.inputs, original.graph.inputs))
+        self._of_value = {value: Site(frozenset([copy])) for value, copy in copies.items()}
+        self._sink = model.graph.sink
         self.of_firing: dict[int, Site] = {}  # by index in the log, for each firing that replaced a result
 
     def record(self, index: int, edit: Edit) -> None:
         sites = {old: self._of_value.get(old, _UNKNOWN) for old in edit.replaced}
+        if edit.root is self._sink:  # it gives inputs and outputs other types, and computes nothing
+            self._of_value.update((edit.replaced[old], site) for old, site in sites.items())
+            for node in edit.built:
+                self._of_value.setdefault(node.outputs[0], self._of_value.get(node.reads()[0], _UNKNOWN))
+            return
         if not sites:
             return
         site = self.of_firing[index] = Site.joining(sites.values())

@@ -10,7 +10,7 @@ from rewrite.conversion.legalization.bridges import Bridges
 from rewrite.conversion.legalization.folding import Folding
 from rewrite.conversion.legalization.function_bodies import FunctionBodies
 from rewrite.conversion.legalization.harm import require_no_harm
-from rewrite.conversion.legalization.hazards import hazards
+from rewrite.conversion.legalization.hazards import hazards, largest_safe_input
 from rewrite.conversion.legalization.remedies import Remedy, Rules, Setback, Step
 from rewrite.conversion.legalization.retyping import Retyping
 from rewrite.conversion.legalization.search import Search
@@ -21,6 +21,7 @@ from rewrite.engine import Engine
 from rewrite.errors import CheckFailed, Declined
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.nodes import Node
+from rewrite.graph.tensor import is_integer
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
 from rewrite.rewriting.edit import Edit, plan_replacement
@@ -65,7 +66,7 @@ class Legalizer:
         firings = self.engine.log.firings
         count = len(firings)
         if self.target.limits.types:
-            self._hazards |= hazards(self.editor.infer_types(), self.target.limits)
+            self._find_hazards()
             retype_boundary(self.engine.rewriter, self.target.limits, self._bridges)
         for _ in range(limits.ROUNDS):  # cleaning up may open a way for a node that had none
             if any(map(self.target.objection, self.editor.infer_types())):
@@ -104,6 +105,13 @@ class Legalizer:
         if needs_sizes and sizes:
             lines.append(f"Fixed sizes may open a way; put numbers into {sizes}")
         raise CheckFailed("\n".join(["these nodes cannot be made legal:", *lines]))
+
+    def _find_hazards(self) -> None:
+        nodes = list(self.editor.infer_types())
+        self._hazards |= hazards(nodes, self.target.limits)
+        has_integers = any(is_integer(value.dtype) for value in self.model.graph.inputs)
+        if has_integers and (bound := largest_safe_input(nodes, self.target.limits)):
+            self.model.note(f"In the target's types, an integer input beyond {bound:,} may make a result overflow.")
 
     def _lacks_sizes(self) -> bool:
         return any(value.readers and self.target.limits.is_dynamic(value) for value in self.model.graph.inputs)

@@ -22,7 +22,7 @@ from rewrite.language.evaluate.functions.facts import holds
 # These pick, move or compare elements, and so give the same in any type that holds them.
 _SELECTING = frozenset(
     {*MOVES, "GatherElements", "GatherND", "Compress", "Pad", "Trilu", "DepthToSpace", "SpaceToDepth", "Where"}
-    | {"ConstantOfShape", "EyeLike", "OneHot", "Max", "Min", "Clip", "ReduceMax", "ReduceMin", "MaxPool", "TopK"}
+    | {"ConstantOfShape", "EyeLike", "Max", "Min", "Clip", "ReduceMax", "ReduceMin", "MaxPool", "TopK"}
     | {"ArgMax", "ArgMin", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 )
 # These give whole numbers for whole numbers, even in floating point.
@@ -60,6 +60,8 @@ class Retyping:
         found = schema(node.op)
         if found is None or node.bodies or node.opaque:
             raise Declined("its types cannot be changed")
+        if node.op == "OneHot":
+            raise Declined("runtimes have it for only a few combinations of types")
         last = len(found.output_variables) - 1
         operands = [(found.variable(slot), value) for slot, value in enumerate(node.canonical_inputs)]
         results = [(found.output_variables[min(slot, last)], value) for slot, value in enumerate(node.outputs)]

@@ -62,7 +62,8 @@ def test_a_bound_saturates(tmp_path):
 @pytest.mark.parametrize(
     ("graph", "message"),
     [
-        ("(int64[3] x) => (int64[3] y) <int64 k = {5000000000}> { y = Max(x, k) }", "does not fit int32"),
+        ("(int64[3] x) => (int64[3] y) <int64 k = {5000000000}> { y = Max(x, k) }", "may reach"),
+        ("(int64[3] x) => (bool[3] y) <int64 k = {5000000000}> { y = Less(x, k) }", "does not fit int32"),
         ("(int64[3] x) => (int64[3] y) <int64 k = {5000000000}> { y = Add(x, k) }", "may reach"),
         ("(double[3] x) => (double[3] y) <double k = {1e300}> { y = Mul(x, k) }", "does not fit float32"),
         (
@@ -129,3 +130,104 @@ def test_type_and_rank_together(tmp_path):
 def test_a_nan_cannot_be_told_without_booleans(tmp_path):
     with pytest.raises(CheckFailed, match="can tell a NaN"):
         fitted(tmp_path, "(float[3] x) => (bool[3] y) { y = IsNaN(x) }", FLOATS)
+
+
+TWO_BILLION = "int64 k = {2000000000}"
+
+
+@pytest.mark.parametrize(
+    ("constants", "nodes"),
+    [
+        ("", "y = Mul(x, x)"),
+        ("", "y = ReduceProd(x)"),
+        ("int64 k = {2}", "y = Pow(k, x)"),
+        (TWO_BILLION, "a = Max(x, k)  y = Add(a, a)"),
+        (f"{TWO_BILLION}, int64[2] p = {{1, 1}}", "a = Pad(x, p, k)  y = Add(a, a)"),
+        (TWO_BILLION, "a = Sign(x)  b = Mul(a, k)  y = ReduceSum(b)"),
+        ("int64[4, 1] k = {30000, 30000, 30000, 30000}", "y = MatMul(x, k)"),
+        ("float k = {1e12}", "a = Mul(f, k)  y = Cast<to = 7>(a)"),
+        ("float k = {1e-12}", "a = Div(f, k)  y = Cast<to = 7>(a)"),
+    ],
+)
+def test_a_likely_overflow_is_refused(tmp_path, constants, nodes):
+    graph = f"(int64[4] x, float[4] f) => (int64[?] y) <{constants}> {{ {nodes} }}"
+    with pytest.raises(CheckFailed, match="which int32 does not hold"):
+        fitted(tmp_path, graph, NARROW)
+
+
+@pytest.mark.parametrize(
+    ("constants", "nodes"),
+    [
+        ("int64 k = {0}", "a = CumSum(x, k)  y = Mul(a, x)"),
+        ("int64 k = {100000}, int64 n = {9}, int64 z = {0}", "a = Clip(x, z, n)  y = Mul(a, k)"),
+        ("int64 k = {100000}, int64 n = {9}", "a = Mod(x, n)  y = Mul(a, k)"),
+        ("float k = {224}", "a = Mul(f, k)  y = Cast<to = 7>(a)"),
+    ],
+)
+def test_arithmetic_on_masks_and_positions_is_narrowed(tmp_path, constants, nodes):
+    after, _ = fitted(tmp_path, f"(int64[4] x, float[4] f) => (int64[?] y) <{constants}> {{ {nodes} }}", NARROW)
+    assert element_types(after) == {"int32", "float32"}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "bound"),
+    [
+        ("y = Mul(x, k)", 2**21),
+        ("y = Mul(x, z)", 2**15),
+        ("d = Cast<to = 11>(x)  s = Floor(d)  y = Cast<to = 7>(s)", 2**24),
+    ],
+)
+def test_the_summary_says_how_large_an_input_may_be(tmp_path, nodes, bound):
+    graph = f"(int64[2] x, int64[2] z) => (int64[2] y) <int64 k = {{1000}}> {{ {nodes} }}"
+    _, report = fitted(tmp_path, graph, NARROW, feeds=dict.fromkeys("xz", np.array([bound, -bound])))
+    assert f"In the target's types, an integer input beyond {bound:,} may make a result overflow." in report.notes
+
+
+def test_moving_integers_adds_no_bound(tmp_path):
+    _, report = fitted(tmp_path, "(int64[2, 3] x) => (int64[3, 2] y) { y = Transpose(x) }", NARROW)
+    assert not any("overflow" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("code", [10, 16])
+def test_rounding_to_half_precision_is_not_dropped(tmp_path, code):
+    graph = f"(float[2, 2] x) => (float[2, 2] y) {{ h = Cast<to = {code}>(x)  t = Transpose(h)  y = Cast<to = 1>(t) }}"
+    with pytest.raises(CheckFailed, match="counts on its rounding"):
+        fitted(tmp_path, graph, NARROW)
+
+
+def test_half_precision_between_casts_is_widened(tmp_path):
+    graph = "(float[3] x) => (float[3] y) { h = Cast<to = 10>(x)  t = Floor(h)  y = Cast<to = 1>(t) }"
+    after, _ = fitted(tmp_path, graph, NARROW)
+    assert op_counts(after) == {"Floor": 1}
+
+
+def test_an_epoch_is_not_subtracted_in_float32(tmp_path):
+    with pytest.raises(CheckFailed, match="loses even whole numbers"):
+        fitted(tmp_path, "(double[3] x) => (double[3] y) <double k = {1.7e9}> { y = Sub(x, k) }", NARROW)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    ["g = Equal(x, x)", "s = Sqrt(x)  g = Greater(s, k)", "s = Log(x)  g = Cast<to = 9>(s)"],
+)
+def test_a_nan_that_the_model_may_compute_is_not_compared_without_booleans(tmp_path, nodes):
+    with pytest.raises(CheckFailed, match="can tell a NaN"):
+        fitted(tmp_path, f"(float[9] x) => (float[9] y) <float k = {{1}}> {{ {nodes}  y = Cast<to = 1>(g) }}", FLOATS)
+
+
+def test_a_norm_is_compared_without_booleans(tmp_path):
+    graph = "(float[9] x) => (bool[9] y) <float k = {1}> { p = Mul(x, x)  a = Add(p, k)  s = Sqrt(a)  y = Less(x, s) }"
+    assert element_types(fitted(tmp_path, graph, FLOATS)[0]) == {"float32"}
+
+
+def test_one_hot_of_narrowed_indices_loads(tmp_path):
+    graph = "(int64[4] x) => (float[4, 4] y) <int64 d = {4}, float[2] v = {1, 5}> { y = OneHot(x, d, v) }"
+    after, _ = fitted(tmp_path, graph, NARROW, feeds={"x": np.array([-1, 0, 3, 7])})
+    assert "int64" not in element_types(after)
+
+
+@pytest.mark.parametrize("target", [NARROW, FLOATS])
+def test_verify_follows_an_input_into_its_new_type(tmp_path, target):
+    graph = "(int64[N] x) => (int64[N] y, int64[N] z) <int64 k = {-3}> { y = Mod(x, k)  z = Mod<fmod = 1>(x, k) }"
+    _, report = fitted(tmp_path, graph, target, verify=True)
+    assert report.verification["compared"] == ["y", "z"]
