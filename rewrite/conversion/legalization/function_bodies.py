@@ -17,6 +17,7 @@ from rewrite.frontends.onnx.tensors import Weights
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import topological_sort
+from rewrite.graph.tensor import is_float, is_integer
 
 
 class FunctionBodies:
@@ -51,9 +52,18 @@ class FunctionBodies:
         older = {value.producer for value in node.reads()}
         for inner in topological_sort(filter(None, (value.producer for value in results)), lambda n: n not in older):
             self._dialect.refresh(inner)
-            if problem := "it has a body" if inner.bodies else objection(inner, opset):
+            if problem := _fault(inner) or objection(inner, opset):
                 return Setback(self.name, f"ONNX's definition has an unfit {inner.op}: {problem}")
         return Step(self.name, dict(zip(node.outputs, results)), [node])
+
+
+def _fault(inner: Node) -> str | None:
+    if inner.bodies:
+        return "it has a body"
+    number = inner.reads()[0].tensor if inner.op == "CastLike" and is_integer(inner.outputs[0].dtype) else None
+    if number and is_float(number.dtype) and (number.array() % 1).any():  # as Shrink's does to its bias
+        return "it drops the fraction of an attribute"
+    return None
 
 
 def _function(node: Node, message: onnx.NodeProto, opset: int) -> onnx.FunctionProto | None:

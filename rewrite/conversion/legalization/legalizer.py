@@ -16,7 +16,7 @@ from rewrite.conversion.legalization.retyping import Retyping
 from rewrite.conversion.legalization.search import Search
 from rewrite.conversion.legalization.shape_reading import ShapeReading
 from rewrite.conversion.legalization.target import Target
-from rewrite.dialects.onnx.dialect import OnnxDialect
+from rewrite.conversion.widening import WideningDialect
 from rewrite.engine import Engine
 from rewrite.errors import CheckFailed, Declined
 from rewrite.frontends.onnx.format import OnnxFormat
@@ -36,7 +36,7 @@ class Legalizer:
     """Fits the model that an engine works on to a target. `own_rules` are tried before the library's."""
 
     def __init__(
-        self, engine: Engine, dialect: OnnxDialect, target: Target, own_rules: Sequence[Rule], load: LoadRules
+        self, engine: Engine, dialect: WideningDialect, target: Target, own_rules: Sequence[Rule], load: LoadRules
     ) -> None:
         self.engine, self.editor, self.model = engine, engine.editor, engine.model
         self.dialect, self.target, self.own_rules, self._load = dialect, target, own_rules, load

@@ -58,6 +58,8 @@ class Magnitudes:
             return self._product(operands)
         if node.op == "Div":
             return self.of(operands[0]) / _least_divisor(operands[1])
+        if node.op == "Pow":
+            return _power(self.of(operands[0]), self.of(operands[1]))
         if node.op in ("Max", "Min", "Clip"):
             return self._bounded(node)
         if node.op == "ConstantOfShape" and (fill := node.attributes.get("value")):
@@ -82,8 +84,6 @@ class Magnitudes:
             return self._sum(self.of(operands[0]) ** 2, _terms(node))
         if node.op == "ReduceProd":
             return _power(self.of(operands[0]), _terms(node) or USUAL)
-        if node.op == "Pow":
-            return _power(self.of(operands[0]), self.of(operands[1]))
         if node.op.startswith("Bitwise"):
             masks = [value for value in operands if value.tensor and (value.tensor.array() >= 0).all()]
             return min(map(self.of, masks)) if masks and node.op == "BitwiseAnd" else sum(map(self.of, operands))

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from rewrite.conversion.kernels import missing_kernels
 from rewrite.conversion.legalization.bridges import Bridges
 from rewrite.conversion.legalization.remedies import Remedy, Setback, Step
 from rewrite.conversion.legalization.target import Limits, values_of
 from rewrite.conversion.respell import written_attributes
-from rewrite.dialects.base import Dialect
+from rewrite.conversion.widening import WideningDialect
 from rewrite.dialects.onnx.kernels import MOVES
 from rewrite.dialects.onnx.messages import TYPE_ATTRIBUTES
 from rewrite.dialects.onnx.schemas import schema
@@ -38,7 +39,7 @@ class Retyping:
 
     name = "retype"
 
-    def __init__(self, limits: Limits, dialect: Dialect, bridges: Bridges, in_floats: Remedy) -> None:
+    def __init__(self, limits: Limits, dialect: WideningDialect, bridges: Bridges, in_floats: Remedy) -> None:
         self._limits, self._dialect, self._bridges, self._in_floats = limits, dialect, bridges, in_floats
 
     def steps(self, node: Node, explaining: bool) -> Iterator[Step | Setback]:
@@ -82,6 +83,8 @@ class Retyping:
             attributes = self._attributes(node, types.get(results[0][0]))
             built = self._dialect.build(node.op, inputs, attributes, len(node.outputs))
             self._dialect.refresh(built)
+            if missing_kernels(built, self._dialect) and not missing_kernels(node, self._dialect):
+                raise Declined(f"ONNX Runtime could not run {node.op} in {' and '.join(sorted({*types.values()}))}")
             outputs = built.outputs
         return {
             old: self._bridges.from_stand_in(new, old.dtype or "") if variable in types else new

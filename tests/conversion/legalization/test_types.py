@@ -231,3 +231,19 @@ def test_verify_follows_an_input_into_its_new_type(tmp_path, target):
     graph = "(int64[N] x) => (int64[N] y, int64[N] z) <int64 k = {-3}> { y = Mod(x, k)  z = Mod<fmod = 1>(x, k) }"
     _, report = fitted(tmp_path, graph, target, verify=True)
     assert report.verification["compared"] == ["y", "z"]
+
+
+def test_a_wider_type_without_a_kernel_is_avoided(tmp_path):
+    after, _ = fitted(tmp_path, "(int32[9] x) => (int32[9] y) { y = Relu(x) }", "target [types=[int64]]")
+    assert element_types(after) == {"int64"}
+
+
+def test_a_power_through_doubles_may_overflow(tmp_path):
+    graph = "(int64[3] x) => (int64[3] y) <double k = {2}> { d = Cast<to = 11>(x)  p = Pow(k, d)  y = Cast<to = 7>(p) }"
+    with pytest.raises(CheckFailed, match="which int32 does not hold"):
+        fitted(tmp_path, graph, NARROW)
+
+
+def test_a_function_body_may_not_truncate_an_attribute(tmp_path):
+    with pytest.raises(CheckFailed, match="drops the fraction"):
+        fitted(tmp_path, "(int32[9] x) => (int32[9] y) { y = Shrink<bias = 1.5>(x) }", "illegal Shrink")
