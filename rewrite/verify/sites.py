@@ -31,18 +31,18 @@ class Sites:
         """`original` is a clone of the model that is about to be rewritten."""
         copies = counterparts(model, original) | dict(zip(model.graph.inputs, original.graph.inputs))
         self._of_value = {value: Site(frozenset([copy])) for value, copy in copies.items()}
-        self._sink = model.graph.sink
         self.of_firing: dict[int, Site] = {}  # by index in the log, for each firing that replaced a result
 
     def record(self, index: int, edit: Edit) -> None:
+        if edit.replaced:
+            self._follow_replacements(index, edit)
+        for node, update in edit.updated.items():  # such as an output that a target gives another type
+            for old, new in zip(node.inputs, update.inputs):
+                if old and new and new.producer in edit.built:
+                    self._of_value[new] = self._of_value.get(old, _UNKNOWN)
+
+    def _follow_replacements(self, index: int, edit: Edit) -> None:
         sites = {old: self._of_value.get(old, _UNKNOWN) for old in edit.replaced}
-        if edit.root is self._sink:  # it gives inputs and outputs other types, and computes nothing
-            self._of_value.update((edit.replaced[old], site) for old, site in sites.items())
-            for node in edit.built:
-                self._of_value.setdefault(node.outputs[0], self._of_value.get(node.reads()[0], _UNKNOWN))
-            return
-        if not sites:
-            return
         site = self.of_firing[index] = Site.joining(sites.values())
         hidden = site._replace(is_hidden=True)  # a new body may never run
         for node in edit.built:
