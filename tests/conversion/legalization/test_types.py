@@ -247,3 +247,15 @@ def test_a_power_through_doubles_may_overflow(tmp_path):
 def test_a_function_body_may_not_truncate_an_attribute(tmp_path):
     with pytest.raises(CheckFailed, match="drops the fraction"):
         fitted(tmp_path, "(int32[9] x) => (int32[9] y) { y = Shrink<bias = 1.5>(x) }", "illegal Shrink")
+
+
+def test_the_lowest_float_stays_unequal_to_minus_infinity(tmp_path):
+    graph = "(float[3] x) => (bool[3] y) <float k = {-inf}> { y = Equal(x, k) }"
+    feeds = {"x": np.array([-np.inf, np.finfo(np.float32).min, 3], np.float32)}
+    assert element_types(fitted(tmp_path, graph, FLOATS, feeds=feeds)[0]) == {"float32"}
+
+
+def test_an_integer_power_does_not_fall_short(tmp_path):
+    graph = "(int64[3] x) => (int64[3] y) <int64 k = {2}> { y = Pow(k, x) }"
+    after, _ = fitted(tmp_path, graph, "illegal Pow", feeds={"x": np.array([40, 5, 3])})
+    assert "Pow" not in operators(after)
