@@ -20,7 +20,7 @@ def on_model(model, feed, scratch):
         "`apply --opset 23`": [*apply, "--opset", 23],
         "`apply --opset 11`": [*apply, "--opset", 11],
         "`apply --without Softmax,Erf`": [*apply, "--without", "Softmax,Erf"],
-        "`apply --target opencv4`": [*apply, "--target", "opencv4"],
+        "`apply --target coreml`": [*apply, "--target", "coreml"],
         "`apply --verify`": [*apply, "--verify"],
         "`apply --report x.json`": [*apply, "--report", scratch / "x.json"],
         "`apply --report x.html`": [*apply, "--report", scratch / "x.html"],
@@ -52,7 +52,7 @@ def main(scratch):
         "`check`, one rule": [REWRITE, "check", EXAMPLES / "hardswish.rules"],
         "`check optimize`": [REWRITE, "check", "optimize"],
         "`test`, one rule": [REWRITE, "test", EXAMPLES / "hardswish.rules"],
-        "`test optimize`": [REWRITE, "test", "optimize"],
+        "`test optimize --variations 0`": [REWRITE, "test", "optimize", "--variations", 0],
         "500 firings of a rule, checked": [*chain, scratch / "checked.rules"],
         "the same, `[unchecked]`": [*chain, scratch / "unchecked.rules"],
     }

@@ -67,10 +67,14 @@ class Pipeline:
     def log(self) -> Log:
         return self.engine.log
 
+    @property
+    def pass_names(self) -> list[str]:
+        return [*PASSES, *(self.legalizer.pass_names if self.legalizer else ())]
+
     def require_rules(self, names: Iterable[str]) -> None:
         if self.legalizer and not self.rulebook.loader.names.issuperset(names):
             self.legalizer.rules  # noqa: B018 (they load only when needed)
-        require_rule_names(names, [*self.rulebook.loader.names, *PASSES])
+        require_rule_names(names, [*self.rulebook.loader.names, *self.pass_names])
 
     def legalizer_for(self, target: "Target") -> "Legalizer":
         """A legalizer that prefers this run's `[legalize]` rules to the library's."""
@@ -83,7 +87,7 @@ class Pipeline:
         def load(name: str) -> list[Phase]:
             return [phase.without(skip) for phase in self.rulebook.load(LIBRARY / name, onnx, onnx)]
 
-        return Legalizer(self.engine, onnx, target, list(dict.fromkeys(own_rules)), load)
+        return Legalizer(self.engine, onnx, target, list(dict.fromkeys(own_rules)), load, skip)
 
     def aim_for(self, versions: Versions, found: "Target | None" = None) -> None:
         """Set the versions to write, and what was `found` of a runtime. Both add to the target that was asked for."""

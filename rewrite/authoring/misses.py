@@ -69,7 +69,7 @@ class MissExplainer:
     def answer(self, in_full: bool = False) -> str:
         if self.name in self.pipeline.options.skip:
             return f"{self.name} is left out by --skip."
-        if not self.rows and self.name not in PASSES:
+        if not self.rows and self.name not in self.pipeline.pass_names:
             return f"{self.name} is for a dialect that this {self.pipeline.rulebook.own.name} model never reaches."
         self._run()
         firings = [firing for firing in self.pipeline.log.firings if firing.name == self.name]

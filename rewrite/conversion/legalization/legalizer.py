@@ -1,6 +1,6 @@
 """The legalizer: it replaces each illegal node by legal ones, and then cleans up."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from math import inf
 
@@ -35,9 +35,18 @@ LoadRules = Callable[[str], list[Phase]]  # from a file of the library
 class Legalizer:
     """Fits the model that an engine works on to a target. `own_rules` are tried before the library's."""
 
+    pass_names = (Retyping.name, ShapeReading.name, FunctionBodies.name)  # its remedies that are not rules
+
     def __init__(
-        self, engine: Engine, dialect: WideningDialect, target: Target, own_rules: Sequence[Rule], load: LoadRules
+        self,
+        engine: Engine,
+        dialect: WideningDialect,
+        target: Target,
+        own_rules: Sequence[Rule],
+        load: LoadRules,
+        skip: Collection[str],
     ) -> None:
+        self._skip = skip
         self.engine, self.editor, self.model = engine, engine.editor, engine.model
         self.dialect, self.target, self.own_rules, self._load = dialect, target, own_rules, load
         self._bridges = Bridges(target.limits, dialect)
@@ -123,10 +132,18 @@ class Legalizer:
         dialect, spill, value_limits = self.dialect, self.model.spill, self.target.limits
         folding = Folding(dialect, spill)
         retyping = Retyping(value_limits, dialect, self._bridges, Rules(self.type_rules, dialect, spill))
+
+        def unless_skipped(*passes: Retyping | ShapeReading | FunctionBodies) -> list[Remedy]:
+            return [each for each in passes if each.name not in self._skip]
+
         tiers: list[list[Remedy]] = [
             [Rules(self.own_rules, dialect, spill)],
-            [folding, retyping, ShapeReading(value_limits, dialect), Rules(self.library, dialect, spill)],
-            [FunctionBodies(self.model, dialect)],
+            [
+                folding,
+                *unless_skipped(retyping, ShapeReading(value_limits, dialect)),
+                Rules(self.library, dialect, spill),
+            ],
+            unless_skipped(FunctionBodies(self.model, dialect)),
         ]
         return Search(self.engine.rewriter, dialect, self.target, tiers, folding, self._bridges)
 

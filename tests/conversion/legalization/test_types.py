@@ -1,9 +1,10 @@
 """Element types that a target lacks."""
 
 import numpy as np
+import onnx
 import pytest
 from fitting import element_types, fitted, highest_rank, operators
-from support import op_counts
+from support import command_line, op_counts, parse, write_rules
 
 from rewrite.errors import CheckFailed
 
@@ -259,3 +260,10 @@ def test_an_integer_power_does_not_fall_short(tmp_path):
     graph = "(int64[3] x) => (int64[3] y) <int64 k = {2}> { y = Pow(k, x) }"
     after, _ = fitted(tmp_path, graph, "illegal Pow", feeds={"x": np.array([40, 5, 3])})
     assert "Pow" not in operators(after)
+
+
+def test_retyping_goes_by_its_name_in_why_and_skip(tmp_path):
+    onnx.save(parse("(double[3] x) => (double[3] y) { y = Neg(x) }"), tmp_path / "in.onnx")
+    target = ["--target", write_rules(tmp_path, FLOATS)]
+    assert "retype fired" in command_line("why", "retype", tmp_path / "in.onnx", *target).stdout
+    assert command_line("apply", tmp_path / "in.onnx", "--dry-run", *target, "--skip", "retype").returncode == 1
