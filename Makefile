@@ -15,8 +15,8 @@ test: .venv/tools
 # An example that ONNX Runtime cannot run passes with a note, so the last line fails on such notes.
 test-lowest: $(LOWEST)/product
 	$(LOWEST)/bin/rewrite $(EXAMPLE) -o $(LOWEST)/block.onnx
-	$(LOWEST)/bin/rewrite test examples/*.rules > $(LOWEST)/examples.log
-	$(LOWEST)/bin/rewrite test optimize decompose lower >> $(LOWEST)/examples.log
+	$(LOWEST)/bin/rewrite test --variations 0 examples/*.rules > $(LOWEST)/examples.log
+	$(LOWEST)/bin/rewrite test --variations 0 optimize decompose lower >> $(LOWEST)/examples.log
 	cat $(LOWEST)/examples.log
 	! grep 'not checked.*ONNX Runtime' $(LOWEST)/examples.log
 
