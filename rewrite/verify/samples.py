@@ -17,8 +17,8 @@ class Sampler:
         self.integers = integers
         self.random = np.random.default_rng(seed)
 
-    def draw(self, value: Value, wide: bool = False, within: Range | None = None) -> np.ndarray:
-        """Draw signed numbers at unit scale or, if `wide`, with mixed magnitudes from 1e-3 to 1e2."""
+    def draw(self, value: Value, within: Range | None = None) -> np.ndarray:
+        """Draw signed numbers at unit scale, or within a range."""
         dtype, shape, random = value.dtype or "", np.array(value.shape, np.int64).tolist(), self.random
         numbers: np.ndarray
         if dtype == "string":
@@ -32,7 +32,5 @@ class Sampler:
             numbers = random.uniform(*within, shape)
         else:
             numbers = random.standard_normal(shape, np.float32)
-            if wide:
-                numbers = np.copysign(10 ** (5 * random.random(shape, np.float32) - 3), numbers)
         with np.errstate(over="ignore"):  # an example's range may be too wide for float16
             return np.asarray(numbers).astype(numpy_type(dtype))
