@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rewrite.errors import InputError
-from rewrite.graph import sizes
 from rewrite.graph.nodes import Value
 from rewrite.rewriting.editor import Editor
-from rewrite.support import limits
+from rewrite.rewriting.input_shapes import requested_shapes
 
 
 @dataclass
@@ -31,7 +30,7 @@ class Interface:
         if self.inputs or self.outputs:
             self._cut(editor)
         if self.input_shapes:
-            self._set_shapes(editor)
+            editor.set_input_shapes(requested_shapes(model, self.input_shapes))
 
     def _cut(self, editor: Editor) -> None:
         model, graph = editor.model, editor.model.graph
@@ -51,23 +50,3 @@ class Interface:
         if inputs and (missing := [str(value) for value in others if value not in model.defaults]):
             raise InputError(f"the outputs also depend on {', '.join(missing)}; add that to --inputs")
         editor.set_inputs(inputs + others)
-
-    def _set_shapes(self, editor: Editor) -> None:
-        model, inputs = editor.model, editor.model.graph.inputs
-        named: dict[str, sizes.Dim] = {}
-        shapes: dict[Value, sizes.Shape | None] = {}
-        for value, (name, wanted) in zip(model.format.find(model, self.input_shapes), self.input_shapes.items()):
-            if value not in inputs:
-                raise InputError(f"{name} is not an input; the inputs are {', '.join(map(str, inputs))}")
-            if value.shape is not None and len(value.shape) != len(wanted):
-                raise InputError(f"{name} has {len(value.shape)} axes, and --input-shape gives {len(wanted)}")
-            if len(wanted) > limits.RANK or any(isinstance(size, int) and size > sizes.LARGEST for size in wanted):
-                raise InputError(f"the shape given for {name} is too large")
-            shapes[value] = tuple(_size(size, named) for size in wanted)
-        editor.set_input_shapes(shapes)
-
-
-def _size(wanted: int | str, named: dict[str, sizes.Dim]) -> sizes.Dim:
-    if isinstance(wanted, int):
-        return wanted if wanted >= 0 else sizes.unknown()
-    return sizes.unknown() if wanted in ("", "?") else named.setdefault(wanted, sizes.unknown(wanted))
