@@ -12,6 +12,8 @@ from rewrite.rewriting.interface import Interface
 Words = str | Iterable[str] | None
 ShapesOption = str | Iterable[str] | Mapping[str, Sequence[int | str | None]] | None
 
+HALF_PRECISIONS, INTEGER_PRECISIONS = ("float16", "bfloat16"), ("int8", "int4")
+
 
 @dataclass
 class Options:
@@ -27,6 +29,8 @@ class Options:
     forbid: Sequence[str] = ()
     max_growth: int | str | None = None
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    precision: str | None = None
+    keep_float32: Sequence[str] = ()  # operators, and names with wildcards
     lowerings_only: bool = False  # whether to ignore all other rules, as when a model is only to be run
 
     @classmethod
@@ -47,7 +51,13 @@ class Options:
         signature: str | None = None,
         functions: Any = None,
         max_growth: int | str | None = None,
+        precision: str | None = None,
+        keep_float32: Words = None,
     ) -> "Options":
+        if precision not in (None, *HALF_PRECISIONS, *INTEGER_PRECISIONS):
+            raise InputError(f"--precision takes float16, bfloat16, int8 or int4, not {precision!r}")
+        if keep_float32 and not precision:
+            raise InputError("--keep-float32 needs --precision")
         interface = Interface(_words(inputs), _words(outputs), _shapes(input_shape), freeze_initializers, signature)
         return cls(
             interface,
@@ -60,6 +70,8 @@ class Options:
             forbid=_words(forbid),
             max_growth=max_growth,
             functions=load_functions(functions),
+            precision=precision,
+            keep_float32=_words(keep_float32),
         )
 
     def growth_budget(self, stored_bytes: int) -> float:

@@ -19,7 +19,7 @@ from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.frontends.registry import PASSES
 from rewrite.graph.model import Model
 from rewrite.language.load import LIBRARY, Phase
-from rewrite.options import Options
+from rewrite.options import INTEGER_PRECISIONS, Options
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
 from rewrite.rewriting.log import Log
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from rewrite.conversion.legalization.legalizer import Legalizer
     from rewrite.conversion.legalization.request import Request
     from rewrite.conversion.legalization.target import Target
+    from rewrite.conversion.precision.stage import Stage
 
 _NODES_SHOWN = 50
 
@@ -46,8 +47,8 @@ class Pipeline:
         if options.to not in (None, "onnx", format.dialect):
             raise InputError(f"a model can be converted to onnx alone, not to {options.to}")
         self.lowers = options.to == "onnx" and format.dialect != "onnx"
-        if options.opset and not self.lowers and format.dialect != "onnx":
-            raise InputError("--opset is for ONNX results")
+        if (options.opset or options.precision) and not self.lowers and format.dialect != "onnx":
+            raise InputError(f"{'--opset' if options.opset else '--precision'} is for ONNX results")
         opset = format.opset or min(max(options.opset or 0, LOWERED_OPSET), NEWEST)
         self.rulebook = rulebook = Rulebook(rules, format.dialect, opset, options.functions)
         self.own_phases = [] if options.lowerings_only else rulebook.requested(rulebook.own, rulebook.own)
@@ -126,6 +127,8 @@ class Pipeline:
                 self._raise_opset()
                 self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
                 self._fit_kernels()
+            if self.options.precision in INTEGER_PRECISIONS:
+                self._precision_stage().quantize(self.options.precision)
             self._run(self.target_phases, rulebook.onnx, rulebook.onnx)
             self.legalize()
             self.editor.infer_types()
@@ -189,6 +192,14 @@ class Pipeline:
     def _run(self, phases: list[Phase], source: Dialect, target: Dialect) -> None:
         for phase in map(Phase.without_legalizations, phases):
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
+
+    def _precision_stage(self) -> "Stage":
+        from rewrite.conversion.precision.stage import Stage
+
+        onnx = self.rulebook.onnx
+        return Stage(
+            self.engine, onnx, lambda name: self._run(self.rulebook.load(LIBRARY / name, onnx, onnx), onnx, onnx)
+        )
 
     def _raise_opset(self) -> None:
         if opset := self.versions.working_opset:

@@ -1,0 +1,1 @@
+"""`--precision`: computing in 16-bit floats, or storing weights as small integers."""
