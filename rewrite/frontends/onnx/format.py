@@ -14,11 +14,13 @@ from rewrite.frontends import wire
 from rewrite.frontends.base import FileFormat
 from rewrite.frontends.onnx import arity, functions, training
 from rewrite.frontends.onnx.annotations import Annotations
+from rewrite.frontends.onnx.declarations import Renamings, redeclare
 from rewrite.frontends.onnx.external import ExternalData
+from rewrite.frontends.onnx.inferred_types import InferredTypes
 from rewrite.frontends.onnx.read import Reader, require_text
 from rewrite.frontends.onnx.tensors import LAYOUT, Weights, tensors_in
 from rewrite.frontends.onnx.text import parse_text, render_text
-from rewrite.frontends.onnx.write import Writer, copy_fields, copy_remarks, redeclare
+from rewrite.frontends.onnx.write import Writer, copy_fields, copy_remarks
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.storage import File
@@ -42,6 +44,8 @@ class OnnxFormat(FileFormat):
         self.weights = weights or Weights(None)
         self.imports = arity.versions(header.opset_import)
         self.annotations = Annotations()
+        self.renamings = Renamings()
+        self.writes_inferred_types = False
         self.ir_version = header.ir_version
         self.functions = {functions.key_of(function): function for function in header.functions}
         self._drops_uncalled_functions = self._reshaped = False
@@ -189,7 +193,8 @@ class OnnxFormat(FileFormat):
         taken = set[str]().union(*(training.defined_names(info.algorithm) for info in message.training_info))
         if taken:
             taken -= training.defined_names(self.header.graph)
-        writer = Writer(store, self.opset, self.ir_version, constant_nodes=not model.folded, taken=taken)
+        inferred = InferredTypes(model) if self.writes_inferred_types else None
+        writer = Writer(store, self.opset, self.ir_version, not model.folded, taken, self.renamings, inferred)
         writer.write_model_graph(model.graph, message.graph, model.defaults, model.kept.outputs, self.annotations)
         if message.training_info and (reason := self._why_untrainable(model)):
             model.note(f"The model's training_info is left out, as {reason}.")

@@ -1,7 +1,6 @@
 """Converts a graph to ONNX's messages."""
 
 from collections.abc import Callable, Iterable, Mapping
-from itertools import compress
 from typing import Any
 
 import onnx
@@ -10,9 +9,11 @@ from onnx import AttributeProto
 
 from rewrite.dialects.onnx import messages
 from rewrite.dialects.onnx.schemas import schema, split_name
+from rewrite.frontends.onnx import declarations
 from rewrite.frontends.onnx.annotations import Annotations, is_stored
+from rewrite.frontends.onnx.declarations import Renamings
+from rewrite.frontends.onnx.inferred_types import InferredTypes, refine
 from rewrite.frontends.wire import header, unknown_fields
-from rewrite.graph import sizes
 from rewrite.graph.names import Names
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import reads_with_bodies, running_order
@@ -38,6 +39,7 @@ class Writer:
     """Writes graphs and nodes, with a unique name for each value.
 
     `store` fills in a TensorProto's type, shape and data. `taken` are names that the model uses outside its graph.
+    Without `inferred`, `value_info` gets no more than the file had.
     """
 
     def __init__(
@@ -47,12 +49,14 @@ class Writer:
         ir_version: int,
         constant_nodes: bool = False,
         taken: Iterable[str] = (),
+        renamings: Renamings = Renamings(),  # noqa: B008 (it is immutable)
+        inferred: InferredTypes | None = None,
     ) -> None:
         self.store, self.opset, self.ir_version = store, opset, ir_version
         self.constant_nodes = constant_nodes  # whether a constant read from a Constant node is written as one
         self.names: dict[Value | None, str] = {None: ""}
         self.domains: set[str] = set()
-        self._taken = Names(taken)
+        self._taken, self._renamings, self._inferred = Names(taken), renamings, inferred
         self._annotations: dict[Value, tuple[onnx.TensorAnnotation, list[Value]]] = {}
         self._reserved: set[str | None] = set()
         self._is_resized = False  # whether the user changed a fixed size of an input, on which any other may rest
@@ -68,7 +72,7 @@ class Writer:
         """Write the top-level graph. All constants go there, where every body can see them."""
         nodes = list(graph.walk())
         declared = [value for value in graph.inputs if isinstance(value.source, onnx.ValueInfoProto)]
-        self._is_resized = any(not _is_borne_out(v.source, v) and not _is_retyped(v.source, v) for v in declared)
+        self._is_resized = any(declarations.is_resized(value.source, value) for value in declared)
         read = dict.fromkeys(value for node in (*graph.nodes, graph.sink) for value in reads_with_bodies(node))
         read.update(dict.fromkeys(kept))
         self._annotations = annotations.surviving(graph, [value for value in read if not value.producer])
@@ -91,8 +95,10 @@ class Writer:
                 message.initializer.append(value.source)
                 message.initializer[-1].name = self.name(value)
         if isinstance(graph.source, onnx.GraphProto):  # the defaults of inputs
-            inputs = {value.name for value in graph.inputs} & {declared.name for declared in graph.source.input}
-            message.sparse_initializer.extend(s for s in graph.source.sparse_initializer if s.values.name in inputs)
+            inputs = {value.source.name: value for value in declared}
+            for sparse in (sparse for sparse in graph.source.sparse_initializer if sparse.values.name in inputs):
+                message.sparse_initializer.append(sparse)
+                message.sparse_initializer[-1].values.name = self.name(inputs[sparse.values.name])
         self._graph(graph, message)
         self._annotate([*constants, *stored], message)
         if self.ir_version < 4:
@@ -159,9 +165,8 @@ class Writer:
             if node.name:
                 message.node[-1].name = node_names.claim(node.name)
             for value in node.outputs:
-                if isinstance(value.source, onnx.ValueInfoProto) and value not in outputs and self._keeps_info(value):
-                    message.value_info.append(value.source)
-                    message.value_info[-1].name = self.name(value)
+                if value not in outputs:
+                    self._describe(value, message)
         if self._annotations:
             self._annotate([*graph.inputs, *(value for node in graph.nodes for value in node.outputs)], message)
 
@@ -175,7 +180,8 @@ class Writer:
                 message.node.add(op_type="Identity", input=[name], output=[copy_name])
                 name = copy_name
             written.add(value)
-            declared = original.output[slot] if graph.owner and original.output else by_name.get(name, value.source)
+            namesake = by_name.get(self._renamings.file_names.get(name, name), value.source)
+            declared = original.output[slot] if graph.owner and original.output else namesake
             self._declare(value, declared, message.output.add(name=name), update_sizes=False)
 
     def write_node(self, node: Node, message: onnx.NodeProto) -> None:
@@ -212,9 +218,23 @@ class Writer:
             message.Clear()
             self._graph(node.bodies[name], message)
 
+    def _describe(self, value: Value, graph: onnx.GraphProto) -> None:
+        """Give a node's result its `value_info`: the file's entry if that still holds, and what was inferred."""
+        inferred = self._inferred.of(value) if self._inferred else None
+        if isinstance(value.source, onnx.ValueInfoProto) and self._keeps_info(value):
+            graph.value_info.append(value.source)
+            message = graph.value_info[-1]
+            message.name = self.name(value)
+            self._renamings.rename_sizes(message)
+            if inferred:
+                refine(message, inferred)
+        elif inferred:
+            graph.value_info.add(name=self.name(value)).type.CopyFrom(inferred)
+
     def _keeps_info(self, value: Value) -> bool:
-        holds = _is_compatible if value.shape is None and not self._is_resized else _is_borne_out
-        return holds(value.source, value)
+        if value.shape is None and not self._is_resized:
+            return declarations.is_compatible(value.source, value)
+        return declarations.is_borne_out(value.source, value)
 
     def _declare(self, value: Value, original: Any, message: onnx.ValueInfoProto, update_sizes: bool) -> None:
         """Declare a value's type, as the file did unless that is known to be wrong.
@@ -223,21 +243,12 @@ class Writer:
         """
         if isinstance(original, onnx.ValueInfoProto):
             copy_fields(original, message, leaving={"name"})
-            holds = _is_borne_out if self._is_resized else _is_compatible
-            if holds(original, value) and not (update_sizes and _is_outdated(original, value)):
+            self._renamings.rename_sizes(message)
+            declarations.retype(value, message)
+            holds = declarations.is_borne_out if self._is_resized else declarations.is_compatible
+            if holds(message, value) and not (update_sizes and declarations.is_outdated(message, value)):
                 return
-        redeclare(value, message)
-
-
-def redeclare(value: Value, message: onnx.ValueInfoProto) -> None:
-    """Declare what is known of a value, keeping only the rank of an earlier declaration."""
-    if value.dtype in messages.TYPE_CODES and (value.shape is not None or not message.HasField("type")):
-        message.type.CopyFrom(messages.tensor_type(value.dtype, value.shape, _size_name))
-    else:
-        if _is_retyped(message, value):
-            message.type.tensor_type.elem_type = messages.TYPE_CODES[value.dtype or ""]
-        for dim in message.type.tensor_type.shape.dim:
-            dim.Clear()
+        declarations.redeclare(value, message)
 
 
 def _rename_shards(original: onnx.NodeProto, node: onnx.NodeProto) -> None:
@@ -275,46 +286,3 @@ def copy_fields(source: Message, target: Message, leaving: set[str]) -> None:
                 setattr(target, field.name, content)
             else:
                 getattr(target, field.name).MergeFrom(content)
-
-
-def _size_name(size: sizes.Size) -> str:
-    atom = sizes.atom_of(size)
-    return atom.name if atom else ""
-
-
-def _is_compatible(declared: onnx.ValueInfoProto, value: Value) -> bool:
-    tensor = declared.type.tensor_type
-    if _is_retyped(declared, value):
-        return False
-    if value.shape is None or not tensor.HasField("shape"):
-        return True
-    return len(tensor.shape.dim) == len(value.shape) and not any(
-        isinstance(size, int) and dim.HasField("dim_value") and 0 <= dim.dim_value != size
-        for dim, size in zip(tensor.shape.dim, value.shape)
-    )
-
-
-def _is_retyped(declared: onnx.ValueInfoProto, value: Value) -> bool:
-    code = declared.type.tensor_type.elem_type
-    return code in messages.TYPE_NAMES and messages.TYPE_CODES.get(value.dtype or "", code) != code
-
-
-def _is_borne_out(declared: onnx.ValueInfoProto, value: Value) -> bool:
-    """Whether inference gives the declared rank, and every size that the declaration fixes."""
-    dims = declared.type.tensor_type.shape.dim
-    inferred = [None] * len(dims) if value.shape is None else value.shape
-    is_fixed = (dim.HasField("dim_value") and dim.dim_value >= 0 for dim in dims)
-    return _is_compatible(declared, value) and all(isinstance(size, int) for size in compress(inferred, is_fixed))
-
-
-def _is_outdated(declared: onnx.ValueInfoProto, value: Value) -> bool:
-    """Whether the user has since fixed or named an input's sizes."""
-    tensor = declared.type.tensor_type
-    if value.shape is None or not tensor.HasField("shape"):
-        return value.shape is not None
-    return any(
-        not dim.HasField("dim_value") or dim.dim_value < 0
-        if isinstance(size, int)
-        else (dim.HasField("dim_value") and dim.dim_value >= 0) or _size_name(size) not in ("", dim.dim_param)
-        for dim, size in zip(tensor.shape.dim, value.shape)
-    )

@@ -1,0 +1,60 @@
+"""The inferred types that go into `value_info`. Runtimes trust them, so whatever could mislead one is left out."""
+
+from collections import Counter
+from functools import cache
+
+import networkx as nx
+import onnx
+
+from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx.constraints import size_constraints
+from rewrite.frontends.onnx.declarations import size_name
+from rewrite.graph.model import Model
+from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import Shape, Size
+
+
+class InferredTypes:
+    def __init__(self, model: Model) -> None:
+        # ONNX Runtime gives one buffer to values whose sizes have the same names, and fails if they then differ.
+        open_sizes = {size for value in model.graph.inputs for size in value.shape or () if isinstance(size, Size)}
+        holders = Counter(map(size_name, open_sizes))
+        names = {size: size_name(size) for size in open_sizes if holders[size_name(size)] == 1}
+
+        @cache
+        def message(dtype: str, shape: Shape | None) -> onnx.TypeProto:
+            return messages.tensor_type(dtype, shape, lambda size: names.get(size, ""))
+
+        self._message, self._withheld = message, _around_doubtful_bodies(model)
+
+    def of(self, value: Value) -> onnx.TypeProto | None:
+        """The type of a node's result, if at least its element type is known."""
+        if value.dtype not in messages.TYPE_CODES or value.is_omitted or not value.producer or value.producer.stale:
+            return None
+        return self._message(value.dtype, None if value in self._withheld else value.shape)
+
+
+def refine(declared: onnx.ValueInfoProto, inferred: onnx.TypeProto) -> None:
+    """Add what was inferred to a declaration that agrees with it."""
+    tensor = declared.type.tensor_type
+    if not tensor.HasField("shape"):
+        declared.type.MergeFrom(inferred)
+        return
+    for dim, known in zip(tensor.shape.dim, inferred.tensor_type.shape.dim):
+        dim.MergeFrom(known)
+
+
+def _around_doubtful_bodies(model: Model) -> set[object]:
+    """The values in and before each body that may be unable to run.
+
+    A runtime that learns enough sizes to see such a fault refuses the model, even if the body is never entered.
+    """
+    owners = [node for node in model.graph.nodes if node.bodies and any(map(_may_fail, node.inner_nodes()))]
+    inner = [part for owner in owners for part in owner.inner_nodes()]
+    before = nx.bfs_layers(model.flow.reverse(copy=False), inner) if inner else ()
+    return {vertex for layer in before for vertex in layer} | {value for part in inner for value in part.outputs}
+
+
+def _may_fail(node: Node) -> bool:
+    is_untyped = any(value.shape is None for value in node.outputs) and all(v.shape is not None for v in node.reads())
+    return is_untyped or any(constraint.is_violated for constraint in size_constraints(node))
