@@ -15,6 +15,7 @@ from rewrite.passes.tensorflow.control_edges import DropAllEdges, DropNeedlessEd
 from rewrite.passes.tensorflow.control_flow import LowerControlFlow
 from rewrite.passes.tensorflow.switches import FoldSwitches
 from rewrite.passes.tensorflow.tensor_lists import TypeLists
+from rewrite.passes.tie import Tie
 from rewrite.rewriting.rewriter import Pass
 
 
@@ -70,7 +71,7 @@ def _caffe2() -> Implementation:
 
 
 _RECORDS = (
-    FormatRecord("onnx", _onnx, (".onnx", ".onnxtxt")),
+    FormatRecord("onnx", _onnx, (".onnx", ".onnxtxt"), passes=(Tie,)),
     FormatRecord(
         "tf",
         _tensorflow,

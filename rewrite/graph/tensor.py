@@ -155,6 +155,31 @@ def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
     return _derived(parts, shape, lambda *arrays: np.concatenate(arrays, axis))
 
 
+def are_transposes(a: Tensor, b: Tensor) -> bool:
+    """Whether two matrices hold the same bits, with rows and columns swapped. Only a band of each is read at a time."""
+    if a.dtype != b.dtype or a.shape != b.shape[::-1]:
+        return False
+    tall, wide = (a, b) if a.shape[0] >= b.shape[0] else (b, a)
+    length, width = tall.shape
+    band = max(4 * CHUNK * length // tall.nbytes, 1)
+    cuts = [0, *range(1, length, band), length]  # unequal ones mostly differ in the first row
+    for rows in map(range, cuts, cuts[1:]):
+        if not np.array_equal(_block(tall, rows, range(width)), _block(wide, range(width), rows).T):
+            return False
+    return True
+
+
+def _block(matrix: Tensor, rows: range, columns: range) -> np.ndarray:
+    """The bits of a part of a matrix, as unsigned integers."""
+    bits, width = np.dtype(f"u{numpy_type(matrix.dtype).itemsize}"), matrix.shape[1]
+    if not matrix.span:
+        return matrix.array()[rows.start : rows.stop, columns.start : columns.stop].view(bits)
+    block = np.empty((len(rows), len(columns)), bits)
+    for row, stretch in zip(rows, [block] if len(columns) == width else block):
+        matrix.span.read_into(bytes_of(stretch), (row * width + columns.start) * bits.itemsize)
+    return block
+
+
 def _derived(sources: Sequence[Tensor], shape: tuple[int, ...], compute: Callable[..., np.ndarray]) -> Tensor:
     tensor = Tensor(sources[0].dtype, shape, recipe=lambda: compute(*(source.array() for source in sources)))
     tensor._depth = 1 + sum(source._depth for source in sources)

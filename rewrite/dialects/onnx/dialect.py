@@ -63,8 +63,13 @@ class OnnxDialect(Dialect):
         return self.opset >= OLDEST and super().is_pure(node)
 
     def is_worth_folding(self, node: Node) -> bool:
-        """False for dequantization, which would undo quantized weights, and for strings, whose size is unknown."""
+        """False for dequantization, which would undo quantized weights, and for strings, whose size is unknown.
+
+        A tied embedding is not transposed either, as it would then be stored twice.
+        """
         result = node.outputs[0]
+        if node.op == "Transpose" and node.inputs and operand_queries.is_embedding(node.inputs[0]):
+            return False
         return not (node.op.startswith("Dequantize") or result.dtype == "string" or _is_zero_divisor(result))
 
     def positive_sizes(self, node: Node) -> Sequence[Dim]:

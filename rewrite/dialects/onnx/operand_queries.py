@@ -7,7 +7,7 @@ import numpy as np
 from rewrite.errors import Unknown
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Dim, Shape, Size
-from rewrite.graph.tensor import SMALL
+from rewrite.graph.tensor import SMALL, is_float
 
 
 def operand(node: Node, slot: int) -> Value | None:
@@ -25,6 +25,14 @@ def small_constant(value: Value | None) -> np.ndarray | None:
     """The value's array if it is a small constant, else None."""
     tensor = value.tensor if value else None
     return tensor.array() if tensor is not None and tensor.nbytes <= SMALL else None
+
+
+def is_embedding(value: Value | None) -> bool:
+    """Whether the value is a large constant matrix of floats in which a Gather looks things up at run time."""
+    if value is None or value.tensor is None or value.tensor.nbytes <= SMALL or len(value.tensor.shape) != 2:
+        return False
+    indices = (reader.inputs[-1] for reader in value.readers if reader.op == "Gather")
+    return is_float(value.dtype) and any(index and index.tensor is None for index in indices)
 
 
 def elements(value: Value | None) -> np.ndarray:
