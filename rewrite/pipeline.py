@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
 from rewrite.conversion.finalize import finalize_lowering
-from rewrite.conversion.kernels import FitKernels, missing_kernels
+from rewrite.conversion.kernels import FitKernels, HasKernel, best_opset, missing_kernels
 from rewrite.conversion.raise_opset import raise_opset
 from rewrite.conversion.versions import Versions
 from rewrite.dialects.base import Dialect
@@ -58,6 +59,7 @@ class Pipeline:
         if rulebook.own is not rulebook.onnx:
             rulebook.lowering  # noqa: B018 (a mistake in it should show now)
         self.request = self._read_request() if options.targets or options.without else None
+        self.fusion_phases = self._load_fusions()
         self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
         self.engine = Engine(self.editor, {**PASSES, FitKernels.name: FitKernels}, hooks or Hooks())
         limits = (self.request.opset, self.request.ir_version) if self.request else (None, None)
@@ -95,6 +97,9 @@ class Pipeline:
         self.versions, target = versions, self.request.target if self.request else found
         if self.request and found:
             target = self.request.target & found
+        if target and self._needs_kernels:
+            kernels = HasKernel(self.rulebook.onnx, self.rulebook.backend, versions.opset)
+            target = replace(target, constraints=[*target.constraints, kernels])
         if versions.opset and versions.opset < max(self.rulebook.onnx.opset, versions.working_opset or 0):
             from rewrite.conversion.lower_opset import with_older_opset
 
@@ -126,10 +131,13 @@ class Pipeline:
                 self._lower()
                 self._raise_opset()
                 self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
+            if self.lowers or self._needs_kernels:
                 self._fit_kernels()
             if self.options.precision in INTEGER_PRECISIONS:
                 self._precision_stage().quantize(self.options.precision)
             self._run(self.target_phases, rulebook.onnx, rulebook.onnx)
+            self._fuse_for_target()
+            self._choose_opset(may_rise=False)  # for the operators that rules have built
             self.legalize()
             self.editor.infer_types()
         self._import_domains()
@@ -201,7 +209,32 @@ class Pipeline:
             self.engine, onnx, lambda name: self._run(self.rulebook.load(LIBRARY / name, onnx, onnx), onnx, onnx)
         )
 
+    @property
+    def _needs_kernels(self) -> bool:
+        return bool(self.request and self.request.needs_kernels)
+
+    def _load_fusions(self) -> list[Phase]:
+        if not (self.request and self.request.runtime_operators):
+            return []
+        from rewrite.conversion.legalization.legalizer import FUSIONS
+
+        return self.rulebook.load(LIBRARY / FUSIONS, self.rulebook.onnx, self.rulebook.onnx)
+
+    def _fuse_for_target(self) -> None:
+        """Bring in those of ONNX Runtime's operators that the target admits."""
+        if self.request and self.legalizer and self.fusion_phases:
+            with self.legalizer.admitting(self.request.runtime_operators):
+                self._run(self.fusion_phases, self.rulebook.onnx, self.rulebook.onnx)
+
+    def _choose_opset(self, may_rise: bool) -> None:
+        """Aim for the opset that suits ONNX Runtime's kernels, unless one was asked for."""
+        if self.request and self._needs_kernels and not (self.options.opset or self.request.opset):
+            own = self.rulebook.onnx.opset
+            best = best_opset(self.model, own, self.rulebook.backend)
+            self.aim_for(Versions.asked(own, None, best if may_rise else min(best, own), self.request.ir_version))
+
     def _raise_opset(self) -> None:
+        self._choose_opset(may_rise=True)
         if opset := self.versions.working_opset:
             raise_opset(self.engine, self.rulebook.onnx, self.rulebook.loader, opset)
 

@@ -58,7 +58,9 @@ class MissExplainer:
             self.pipeline = pipeline = Pipeline(model, rules, replace(options, to="onnx"), hooks)
             self.rows = self._rows_in(pipeline.rulebook.lowering) or self._rows_in(pipeline.onnx_phases)
         if not self.rows and pipeline.legalizer:
-            self.rows = self._rows_in([*pipeline.target_phases, Phase(rules=pipeline.legalizer.rules)])
+            self.rows = self._rows_in(
+                [*pipeline.target_phases, *pipeline.fusion_phases, Phase(rules=pipeline.legalizer.rules)]
+            )
         pipeline.require_rules([name])
         self._checker, hooks.check = check_lazily(pipeline.rulebook), self._check
         self._latest: dict[Node, Match | Miss] = {}

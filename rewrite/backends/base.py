@@ -42,8 +42,16 @@ class Backend(ABC):
         """Run a model's file once, and return the names of the nodes that ran. Raises CannotRun."""
 
     @abstractmethod
+    def newest_opset(self) -> int:
+        """Give the newest opset that the backend loads."""
+
+    @abstractmethod
     def has_kernel(self, op: str, opset: int) -> bool:
         """Tell whether the backend can run a standard operator at this opset, for some element type."""
+
+    @abstractmethod
+    def lags(self, op: str, opset: int) -> bool:
+        """Tell whether the backend has a kernel for a standard operator, but not for its version at this opset."""
 
     def kernel_types(self, op: str, opset: int) -> Mapping[str, Collection[str]]:
         """Give the element types that a standard operator runs in, for each type variable that is known to matter."""

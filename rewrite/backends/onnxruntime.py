@@ -65,6 +65,9 @@ class OnnxRuntime(Backend):
         except Exception as error:  # its exceptions have no common base
             raise _translated(CannotLoad, error) from None
 
+    def newest_opset(self) -> int:
+        return newest_opset()
+
     def has_kernel(self, op: str, opset: int) -> bool:
         if not op.isascii() or not onnx.defs.has(op, opset):
             return False
@@ -72,6 +75,9 @@ class OnnxRuntime(Backend):
         if schema.has_function or schema.has_context_dependent_function:  # type: ignore[attr-defined]
             return True
         return bool(self._kernels_at(op, opset))
+
+    def lags(self, op: str, opset: int) -> bool:
+        return bool(self._kernels[op]) and onnx.defs.has(op, opset) and not self._kernels_at(op, opset)
 
     def kernel_types(self, op: str, opset: int) -> Mapping[str, Collection[str]]:
         types = defaultdict[str, set[str]](set)

@@ -25,6 +25,7 @@ _LIMITS = {
     "ir": "ir=6",
     "rank": "rank=4",
     "static": "static",
+    "kernels": 'kernels="onnxruntime"',
     "types": "types=[float32, int32]",
 }
 
@@ -121,6 +122,8 @@ def _read_limit(tree: s.Syntax) -> tuple[str, Any]:
     match tree:
         case s.Name(name="static"):
             return "static", True
+        case s.Attribute(name="kernels", value=s.Literal(value="onnxruntime" as runtime)):
+            return "kernels", runtime
         case s.Attribute(name="opset" | "ir" | "rank", value=s.Literal(value=int() as number)) if number > 0:
             return tree.name, number
         case s.Attribute(name="types", value=s.List(items=[_, *_] as types)):

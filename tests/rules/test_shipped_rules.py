@@ -17,7 +17,13 @@ from rewrite.language.syntax import tree
 VARIATIONS = 5  # one of each kind; `rewrite test` tries more
 TASKS = sorted(Path(__file__).with_name("tasks").glob("*.onnxtxt"))
 WAYS_OUT = [f"onnx/legalize/{name}.rules" for name in ("ranks", "types", "approximations")]
-SOURCES = [*PACKS, "onnx/legalize.rules", *WAYS_OUT, *sorted((ROOT / "examples").glob("*.rules"))]
+SOURCES = [
+    *PACKS,
+    "onnx/legalize.rules",
+    "onnx/onnxruntime.rules",
+    *WAYS_OUT,
+    *sorted((ROOT / "examples").glob("*.rules")),
+]
 each_source = pytest.mark.parametrize("source", SOURCES, ids=lambda source: Path(source).stem)
 
 

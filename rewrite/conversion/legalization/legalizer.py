@@ -1,6 +1,7 @@
 """The legalizer: it replaces each illegal node by legal ones, and then cleans up."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from math import inf
 
@@ -17,6 +18,7 @@ from rewrite.conversion.legalization.search import Search
 from rewrite.conversion.legalization.shape_reading import ShapeReading
 from rewrite.conversion.legalization.target import Target
 from rewrite.conversion.widening import WideningDialect
+from rewrite.dialects.onnx.schemas import is_runtime_operator
 from rewrite.engine import Engine
 from rewrite.errors import CheckFailed, Declined
 from rewrite.frontends.onnx.format import OnnxFormat
@@ -28,6 +30,7 @@ from rewrite.rewriting.edit import Edit, plan_replacement
 from rewrite.support import limits
 
 OPERATOR_RULES, RANK_RULES, TYPE_RULES = "onnx/legalize.rules", "onnx/legalize/ranks.rules", "onnx/legalize/types.rules"
+FUSIONS = "onnx/onnxruntime.rules"
 
 LoadRules = Callable[[str], list[Phase]]  # from a file of the library
 
@@ -86,6 +89,17 @@ class Legalizer:
             if len(firings) == count:
                 return
             count = len(firings)
+
+    def admitting(self, runtime_operators: Collection[str]) -> AbstractContextManager[None]:
+        """For a while, decline the edits that make a node illegal or use other operators of ONNX Runtime than these."""
+
+        def vet(edit: Edit) -> None:
+            for node in edit.built:
+                if is_runtime_operator(node.op) and node.op not in runtime_operators:
+                    raise Declined(f"the target does not name {node.op}")
+            require_no_harm(edit, self.target, self.dialect, self._bridges)
+
+        return self.engine.rewriter.vetting(vet)
 
     def illegal_nodes(self) -> dict[Node, str]:
         """Each illegal node with the objection to it, in running order."""
