@@ -87,6 +87,7 @@ def apply(
     hooks.check = check_lazily(pipeline.rulebook)
     before = ModelStats.of(model)
     pipeline.prepare()
+    pipeline.change_interface()
     fitter = verifier = None
     if runtime is not None:
         from rewrite.probing.fitter import Fitter

@@ -1,6 +1,7 @@
 """The driver: it runs each phase's passes and rules over a worklist until nothing changes."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from time import perf_counter
 from typing import NamedTuple
 
@@ -55,10 +56,25 @@ class Engine:
     def run(self, phase: Phase, source: Dialect, target: Dialect) -> None:
         """Rewrite the nodes of `source` to a fixpoint. What the rules build is in `target`."""
         self._source, self._target, start = source, target, perf_counter()
+        for rule in phase.rules:
+            if rule.starts_at_name:
+                self._timed(rule.name, partial(self._try_everywhere, rule))
         self._run_phase(phase)
         if phase.then_repeat:
             self._repeat(phase.then_repeat)
         self.log.engine_seconds += perf_counter() - start
+
+    def _try_everywhere(self, rule: Rule) -> None:
+        """Try a rule that any operator may start, once at each node, before other rules can remove its names.
+
+        It goes from the outputs up, so that each firing leaves alone the names that the next one needs.
+        """
+        self.log.rules[rule.name] = rule
+        for node in reversed(self.editor.infer_types()):
+            if node.graph and node.dialect == self._source.name:
+                if self.hooks.on_visit:
+                    self.hooks.on_visit(node, Phase(rules=[rule]))
+                self._fire(rule, node, Attempt(node.graph, self.model.spill))
 
     def _repeat(self, phases: Sequence[Phase]) -> None:
         firings = self.log.firings

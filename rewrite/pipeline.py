@@ -39,7 +39,7 @@ _NODES_SHOWN = 50
 
 
 class Pipeline:
-    """Call `prepare`, then `rewrite`."""
+    """Call `prepare`, `change_interface` and `rewrite`."""
 
     def __init__(self, model: Model, rules: Sequence[RuleSource], options: Options, hooks: Hooks | None = None) -> None:
         """Load and validate every rule. The model is not changed yet."""
@@ -65,6 +65,7 @@ class Pipeline:
         limits = (self.request.opset, self.request.ir_version) if self.request else (None, None)
         self.aim_for(Versions.asked(format.opset, options.opset, *limits))
         self.require_rules(options.skip)
+        self.prepared_firings = 0  # how many came before `rewrite`
 
     @property
     def log(self) -> Log:
@@ -116,6 +117,25 @@ class Pipeline:
             if keep:
                 self._format.prepare_names(editor, keep)
                 editor.keep(self._format.find(self.model, keep))
+
+    def change_interface(self) -> None:
+        """Fire the `input` and `output` rules. They come first, so that --verify has them in both of its models."""
+        phases = [
+            phase.without(self.options.skip) for phase in (*self.own_phases, *self.onnx_phases, *self.target_phases)
+        ]
+        rules = dict.fromkeys(rule for phase in phases for rule in phase.rules if rule.text.interface_side)
+        for text in dict.fromkeys(rule.text for rule in rules):
+            from rewrite.rewriting.interface_rules import change_interface
+
+            rows = [rule for rule in rules if rule.text is text]
+            may_raise = not self.lowers and (self.versions.working_opset or 0) > self.rulebook.onnx.opset
+            declines = dict(self.log.declines)
+            if not change_interface(self.engine.rewriter, rows) and may_raise and self.log.declines != declines:
+                self.log.declines = declines  # the old opset may be why it was declined
+                self._raise_opset()
+                self.model.note(f"The opset was raised for {text.title}, so --verify does not cover that step.")
+                change_interface(self.engine.rewriter, rows)
+        self.prepared_firings = len(self.log.firings)
 
     def rewrite(self) -> None:
         """Run every phase. At the hooks' `most_firings` it stops early, and leaves a sound graph."""

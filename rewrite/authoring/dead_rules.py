@@ -12,7 +12,7 @@ from rewrite.language.evaluate.expressions import compile_expression
 from rewrite.language.evaluate.functions import FUNCTIONS
 from rewrite.language.evaluate.scope import Attempt, Context, Scope
 from rewrite.language.evaluate.values import MISTAKES, truth
-from rewrite.language.match.index_key import CONSTANT, root_operators
+from rewrite.language.match.index_key import CONSTANT, is_found_by_name, root_operators
 from rewrite.language.match.roots import variables_in
 from rewrite.language.rule import Rule
 from rewrite.language.syntax import tree as s
@@ -44,6 +44,8 @@ def _required(trees: Sequence[s.Syntax]) -> Iterator[s.Syntax]:
         match tree:
             case s.Bind(pattern=inner) | s.Where(pattern=inner) | s.Splat(inner=inner) | s.Index(subject=inner):
                 yield from _required([inner])
+            case s.Label():
+                yield from _required([tree.pattern])
             case s.Guarded():
                 yield from _required([tree.pattern, *tree.clauses])
             case s.NodeCall():
@@ -103,5 +105,5 @@ def _disconnected_roots(rule: s.RuleText, context: Context) -> Iterator[Obstacle
         links.add_node(tree)
         links.add_edges_from((tree, name) for name in variables_in(tree, context))
     for earlier, root in pairwise(rule.left):
-        if not nx.has_path(links, earlier, root):
+        if not nx.has_path(links, earlier, root) and not is_found_by_name(root, context):
             yield root, "its roots must be connected by a value that they both name"

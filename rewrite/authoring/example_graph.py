@@ -24,6 +24,7 @@ from rewrite.language.evaluate.values import MISTAKES, LimitExceeded, check_elem
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 from rewrite.language.validate import Checker
+from rewrite.rewriting.editor import Editor
 from rewrite.support import limits
 from rewrite.verify.samples import Range, Sampler
 
@@ -101,7 +102,7 @@ def example_context(context: Context, leaves: ExampleInputs) -> Context:
 
 
 class ExampleChecker(Checker):
-    """Validates an example, in which `name: value` names a value for later use."""
+    """Validates an example, in which `name: value` names a value for later use, and `"name": value` in the model."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(example_context(context, ExampleInputs()))
@@ -111,6 +112,9 @@ class ExampleChecker(Checker):
             self.expression(tree.pattern)
             if self.bound.setdefault(tree.name.name, tree.name) is not tree.name:
                 raise RuleError(tree.name, f"{tree.name.name} already names a value")
+        elif isinstance(tree, s.Label):
+            self.new_name(tree)
+            self.expression(tree.pattern)
         else:
             super().expression(tree)
 
@@ -129,7 +133,7 @@ class ExampleGraph:
             raise Declined("its outputs must be values of a graph")
         self.original: Sequence[Value] = outputs
         for name, value in scope.names.items():
-            if isinstance(value, Value):
+            if isinstance(value, Value) and value not in scope.attempt.interface:
                 value.name = name
 
         cloner, graph, names = Cloner(), Graph(), Names(scope.names)
@@ -148,6 +152,11 @@ class ExampleGraph:
     @property
     def outputs(self) -> list[Value]:
         return self._readers.outputs
+
+    def expose_outputs(self, editor: Editor) -> None:
+        """Make the example's outputs those of its model, for a rule that changes the interface."""
+        editor.set_outputs(self.outputs)
+        self.model.flow.rewire(self._readers.sink, ())
 
     @property
     def has_lost_a_rank(self) -> bool:

@@ -24,6 +24,7 @@ from rewrite.language.syntax import tree as s
 from rewrite.options import Options
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.interface_rules import change_interface
 from rewrite.rewriting.log import Log, Verdict
 from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import LOWERED_OPSET
@@ -113,7 +114,7 @@ class _ExampleRun:
         if result.grade is not Grade.PASSED:
             return result
         oldest = self._first_to_apply(row, range(self.opsets.start, newest))[1]
-        results = chain([oldest], self._varied(row, newest))
+        results = chain([oldest], () if row.text.interface_side else self._varied(row, newest))
         return next((other for other in results if other.grade is Grade.WRONG), result)
 
     def _varied(self, row: Rule, opset: int) -> Iterator[Result]:
@@ -147,6 +148,7 @@ class _ExampleRun:
         if variation.text and example_graph.has_lost_a_rank:
             return Result(Grade.INVALID)
         assumptions: list[Assumption] = []
+        at_interface: list[Match | Miss | None] = []
 
         def note_assumptions(rule: Rule, edit: Edit, names: Mapping[str, Any]) -> Verdict:
             assumptions.extend(assumptions_of(rule, names))
@@ -156,13 +158,19 @@ class _ExampleRun:
         engine = Engine(editor, {}, Hooks(check=note_assumptions))
         where = f"at opset {opset}{variation.text and ' ' + variation.text}"
         try:
-            engine.run(Phase([], self.rows), row.context.source, row.context.target)
+            if row.text.interface_side:
+                example_graph.expose_outputs(editor)
+                engine.hooks.on_visit = lambda node, phase: at_interface.append(diagnose(self.rows, node))
+                change_interface(engine.rewriter, self.rows)
+            else:
+                engine.run(Phase([], self.rows), row.context.source, row.context.target)
         except RewriteError as error:
             return Result(Grade.WRONG, f"{where}, {error}")
         if not self.example.fires and not variation.text:
             return Result(Grade.WRONG, f"it fires {where}") if engine.log.firings else Result(Grade.PASSED)
         if not engine.log.firings:
-            return Result(Grade.UNFIRED, "" if variation.text else f"it does not fire: {self._why_not(engine)}")
+            why = "" if variation.text else f"it does not fire: {self._why_not(engine, at_interface)}"
+            return Result(Grade.UNFIRED, why)
         if "unchecked" in row.tags:
             return Result(Grade.PASSED)
         grade, detail = self._compare(_claim(row, example_graph, engine.log, assumptions), row, variation)
@@ -181,10 +189,10 @@ class _ExampleRun:
             return Result(Grade.UNCOMPARED, str(reason))
         return Result(Grade.WRONG, fault) if fault else Result(Grade.PASSED)
 
-    def _why_not(self, engine: Engine) -> str:
+    def _why_not(self, engine: Engine, at_interface: list[Match | Miss | None]) -> str:
         for decline in engine.log.declines.values():
             return decline.reason
-        found = [diagnose(self.rows, node) for node in reversed(engine.model.graph.nodes)]
+        found = at_interface or [diagnose(self.rows, node) for node in reversed(engine.model.graph.nodes)]
         if any(isinstance(match, Match) for match in found):
             return "its result would change nothing"
         misses = [miss for miss in found if isinstance(miss, Miss)]
@@ -193,9 +201,10 @@ class _ExampleRun:
 
 def _claim(row: Rule, example_graph: ExampleGraph, log: Log, assumptions: list[Assumption]) -> Claim:
     """That the rewritten example gives what the original does."""
-    # Nothing says what a lowering's left side means, so its result only has to run.
-    old = example_graph.outputs if row.is_lowering else example_graph.original
+    new = example_graph.model.graph.outputs or example_graph.outputs
+    # A lowering, or a change of the interface, has nothing to be compared with. Its result only has to run.
+    old = new if row.is_lowering or row.text.interface_side else example_graph.original
     removed = [node for firing in log.firings for node in firing.removed]
     inside = {*detached_nodes(old), *example_graph.model.graph.nodes, *removed}
-    pair = FragmentPair.cut(old, example_graph.outputs, inside, [v for each in assumptions for v in each.values])
+    pair = FragmentPair.cut(old, new, inside, [v for each in assumptions for v in each.values])
     return Claim(pair, StatedAccuracy.of(row), example_graph.inputs.intervals, assumptions)

@@ -108,6 +108,8 @@ def _is_conditional(clause: s.Clause) -> bool:
 
 def _self_matching(rows: list[Rule]) -> Iterator[Finding]:
     text = rows[0].text
+    if not rows[0].root_operators:  # it is tried once at each place
+        return
     if rows[0].is_lowering or rows[0].is_once or text.left[1:] or any(map(_is_conditional, text.clauses)):
         return
     definitions = {tree.name.name: tree.pattern for tree in text.left[0].walk() if isinstance(tree, s.Bind)}
@@ -140,7 +142,7 @@ def _shadowed(section: Section) -> Iterator[tuple[Rule, Finding]]:
     for phase in section.phases:
         earlier: defaultdict[str, list[Rule]] = defaultdict(list)
         shadowers: defaultdict[s.RuleText, dict[Rule, Rule | None]] = defaultdict(dict)
-        for rule in dict.fromkeys(phase.rules):
+        for rule in dict.fromkeys(rule for rule in phase.rules if rule.root_operators):
             candidates = earlier[min(rule.root_operators)][:_MAX_COMPARED]
             shadowers[rule.text][rule] = next((other for other in candidates if _shadows(other, rule)), None)
             for op in rule.root_operators:

@@ -15,6 +15,7 @@ from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
+from rewrite.report.missing_names import missing_names
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.log import Firing, Verdict
 from rewrite.rewriting.rewriter import Hooks
@@ -34,14 +35,20 @@ class Match(NamedTuple):
 
 
 def diagnose(rows: Sequence[Rule], node: Node) -> Match | Miss | None:
-    """A match, or the nearest miss, of any of a rule's rows. None if no row has the node's operator at its root."""
+    """A match, or the nearest miss, of any of a rule's rows. None if no row can start at this node."""
     misses: list[Miss] = []
     for rule in rows:
-        if node.op in rule.root_operators and node.dialect == rule.context.source.name:
+        if _may_start_at(rule, node):
             attempt = Attempt(node.graph, misses=misses)
             if next(rule.matches(node, attempt), None):
                 return Match(frozenset(attempt.nodes))
     return max(misses, key=attrgetter("progress"), default=None)
+
+
+def _may_start_at(rule: Rule, node: Node) -> bool:
+    if rule.text.interface_side:
+        return node.op == rule.text.interface_side and not node.dialect
+    return node.dialect == rule.context.source.name and (rule.starts_at_name or node.op in rule.root_operators)
 
 
 class MissExplainer:
@@ -82,9 +89,11 @@ class MissExplainer:
             declines = [decline for decline in self.pipeline.log.declines.values() if decline.name == self.name]
             if declines:
                 paragraphs.append("\n".join(_by_reason([(d.place, d.reason) for d in declines], in_full)))
-        if self.rows and not self._latest:
-            operators = sorted({op for rule in self.rows for op in rule.root_operators})
+        operators = sorted({op for rule in self.rows for op in rule.root_operators})
+        if operators and not self._latest:
             paragraphs.append(f"The model has no {' or '.join(operators)}, which is where the rule starts.")
+        if self.rows and not firings:
+            paragraphs += missing_names(self.rows[0], self.pipeline.model, self.pipeline.log)
         return "\n\n".join([*paragraphs, *self._remarks, *self.pipeline.model.notes])
 
     def _rows_in(self, phases: list[Phase]) -> list[Rule]:
@@ -93,6 +102,7 @@ class MissExplainer:
     def _run(self) -> None:
         pipeline = self.pipeline
         pipeline.prepare()
+        pipeline.change_interface()
         pipeline.editor.infer_types()
         for node in pipeline.model.graph.walk():
             self._visit(node)
@@ -113,6 +123,9 @@ class MissExplainer:
             raise Declined(f"its check fails: {error.counterexample}") from None
 
     def _visit(self, node: Node, phase: Phase | None = None) -> None:
+        is_tried_once = bool(self.rows) and not self.rows[0].root_operators
+        if is_tried_once and not (phase and self.rows[0] in phase.rules):
+            return
         if found := diagnose(self.rows, node):
             if phase is None or node not in self._latest or self.rows[0] in phase.rules or isinstance(found, Match):
                 self._latest[node] = found
@@ -126,6 +139,7 @@ class MissExplainer:
     def _misses(self, own: list[Firing]) -> list[tuple[str, Miss]]:
         log, text = self.pipeline.log, self.rows[0].text
         done = {node for firing in own for node in _rewritten(firing)}
+        done |= {node for node in self._matches if not node.dialect and (self.name, node) not in log.declines}
         preempted_by: dict[Node, tuple[int, str]] = {}
         for index, firing in enumerate(log.firings):
             for node in _rewritten(firing):

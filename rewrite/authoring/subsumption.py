@@ -42,7 +42,7 @@ class Subsumption:
             case s.Bind(), _:
                 for bindings in self.matches(pattern.pattern, tree, bound):
                     yield from self._bind(pattern.name, tree, bindings)
-            case _, s.Bind():
+            case _, s.Bind() | s.Label():
                 yield from self.matches(pattern, tree.pattern, bound)
             case _, s.Name(name=name) if name in self.definitions:
                 yield from self.matches(pattern, self.definitions[name], bound)

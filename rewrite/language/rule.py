@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,17 +12,20 @@ from rewrite.errors import Declined, SizeNeeded, Unknown, UnknownSize
 from rewrite.graph.nodes import Node, Value
 from rewrite.language.evaluate.build import constant
 from rewrite.language.evaluate.expressions import compile_list
+from rewrite.language.evaluate.interface import NewOutput, compile_outputs, new_input
 from rewrite.language.evaluate.scope import Attempt, Context, Scope
 from rewrite.language.evaluate.values import MISTAKES, LimitExceeded
 from rewrite.language.match.clauses import ClauseMatcher
-from rewrite.language.match.index_key import IndexKey, Labels, index_key, root_operators
+from rewrite.language.match.index_key import IndexKey, Labels, index_key, is_found_by_name, root_operators
 from rewrite.language.match.nodes import NodePattern
 from rewrite.language.match.patterns import compile_clauses
+from rewrite.language.match.regions import body_readers
 from rewrite.language.match.roots import compile_roots
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 
 TAGS = ("shared", "once", "unchecked", "tolerance", "snr", "legalize")
+_FAILURES = (Unknown, LimitExceeded, RecursionError, *MISTAKES)
 
 
 @dataclass(eq=False)
@@ -32,6 +35,10 @@ class Rule:
     text: s.RuleText
     context: Context
     builtin: bool  # built-in rules are not checked when they fire
+
+    def __post_init__(self) -> None:
+        if self.text.interface_side:
+            self.context = replace(self.context, functions={**self.context.functions, "input": new_input})
 
     @cached_property
     def name(self) -> str:
@@ -49,6 +56,11 @@ class Rule:
     def root_operators(self) -> frozenset[str]:
         operators = root_operators(self.text.left[0], self.context)
         return operators or frozenset(str(head.label) for head in self.index_key.heads or ())
+
+    @cached_property
+    def starts_at_name(self) -> bool:
+        """Whether its root is a named value that any operator may compute, as the end of a region is."""
+        return not self.builtin and is_found_by_name(self.text.left[0], self.context) and not self.root_operators
 
     @cached_property
     def is_once(self) -> bool:
@@ -88,6 +100,13 @@ class Rule:
             raise
         return replacements if _types_agree(replacements) else self._retyped(scope) or replacements
 
+    def build_outputs(self, scope: Scope) -> list[NewOutput]:
+        """What takes the place of the outputs that an `output` rule matched. Raises Declined."""
+        try:
+            return compile_outputs(self.text.right, self.context)(scope)
+        except _FAILURES as error:
+            raise self._build_error(error) from None
+
     def _retyped(self, scope: Scope) -> dict[Value, Value] | None:
         """Build again with untyped integers in the root's type, instead of the index type that they get by default."""
         attempt = scope.attempt
@@ -110,14 +129,15 @@ class Rule:
                 elif root.readers:
                     raise Declined(f"the rule gives no value for {root}, which is read")
             return replacements
-        except UnknownSize as error:
-            raise SizeNeeded(str(error)) from None
-        except (Unknown, *MISTAKES) as error:
-            raise Declined(str(error)) from None
-        except (LimitExceeded, RecursionError) as error:
-            raise self._limit_error(error) from None
+        except _FAILURES as error:
+            raise self._build_error(error) from None
         finally:
             attempt.integer_type = None
+
+    def _build_error(self, error: Exception) -> Exception:
+        if isinstance(error, LimitExceeded | RecursionError):
+            return self._limit_error(error)
+        return SizeNeeded(str(error)) if isinstance(error, UnknownSize) else Declined(str(error))
 
     def _limit_error(self, error: Exception) -> RuleError:
         reason = "its patterns and pieces nest too deeply" if isinstance(error, RecursionError) else error
@@ -138,18 +158,22 @@ class Rule:
     def _is_closed(self, scope: Scope) -> bool:
         """Whether the match may be rewritten: nothing outside it reads a value that the rule would remove."""
         attempt = scope.attempt
-        if self.is_once and self._already_fired_here(attempt):
+        if self.is_once and attempt.nodes and self._already_fired_here(attempt):
             if attempt.misses is not None:
                 attempt.miss(self.text, "the rule is [once], and it built this", scope)
             return False
-        if len(attempt.nodes) == 1 and len(attempt.nodes[0].outputs) == 1:
+        if (len(attempt.nodes) == 1 and len(attempt.nodes[0].outputs) == 1) or self.text.interface_side:
             return True
         inside, roots, reached = set(attempt.nodes), set(attempt.roots), set(attempt.reached)
+        if attempt.has_region:
+            inside.update(*map(body_readers, attempt.nodes))
         for node in attempt.nodes:
             if "shared" in self.tags and roots.isdisjoint(node.outputs):
                 continue
             for value in node.outputs:
                 if value not in roots and (outside_reader := next((n for n in value.readers if n not in inside), None)):
+                    if attempt.has_region:
+                        attempt.clause_error = _also_read(value, outside_reader, value in reached)
                     if attempt.misses is not None:
                         attempt.passed += 1
                         attempt.miss(self.text.left[0], _also_read(value, outside_reader, value in reached), scope)

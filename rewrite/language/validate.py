@@ -24,16 +24,47 @@ def validate_rule(rule: Rule, valid_definitions: set[s.Definition]) -> None:
     for tree in text.tags:
         _validate_tag(tree)
     checker = Checker(rule.context, valid_definitions=valid_definitions)
-    checker.patterns(text.left)
+    if isinstance(call := text.left[0], s.Call) and not text.interface_side and not rule.context.is_region(call):
+        raise RuleError(call.callee, "a rule's left side must start with an operator; operators are capitalised")
+    roots = _interface_roots(rule) if text.interface_side else text.left
+    checker.patterns(roots)
+    checker.may_add_inputs = text.interface_side is not None
     checker.clauses(text.clauses, may_assume=True)
+    if text.interface_side == "output":
+        checker.outputs(text.right)
+        return
     checker.expressions(text.right)
     for tree in text.right:
         if isinstance(tree, s.OpName) and tree.name not in {*checker.bound, *rule.context.constants}:
             raise _needs_operands(tree)
-    if not any(isinstance(tree, s.Splat) for tree in (*text.left, *text.right)) and len(text.left) != len(text.right):
-        raise RuleError(text.right[-1], f"the left side has {len(text.left)} values and the right {len(text.right)}")
+    if not any(isinstance(tree, s.Splat) for tree in (*roots, *text.right)) and len(roots) != len(text.right):
+        raise RuleError(text.right[-1], f"the left side has {len(roots)} values and the right {len(text.right)}")
     if not all(rule.context.source.operator(str(head.label)) for head in rule.index_key.heads or ()):
         raise RuleError(text.left[0], "a rule's left side must start with an operator")
+    if "legalize" in rule.tags and not rule.root_operators:
+        raise RuleError(text.left[0], "a [legalize] rule must start with an operator")
+
+
+def _interface_roots(rule: Rule) -> list[s.Syntax]:
+    """The patterns inside a left side that is `input(...)` or `output(...)`."""
+    call, *others = rule.text.left
+    assert isinstance(call, s.Call)
+    side = call.callee.name
+    if others:
+        raise RuleError(others[0], f"{side}(...) is a whole left side; it takes several patterns, as in {side}(a, b)")
+    if rule.is_lowering or "legalize" in rule.tags:
+        raise RuleError(call, f"a rule that changes an {side} can be neither a lowering nor [legalize]")
+    return _plain_arguments(call)
+
+
+def _plain_arguments(call: s.Call) -> list[s.Syntax]:
+    """The arguments of `input`, `output` or `region` in a pattern."""
+    name = call.callee.name
+    if not call.arguments or any(isinstance(tree, s.Attribute | s.Splat | s.Optional) for tree in call.arguments):
+        raise RuleError(call, f'{name} takes one pattern for each value, as in {name}("a": x, "b": y)')
+    if quoted := next((tree for tree in call.arguments if isinstance(tree, s.Literal)), None):
+        raise RuleError(quoted, f"a quoted name stands before a pattern, as in {name}({quoted.text}: x)")
+    return call.arguments
 
 
 def _validate_tag(tree: s.Syntax) -> None:
@@ -77,6 +108,7 @@ class Checker:
         self.valid_definitions = set() if valid_definitions is None else valid_definitions
         self.bound: dict[str, s.Name] = {}
         self.used: set[str] = set()
+        self.may_add_inputs = False
 
     def clauses(self, clauses: Sequence[s.Syntax], may_assume: bool = False) -> None:
         for clause in clauses:
@@ -127,6 +159,12 @@ class Checker:
                 self.bound.setdefault(name, tree)
             case s.Bind():
                 self.patterns([tree.pattern, tree.name])
+            case s.Label():
+                self.patterns([*tree.parts, tree.pattern])
+            case s.Call() if self.context.is_region(tree):
+                self.patterns(_plain_arguments(tree))
+            case s.Call(callee=s.Name(name="input" | "output" as side)) if not self.context.piece(side):
+                raise RuleError(tree, f"{side}(...) is a whole left side, and cannot be part of a pattern")
             case s.Either():
                 before = dict(self.bound)
                 for option in tree.options:
@@ -165,6 +203,19 @@ class Checker:
         for tree in trees:
             self.expression(tree.inner if isinstance(tree, s.Splat) else tree)
 
+    def outputs(self, trees: Sequence[s.Syntax]) -> None:
+        """Validate the right side of an `output` rule, on which each result may have a name."""
+        for tree in trees:
+            if isinstance(tree, s.Label):
+                self.new_name(tree)
+            self.expressions([tree.pattern if isinstance(tree, s.Label) else tree])
+
+    def new_name(self, label: s.Label) -> None:
+        for part in label.parts:
+            if isinstance(part, s.Name) and part.name == "_":
+                raise RuleError(part, "a new name has no wildcard; bind the text on the left with {name}, and use that")
+            self.expression(part)
+
     def expression(self, tree: s.Syntax) -> None:
         context = self.context
         match tree:
@@ -182,9 +233,15 @@ class Checker:
                     self.bound.update({name.name: name for name in loop.names})
                 self.expressions([tree.item, *filter(None, [tree.condition])])
                 self.bound = outer
+            case s.Label(pattern=s.Call(callee=s.Name(name="input")) as call) if self.may_add_inputs:
+                self.new_name(tree)
+                self._call(call)
+            case s.Label():
+                raise RuleError(tree, "only an `input` or `output` rule gives names, to new inputs and outputs")
+            case s.Call(callee=s.Name(name="input")) if self.may_add_inputs and not context.piece("input"):
+                raise RuleError(tree, 'a new input needs a name, as in "image": input([1, 3], uint8)')
             case s.Call():
                 self._call(tree)
-                self.expressions([*tree.positional, *(keyword.value for keyword in tree.keywords)])
             case s.NodeCall():
                 if tree.callee.name not in self.bound:
                     if defined := context.piece(context.operator_name(tree.callee)):
@@ -227,6 +284,7 @@ class Checker:
                 signature.bind(*call.positional, **{keyword.name: keyword for keyword in call.keywords})
             except TypeError:
                 raise RuleError(call, f"the function is {name}({', '.join(signature.parameters)})") from None
+        self.expressions([*call.positional, *(keyword.value for keyword in call.keywords)])
 
     def _node(self, call: s.NodeCall, dialect: Dialect, building: bool = False) -> None:
         operator = self.operator(call.callee, dialect)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from rewrite.errors import OpsetTooOld, RewriteError, TooMuchGrowth
 from rewrite.graph.clone import clone_model
 from rewrite.pipeline import Pipeline
+from rewrite.report.missing_names import missing_names
 from rewrite.rewriting.interface import Interface
 from rewrite.rewriting.rewriter import Hooks
 from rewrite.support.text import counted
@@ -22,6 +23,10 @@ def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
         yield "Rules that are tagged [legalize] are tried only with a target, such as --without OP."
     elif not pipeline.log.rules and not model.notes and not pipeline.legalizer:
         yield f"None of these rules is for the dialect {model.format.dialect}."
+    fired = {firing.name for firing in pipeline.log.firings}
+    for name, rule in pipeline.log.rules.items():
+        if rule and not rule.builtin and name not in fired:
+            yield from missing_names(rule, model, pipeline.log)
     causes = [(node, decline.cause) for (_, node), decline in pipeline.log.declines.items() if node.graph]
     if too_large := {node for node, cause in causes if isinstance(cause, TooMuchGrowth)}:
         yield f"{counted(len(too_large), 'node')} would be rewritten with more room for constants; see --max-growth."

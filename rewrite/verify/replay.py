@@ -19,6 +19,7 @@ def replay(pipeline: Pipeline, original: Model, hooks: Hooks) -> Pipeline:
 
 def rewrite_again(pipeline: Pipeline, clone: Model, hooks: Hooks) -> Pipeline:
     again = Pipeline(clone, pipeline.rulebook.sources, pipeline.options, hooks)
+    again.log.firings += pipeline.log.firings[: pipeline.prepared_firings]  # the original already has their changes
     again.rewrite()
     return again
 

@@ -19,6 +19,7 @@ from rewrite.language.evaluate.values import (
     check_length,
     describe,
     items,
+    name_text,
     plain,
     simplified,
     stored,
@@ -103,6 +104,8 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
         case s.NodeCall():
             node = _node(tree, context)
             return lambda scope: node(scope, 1).outputs[0]
+        case s.Label():
+            return _labelled(tree, context)
         case s.Bind():  # in an example, which may use a value again
             named = sub(tree.pattern)
             return lambda scope: scope.names.setdefault(tree.name.name, named(scope))
@@ -135,6 +138,29 @@ def compile_list(trees: Sequence[s.Syntax], context: Context) -> Callable[..., t
         spread = [part(scope, max(length - len(parts) + 1, 1)) for part in parts]
         check_length(sum(map(len, spread)))
         return tuple([entry for entries in spread for entry in entries])
+
+    return evaluate
+
+
+def compile_name(tree: s.Label, context: Context) -> Callable[[Scope], str]:
+    """Compile the name that a label gives, with the value of each `{name}` filled in."""
+    parts = [compile_expression(part, context) for part in tree.parts]
+    return lambda scope: scope.attempt.charge("".join(name_text(part(scope)) for part in parts))
+
+
+def _labelled(tree: s.Label, context: Context) -> Expression:
+    """Name a new input or, in an example, any value together with its node."""
+    name, subject = compile_name(tree, context), compile_expression(tree.pattern, context)
+
+    def evaluate(scope: Scope) -> Value:
+        value = subject(scope)
+        if not isinstance(value, Value) or value.readers:
+            raise TypeError(f"only a new value can be named {tree.quoted.text}")
+        value.name = name(scope)
+        if value.producer:
+            value.producer.name = value.name
+        scope.attempt.interface += (value,)
+        return value
 
     return evaluate
 

@@ -45,6 +45,11 @@ class Context:
     def piece(self, name: str) -> Defined | None:
         return self.definitions.get((f"{self.target.name} piece", name)) or self.definitions.get(("function", name))
 
+    def is_region(self, tree: s.Syntax) -> bool:
+        """Whether this is the pattern `region(...)`, and not a call of a user's function with that name."""
+        is_called = isinstance(tree, s.Call) and tree.callee.name == "region"
+        return is_called and "region" not in self.functions and not self.piece("region")
+
     def operator_name(self, callee: s.Name) -> str:
         return str(self.constants.get(callee.name, callee.name))
 
@@ -68,7 +73,9 @@ class Attempt:
         "clause_error",
         "elements",
         "graph",
+        "has_region",
         "integer_type",
+        "interface",
         "is_nonlocal",
         "misses",
         "nodes",
@@ -89,8 +96,10 @@ class Attempt:
         self.reached: list[Value] = []  # the outputs of those nodes that the pattern mentions
         self.roots: list[Value] = []
         self.siblings: list[Node] = []  # a template's other roots, at which the rule would find this same match
+        self.interface: tuple[Value, ...] = ()  # the outputs that the rule matched, and the inputs that it made
+        self.has_region = False
         self.passed = 0  # how many clauses have succeeded
-        self.clause_error: str | None = None  # a clause that could not be computed, and why
+        self.clause_error: str | None = None  # why a clause could not be computed, or a region was refused
         self.integer_type: str | None = None  # the type for integers whose reader accepts any
         self.is_nonlocal = False  # whether the outcome depended on nodes that are not part of the match
         self.steps = limits.MATCH_STEPS
@@ -117,9 +126,10 @@ class Attempt:
         return sum(prod(value.tensor.shape) for node in self.nodes for value in node.reads() if value.tensor)
 
     def match_inputs(self) -> list[Value]:
-        """The values that the matched nodes read from outside the match."""
+        """The values that a right side may read sizes off: mostly those that the match reads from outside it."""
         inside = set(self.nodes)
-        return [value for node in self.nodes for value in node.reads() if value.producer not in inside]
+        reads = [value for node in self.nodes for value in node.reads() if value.producer not in inside]
+        return [*reversed(self.interface), *reads]
 
     def mark(self) -> tuple[int, int]:
         """A checkpoint of the matched nodes, for `rewind` to backtrack to."""
@@ -133,6 +143,12 @@ class Attempt:
         assert self.misses is not None
         progress = 1000 * (len(self.nodes) + self.passed) + len(scope.names)
         self.misses.append(Miss(progress, at, reason, isinstance(cause, UnknownSize | SizeNeeded)))
+
+    def refuse(self, at: s.Syntax, reason: str, scope: Scope) -> None:
+        """Record a miss that the rule's author will want to hear of without asking."""
+        self.clause_error = reason
+        if self.misses is not None:
+            self.miss(at, reason, scope)
 
     def spend(self, steps: int = 1) -> None:
         self.steps -= steps

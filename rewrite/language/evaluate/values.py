@@ -129,6 +129,18 @@ def items(value: Any) -> Sequence[Any]:
     return plain(array.reshape(-1)) if array.ndim <= 1 else tuple(array)
 
 
+def names_of(value: Value) -> list[str]:
+    """The names by which a rule may know a value: its own, and that of the node that computes it."""
+    return [name for name in dict.fromkeys([value.name, value.producer.name if value.producer else None]) if name]
+
+
+def name_text(value: Any) -> str:
+    """What a value stands for inside a quoted name."""
+    if not isinstance(value, str | int):
+        raise TypeError(f"a name may hold a string or a whole number, not {describe(value)}")
+    return str(value)
+
+
 def truth(value: Any) -> bool:
     """The value as a condition. A tensor is true if all of its elements are."""
     if value is True or value is False:

@@ -43,10 +43,13 @@ _ANYTHING = IndexKey(None, frozenset(), 0)
 def index_key(rule: s.RuleText, context: Context) -> IndexKey:
     builder = _KeyBuilder(context, rule.clauses, {}, [limits.PATTERN_PARTS])
     roots = [builder.read(tree) for tree in rule.left]
-    if roots[0].heads is None or not all(isinstance(head.label, str) for head in roots[0].heads):
-        raise RuleError(rule.left[0], "a rule's left side must start with an operator")
+    heads = roots[0].heads
+    if heads is None and (rule.interface_side or _is_labelled(rule.left[0], context)):
+        return _ANYTHING._replace(depth=max(root.depth for root in roots))
+    if heads is None or not all(isinstance(head.label, str) for head in heads):
+        raise RuleError(rule.left[0], "a rule's left side must start with an operator, a quoted name, input or output")
     # The other roots' operators are left out: a miss for lack of one must be recorded, so that it is retried.
-    return IndexKey(roots[0].heads, roots[0].ops, max(root.depth for root in roots) + builder.unplaced_depth())
+    return IndexKey(heads, roots[0].ops, max(root.depth for root in roots) + builder.unplaced_depth())
 
 
 def root_operators(tree: s.Syntax, context: Context) -> frozenset[str] | None:
@@ -54,7 +57,7 @@ def root_operators(tree: s.Syntax, context: Context) -> frozenset[str] | None:
     match tree:
         case s.Bind(pattern=inner) | s.Splat(inner=inner) | s.Each(item=inner) | s.Index(subject=inner):
             return root_operators(inner, context)
-        case s.Guarded():
+        case s.Guarded() | s.Label():
             return root_operators(tree.pattern, context)
         case s.Either():
             options = [root_operators(option, context) for option in tree.options]
@@ -63,6 +66,22 @@ def root_operators(tree: s.Syntax, context: Context) -> frozenset[str] | None:
             defined = context.pattern(op := context.operator_name(tree.callee))
             return root_operators(defined.definition.body, defined.context) if defined else frozenset({op})
     return None
+
+
+def is_found_by_name(tree: s.Syntax, context: Context) -> bool:
+    """Whether the pattern matches a value with a certain name, whatever operator computes it."""
+    return _is_labelled(tree, context) and not root_operators(tree, context)
+
+
+def _is_labelled(tree: s.Syntax, context: Context) -> bool:
+    match tree:
+        case s.Bind() | s.Guarded():
+            return _is_labelled(tree.pattern, context)
+        case s.Either():
+            return all(_is_labelled(option, context) for option in tree.options)
+        case s.NodeCall() if defined := context.pattern(context.operator_name(tree.callee)):
+            return _is_labelled(defined.definition.body, defined.context)
+    return isinstance(tree, s.Label)
 
 
 class _KeyBuilder:
@@ -100,6 +119,8 @@ class _KeyBuilder:
                 return (inner if inner.heads else named)._replace(depth=max(inner.depth, named.depth))
             case s.Splat(inner=s.Each(item=inner) | (s.NodeCall() as inner)) | s.Index(subject=s.NodeCall() as inner):
                 return self.read(inner)
+            case s.Label():
+                return self.read(tree.pattern)
             case s.Optional(pattern=s.Syntax() as inner):
                 return _ANYTHING._replace(depth=self.read(inner).depth)
             case s.Guarded():

@@ -10,7 +10,7 @@ from rewrite.language.evaluate.expressions import Expression, compile_call, comp
 from rewrite.language.evaluate.rest_attributes import RestAttributes
 from rewrite.language.evaluate.scope import Context, Defined, Scope
 from rewrite.language.evaluate.values import MISTAKES, describe, same
-from rewrite.language.match import clauses, matchers, nodes, sequences
+from rewrite.language.match import clauses, labels, matchers, nodes, regions, sequences
 from rewrite.language.match.matchers import Pattern, each_in_turn
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
@@ -28,6 +28,10 @@ def compile_pattern(tree: s.Syntax, context: Context, what: str = "it") -> Patte
             return matchers.binding(tree)
         case s.Bind():
             return matchers.both(sub(tree.pattern), sub(tree.name))
+        case s.Label():
+            return matchers.both(labels.label(tree, context, what), sub(tree.pattern))
+        case s.Call() if context.is_region(tree):
+            return regions.region(tree, [compile_pattern(start, context, "a start") for start in tree.arguments])
         case s.Optional():
             absent = sub(tree.name)
             present = matchers.both(sub(tree.pattern), absent) if tree.pattern else absent
@@ -274,6 +278,10 @@ def _bound_by(trees: Iterable[s.Syntax], context: Context) -> set[str]:
                 parts = [part for name, part in arguments.items() if name in _bound_inside(defined)]
             case s.Guarded():
                 parts = [tree.pattern, *tree.clauses]
+            case s.Label():
+                parts = [*tree.parts, tree.pattern]
+            case s.Call() if context.is_region(tree):
+                parts = tree.arguments
             case s.NodeCall() | s.Attribute() | s.Rest() | s.Bind() | s.Optional() | s.Either() | s.List() | s.Splat():
                 parts = tree.children()
         names |= _bound_by(parts, context)

@@ -1,4 +1,4 @@
-"""Matching a left side as a whole: one root, several roots, or all the siblings that fit a template."""
+"""Matching a left side as a whole: one root or several, the siblings that fit a template, or inputs or outputs."""
 
 from collections.abc import Collection, Iterator, Sequence
 from operator import attrgetter
@@ -6,6 +6,7 @@ from operator import attrgetter
 from rewrite.graph.dataflow import successors
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.language.evaluate.scope import Context, Scope
+from rewrite.language.match.index_key import is_found_by_name
 from rewrite.language.match.matchers import Matches
 from rewrite.language.match.nodes import NodePattern
 from rewrite.language.match.patterns import compile_all_outputs, compile_pattern, compile_template
@@ -15,6 +16,8 @@ from rewrite.language.syntax import tree as s
 
 def compile_roots(rule: s.RuleText, context: Context, depth: int, shared: bool) -> NodePattern:
     """Compile a left side. Its first root matches the given node, and the others are searched for nearby."""
+    if isinstance(call := rule.left[0], s.Call) and rule.interface_side:
+        return _interface(call, context)
     patterns = [_root(tree, context, depth, shared) for tree in rule.left]
     if len(patterns) == 1:
         return patterns[0]
@@ -22,6 +25,12 @@ def compile_roots(rule: s.RuleText, context: Context, depth: int, shared: bool) 
     order = _search_order(names)
     # A `where` clause may connect two roots through a value above the ones that they name.
     height = depth if any(isinstance(clause, s.Where) for clause in rule.clauses) else 0
+
+    is_anywhere = [is_found_by_name(tree, context) for tree in rule.left]
+
+    def candidates(slot: int, scope: Scope) -> list[Node]:
+        graph = scope.attempt.graph
+        return list(graph.nodes) if graph and is_anywhere[slot] else _candidates(scope, names[slot], height, depth)
 
     def match_from(step: int, node: Node, scope: Scope, found: dict[int, list[Value]]) -> Iterator[None]:
         attempt = scope.attempt
@@ -32,7 +41,7 @@ def compile_roots(rule: s.RuleText, context: Context, depth: int, shared: bool) 
             return
         slot, count = order[step], len(attempt.roots)
         attempt.is_nonlocal |= step > 0
-        for candidate in _candidates(scope, names[slot], height, depth) if step else [node]:
+        for candidate in candidates(slot, scope) if step else [node]:
             for _ in patterns[slot](candidate, scope):
                 if len(set(attempt.roots)) == len(attempt.roots):
                     yield from match_from(step + 1, node, scope, found | {slot: attempt.roots[count:]})
@@ -72,6 +81,29 @@ def _root(tree: s.Syntax, context: Context, depth: int, shared: bool) -> NodePat
             roots.append(value)
             yield from pattern(value, scope)
             roots.pop()
+
+    return match
+
+
+def _interface(call: s.Call, context: Context) -> NodePattern:
+    """Match `input(...)` or `output(...)` at a node that reads the candidates. The first of those must match first."""
+    patterns = [compile_pattern(tree, context, f"the {call.callee.name}") for tree in call.arguments]
+
+    def match(node: Node, scope: Scope) -> Iterator[None]:
+        attempt, roots = scope.attempt, scope.attempt.roots
+        if len(roots) == len(patterns):
+            attempt.interface = tuple(roots) if call.callee.name == "output" else ()
+            yield
+            return
+        pattern = patterns[len(roots)]
+        for value in [other for other in node.reads() if other not in roots] if roots else node.reads()[:1]:
+            attempt.spend()
+            for _ in pattern(value, scope):
+                roots.append(value)
+                attempt.passed += 1
+                yield from match(node, scope)
+                attempt.passed -= 1
+                roots.pop()
 
     return match
 

@@ -1,5 +1,6 @@
-"""Turning `if … else` branches, parentheses and repetition into the plain syntax that the compiler handles."""
+"""Turning branches, parentheses, repetition and quoted names into the plain syntax that the compiler handles."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile
@@ -74,6 +75,21 @@ def repetition(call: s.NodeCall, least: str, most: str) -> Syntax:
     if next(islice(chain.walk(), limits.PATTERN_PARTS, None), None):
         raise RuleError(call, f"a pattern may expand to at most {limits.PATTERN_PARTS:,} parts")
     return chain
+
+
+def name_parts(quoted: s.Literal) -> list[s.Literal | s.Name]:
+    """Split a quoted name at its wildcards. `{i}` is the name i, and `*` is the name `_`."""
+    parts: list[s.Literal | s.Name] = []
+    start = quoted.start + 1
+    for index, text in enumerate(re.split(r"(\*|\{[a-z_]\w*\})", str(quoted.value))):
+        at = (quoted.source, start, start := start + len(text))
+        if index % 2:
+            parts.append(s.Name(*at, "_" if text == "*" else text[1:-1]))
+        elif text:
+            parts.append(s.Literal(*at, text))
+    if not parts:
+        raise RuleError(quoted, "a name cannot be empty")
+    return parts
 
 
 def _leading_branches(parsed: Sequence[Any], start: int) -> list[Branch]:

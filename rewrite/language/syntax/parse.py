@@ -65,8 +65,8 @@ def _explain(source: Source, error: UnexpectedToken) -> RuleError:
     before = source.text[:start].split()[-1:]
     if token in ("-", "=", "==") and "'=>'" in expected:
         hint = "; the two sides of a rule are joined by =>"
-    elif expected == ["':'"] and before:  # a misspelt keyword looks like the name in `name: Op(...)`
-        hint = "; operators are capitalised" if token == "(" else suggestion(before[0], KEYWORDS)
+    elif expected == ["'('", "':'"] and before:  # a misspelt keyword looks like the name in `name: Op(...)`
+        hint = suggestion(before[0], KEYWORDS)
     return RuleError(Syntax(source, start, end), f"expected {' or '.join(expected)}, not {str(token)!r}{hint}")
 
 
@@ -104,6 +104,8 @@ def _convert(tree: Any, source: Source, depth: int) -> Any:
             return desugar.group(inner, clauses, Syntax(*at))
         case "repetition", token, least, most, arguments:
             return desugar.repetition(node(token, arguments), least, most)
+        case "label", quoted, pattern:
+            return s.Label(*at, quoted, desugar.name_parts(quoted), pattern)
         case "then", repeat:
             return s.Then(*at, repeat is not None)
         case "name", token:

@@ -252,6 +252,15 @@ class Bind(Syntax):
 
 
 @_record
+class Label(Syntax):
+    """`"name": pattern`, where the name is one that the model has, or is to have."""
+
+    quoted: Literal
+    parts: list[Literal | Name]  # of the name: plain text, a name for each `{name}`, and `_` for each `*`
+    pattern: Syntax
+
+
+@_record
 class Optional(Syntax):
     """`name?` or `name?: pattern`"""
 
@@ -433,6 +442,12 @@ class RuleText(Syntax):
     @property
     def assumptions(self) -> list[Syntax]:
         return [clause.condition for clause in self.clauses if isinstance(clause, Assume)]
+
+    @property
+    def interface_side(self) -> str | None:
+        """`input` or `output`, for a rule that changes the model's inputs or outputs."""
+        root = self.left[0]
+        return root.callee.name if isinstance(root, Call) and root.callee.name in ("input", "output") else None
 
     @property
     def gist(self) -> str:

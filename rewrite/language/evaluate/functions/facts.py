@@ -13,8 +13,8 @@ from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Size
 from rewrite.language.evaluate import values
 from rewrite.language.evaluate.functions.registry import CONSTANTS, builtin, nonlocal_builtin
-from rewrite.language.evaluate.values import is_tensor, items, plain, same, stored
-from rewrite.support import limits
+from rewrite.language.evaluate.values import is_tensor, items, names_of, plain, same, stored
+from rewrite.support import limits, wildcards
 
 
 @builtin
@@ -107,6 +107,14 @@ def readers(x: Value) -> tuple:
     if len(_in_graph(x).readers) > limits.READERS:
         raise Unknown(f"{x} has more than {limits.READERS:,} readers")
     return tuple([reader.op for reader in x.readers])
+
+
+@nonlocal_builtin
+def named(x: Value, name: str) -> bool:
+    """Whether x, or the node that computes it, has this name. `*` stands for any text."""
+    if not isinstance(x, Value | None) or not isinstance(name, str):
+        raise TypeError("named takes a value of the graph and a string")
+    return x is not None and any(wildcards.matches(name, own) for own in names_of(x))
 
 
 @builtin
