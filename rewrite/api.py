@@ -18,7 +18,7 @@ from rewrite.frontends.registry import FORMATS
 from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
 from rewrite.graph.tensor import SMALL, Tensor
-from rewrite.options import Options
+from rewrite.options import Options, Settings, setting_pairs
 from rewrite.pipeline import Pipeline
 from rewrite.report import views
 from rewrite.report.advice import advise
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from rewrite.probing.runtime import RuntimeOption
     from rewrite.verify.feeds import Feed
 
-__all__ = ["Model", "Report", "apply", "load", "run"]
+__all__ = ["Model", "Report", "apply", "join", "load", "run"]
 
 FileName = str | PathLike[str]
 _FIRINGS_PER_STATUS = 64
@@ -135,6 +135,18 @@ def run(model: Model, feed: Feed | None = None, *rules: RuleSource, **options: A
             return executable.run(arrays)
         except CannotRun as error:
             raise InputError(f"ONNX Runtime cannot run the model: {error}") from None
+
+
+def join(first: Model, second: Model, connect: Settings = None) -> Model:
+    """A new ONNX model, in which the first model's outputs feed the second's inputs.
+
+    `connect` pairs their names, as `{"logits": "scores"}` or `"logits=scores"`, where names and types do not tell.
+    """
+    from rewrite.joining.join import join
+
+    pairs = setting_pairs(connect, "--connect takes OUTPUT=INPUT")
+    with resources.explained(), paused_gc(), handles.scope() as opened:
+        return join(first, second, {taken: given for given, taken in pairs}).alias(opened)
 
 
 def _detach(report: Report) -> None:

@@ -6,10 +6,14 @@ from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
 
+from rewrite.conversion.surgery.request import Surgery
+from rewrite.dialects.onnx.messages import TYPE_CODES
 from rewrite.errors import InputError
 from rewrite.rewriting.interface import Interface
+from rewrite.support.text import suggestion
 
 Words = str | Iterable[str] | None
+Settings = str | Iterable[str] | Mapping[str, Any] | None  # each string is NAME=SETTING
 ShapesOption = str | Iterable[str] | Mapping[str, Sequence[int | str | None]] | None
 
 HALF_PRECISIONS, INTEGER_PRECISIONS = ("float16", "bfloat16"), ("int8", "int4")
@@ -20,6 +24,7 @@ class Options:
     """The options of one run. `parse` takes them as the command line and the Python API give them."""
 
     interface: Interface = field(default_factory=Interface)
+    surgery: Surgery = field(default_factory=Surgery)
     to: str | None = None
     opset: int | None = None
     targets: Sequence[str | PathLike[str]] = ()
@@ -31,6 +36,7 @@ class Options:
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     precision: str | None = None
     keep_float32: Sequence[str] = ()  # operators, and names with wildcards
+    value_info: bool = True  # whether an ONNX result declares the types that were inferred
     lowerings_only: bool = False  # whether to ignore all other rules, as when a model is only to be run
 
     @classmethod
@@ -44,6 +50,13 @@ class Options:
         input_shape: ShapesOption = None,
         inputs: Words = None,
         outputs: Words = None,
+        add_outputs: Words = None,
+        rename: Settings = None,
+        size: Settings = None,
+        input_value: Settings = None,
+        input_type: Settings = None,
+        output_type: Settings = None,
+        value_info: bool = True,
         skip: Words = None,
         keep: Words = None,
         forbid: Words = None,
@@ -59,8 +72,17 @@ class Options:
         if keep_float32 and not precision:
             raise InputError("--keep-float32 needs --precision")
         interface = Interface(_words(inputs), _words(outputs), _shapes(input_shape), freeze_initializers, signature)
+        surgery = Surgery(
+            dict(setting_pairs(rename, "--rename takes OLD=NEW")),
+            _sizes(size),
+            _input_values(input_value),
+            _types(input_type, "--input-type"),
+            _types(output_type, "--output-type"),
+            _words(add_outputs),
+        )
         return cls(
             interface,
+            surgery,
             to,
             opset,
             targets=[target] if isinstance(target, str | PathLike) else [*(target or ())],
@@ -69,6 +91,7 @@ class Options:
             keep=_words(keep),
             forbid=_words(forbid),
             max_growth=max_growth,
+            value_info=value_info,
             functions=load_functions(functions),
             precision=precision,
             keep_float32=_words(keep_float32),
@@ -87,6 +110,45 @@ class Options:
 def _words(given: Words) -> list[str]:
     texts = [given] if isinstance(given, str) else given or ()
     return [word.strip() for text in texts for word in text.split(",") if word.strip()]
+
+
+def setting_pairs(given: Settings, usage: str) -> list[tuple[str, Any]]:
+    """Read `A=B,C=D`."""
+    if isinstance(given, Mapping):
+        return list(given.items())
+    return [_split(text, text.rpartition("="), usage) for text in _words(given)]
+
+
+def _split(text: str, parts: tuple[str, str, str], usage: str) -> tuple[str, str]:
+    name, setting = parts[0].strip(), parts[2].strip()
+    if not (name and setting):
+        raise InputError(f"{usage}, not {text!r}")
+    return name, setting
+
+
+def _input_values(given: Settings) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return dict(given)
+    texts = [given] if isinstance(given, str) else given or ()
+    return dict(_split(text, text.partition("="), "--input-value takes NAME=VALUE") for text in texts)
+
+
+def _sizes(given: Settings) -> dict[str, int]:
+    numbers = dict(setting_pairs(given, usage := "--size takes NAME=NUMBER"))
+    for name, number in numbers.items():
+        if not re.fullmatch(r"\d{1,18}", str(number)):
+            raise InputError(f"{usage}, not '{name}={number}'")
+    return {name: int(number) for name, number in numbers.items()}
+
+
+def _types(given: Settings, option: str) -> dict[str, str]:
+    """A type is given by its name, or as numpy's."""
+    types = dict(setting_pairs(given, f"{option} takes NAME=TYPE"))
+    names = {name: getattr(dtype, "__name__", str(dtype)) for name, dtype in types.items()}
+    known = TYPE_CODES.keys() - {"string"}
+    for dtype in set(names.values()) - known:
+        raise InputError(f"{option} takes a type such as int32 or float16, not {dtype!r}{suggestion(dtype, known)}")
+    return names
 
 
 def _shapes(given: ShapesOption) -> dict[str, list[int | str]]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rewrite.conversion.finalize import finalize_lowering
 from rewrite.conversion.kernels import FitKernels, HasKernel, best_opset, missing_kernels
 from rewrite.conversion.raise_opset import raise_opset
+from rewrite.conversion.surgery.request import Surgery
 from rewrite.conversion.versions import Versions
 from rewrite.dialects.base import Dialect
 from rewrite.dialects.onnx.dialect import OLDEST
@@ -50,6 +51,8 @@ class Pipeline:
         self.lowers = options.to == "onnx" and format.dialect != "onnx"
         if (options.opset or options.precision) and not self.lowers and format.dialect != "onnx":
             raise InputError(f"{'--opset' if options.opset else '--precision'} is for ONNX results")
+        if options.surgery.needs_onnx and not self.lowers and format.dialect != "onnx":
+            raise InputError("--rename, --add-outputs, --input-value and the options for types are for ONNX results")
         opset = format.opset or min(max(options.opset or 0, LOWERED_OPSET), NEWEST)
         self.rulebook = rulebook = Rulebook(rules, format.dialect, opset, options.functions)
         self.own_phases = [] if options.lowerings_only else rulebook.requested(rulebook.own, rulebook.own)
@@ -109,14 +112,16 @@ class Pipeline:
 
     def prepare(self) -> None:
         """Give the model the inputs and outputs that the user asked for."""
-        editor, interface, keep = self.editor, self.options.interface, list(self.options.keep)
+        editor, surgery = self.editor, self.options.surgery
+        interface = surgery.spelt_out(self.options.interface, self.model)
         with paused_gc():
             self._format.set_interface(editor, interface)
             if interface != Interface():
                 editor.invalidate_shapes()
-            if keep:
+            if keep := surgery.names(self.options.keep, self.model):
                 self._format.prepare_names(editor, keep)
                 editor.keep(self._format.find(self.model, keep))
+            self.options = replace(self.options, surgery=self._operate())
 
     def change_interface(self) -> None:
         """Fire the `input` and `output` rules. They come first, so that --verify has them in both of its models."""
@@ -161,6 +166,8 @@ class Pipeline:
             self.legalize()
             self.editor.infer_types()
         self._import_domains()
+        if isinstance(self.model.format, OnnxFormat) and not self.options.lowerings_only:
+            self.model.format.writes_inferred_types = self.options.value_info
 
     def legalize(self) -> None:
         """Make as many nodes legal as can be. If all are, the model gets the versions that were asked for."""
@@ -217,6 +224,16 @@ class Pipeline:
             require_operators(options.without, {*onnx.operator_names(), *self.model.operator_counts()})
         return request
 
+    def _operate(self) -> Surgery:
+        """Carry out the surgery, and return the part of it that must wait for the lowering."""
+        if not self.options.surgery.needs_onnx:
+            return Surgery()
+        from rewrite.conversion.surgery.surgeon import operate
+
+        pending = operate(self.editor, self.options.surgery, self.rulebook.onnx)
+        self.engine.reset()
+        return pending
+
     def _run(self, phases: list[Phase], source: Dialect, target: Dialect) -> None:
         for phase in map(Phase.without_legalizations, phases):
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
@@ -268,6 +285,7 @@ class Pipeline:
         budget.remaining = remaining  # what lowerings add does not count
         finalize_lowering(self.editor, rulebook.onnx.opset, rulebook.lowering_rules, self.log)
         rulebook.onnx.widens = False  # ONNX's own rules count on being declined for a type
+        self._operate()
         self._tidy_lowering()
 
     def _tidy_lowering(self) -> None:

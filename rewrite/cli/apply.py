@@ -28,6 +28,7 @@ _REDRAW_SECONDS = 0.1
 @click.option("--verify", is_flag=True, help="Compare the whole model before and after in ONNX Runtime.")
 @click.option("--feed", multiple=True, metavar="IN.npz", help="Verify on these inputs instead of made-up ones.")
 @click.option("--report", multiple=True, metavar="FILE", help="Write every firing to a .json or .html file.")
+@click.option("--value-info/--no-value-info", default=True, help="Write the inferred shapes.  [default: yes]")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and write no model.")
 def command(model: Path, weights: Path | None, rules: Sequence[str], **keywords: Any) -> None:
     """Rewrite MODEL with rules, and say which fired."""

@@ -23,6 +23,12 @@ model_files = _together(click.argument("model", type=PATH), click.argument("weig
 functions = click.option("--functions", multiple=True, metavar="FILE.py", help="Your own lower-case functions.")
 interface = _together(
     click.option("--input-shape", multiple=True, metavar="x=1,3,H,W", help="Fix, or name, an input's sizes."),
+    click.option("--size", multiple=True, metavar="NAME=N", help="Fix a named size wherever it occurs."),
+    click.option("--input-value", multiple=True, metavar="NAME=VALUE", help="Make an input a constant."),
+    click.option("--input-type", multiple=True, metavar="NAME=TYPE", help="Give an input another element type."),
+    click.option("--output-type", multiple=True, metavar="NAME=TYPE", help="Give an output another element type."),
+    click.option("--rename", multiple=True, metavar="OLD=NEW", help="Rename an input, an output or a named size."),
+    click.option("--add-outputs", multiple=True, metavar="A,B", help="Return these values too."),
     click.option("--inputs", multiple=True, metavar="A,B", help="Cut the graph: start at these values."),
     click.option("--outputs", multiple=True, metavar="C,D", help="Cut the graph: end at these values."),
     click.option("--freeze-initializers", is_flag=True, help="Treat overridable initializers as constants."),

@@ -125,6 +125,12 @@ def atom_of(size: Dim) -> Atom | None:
     return None
 
 
+def name_of(size: Dim) -> str:
+    """The name that a file or a user gave to the size, or nothing."""
+    atom = atom_of(size)
+    return atom.name if atom else ""
+
+
 def at_most(a: Dim, b: Dim) -> bool | None:
     """Whether a <= b, or None if that depends on the input."""
     low, high = bounds(b - a)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from rewrite.conversion.surgery.request import Surgery
 from rewrite.errors import OpsetTooOld, RewriteError, TooMuchGrowth
 from rewrite.graph.clone import clone_model
 from rewrite.pipeline import Pipeline
@@ -55,7 +56,13 @@ def _freezing_helps(done: Pipeline) -> bool:
     clone = clone_model(done.model)
     weights = set(clone.defaults.values())
     options = replace(
-        done.options, interface=Interface(freeze_initializers=True), opset=None, targets=(), without=(), keep=()
+        done.options,
+        interface=Interface(freeze_initializers=True),
+        surgery=Surgery(),
+        opset=None,
+        targets=(),
+        without=(),
+        keep=(),
     )
     try:
         trial = Pipeline(clone, done.rulebook.sources, options, Hooks(most_firings=_TRIAL_FIRINGS))

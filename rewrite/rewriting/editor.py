@@ -130,6 +130,9 @@ class Editor:
         for value, name in names.items():
             value.name = name
 
+    def unused_name(self, preferred: str) -> str:
+        return self._names.claim(preferred)
+
     def _inherit_node_names(self, edit: Edit) -> None:
         """A new node takes the name of the one matched node with its operator, where names belong to layers."""
         for node in edit.built:
@@ -254,6 +257,9 @@ class Editor:
         model, listed = self.model, set(inputs)
         model.graph.inputs, self._size_names = list(inputs), None
         model.defaults = {value: default for value, default in model.defaults.items() if value in listed}
+
+    def set_default(self, value: Value, default: Value) -> None:
+        self.model.defaults[value] = default
 
     def cut_at(self, value: Value, new_input: Value) -> None:
         """Add an input to the graph, and make the value's readers read that instead."""

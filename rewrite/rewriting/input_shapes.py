@@ -9,7 +9,7 @@ from rewrite.graph.nodes import Value
 from rewrite.support import limits
 
 
-def requested_shapes(model: Model, given: Mapping[str, Sequence[int | str]]) -> dict[Value, sizes.Shape]:
+def requested_shapes(model: Model, given: Mapping[str, Sequence[sizes.Dim | str]]) -> dict[Value, sizes.Shape]:
     """The new shape of each input that is named. A size's name stands for one size wherever it is given."""
     inputs = model.graph.inputs
     named: dict[str, sizes.Dim] = {}
@@ -25,7 +25,9 @@ def requested_shapes(model: Model, given: Mapping[str, Sequence[int | str]]) -> 
     return shapes
 
 
-def _size(wanted: int | str, named: dict[str, sizes.Dim]) -> sizes.Dim:
+def _size(wanted: sizes.Dim | str, named: dict[str, sizes.Dim]) -> sizes.Dim:
+    if isinstance(wanted, sizes.Size):  # one that the input has already
+        return wanted
     if isinstance(wanted, int):
         return wanted if wanted >= 0 else sizes.unknown()
     return sizes.unknown() if wanted in ("", "?") else named.setdefault(wanted, sizes.unknown(wanted))

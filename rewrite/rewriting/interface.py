@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from rewrite.errors import InputError
 from rewrite.graph.nodes import Value
+from rewrite.graph.sizes import Dim
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.input_shapes import requested_shapes
 
@@ -15,7 +16,7 @@ class Interface:
 
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
-    input_shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
+    input_shapes: Mapping[str, Sequence[Dim | str]] = field(default_factory=dict)
     freeze_initializers: bool = False
     signature: str | None = None
 

@@ -64,6 +64,8 @@ class Executable(ExitStack):
             options = Options(
                 to="onnx", opset=given.opset if lowers else None, functions=given.functions, lowerings_only=True
             )
+            if lowers and self.cut is None:
+                options.surgery = given.surgery
             lowering = Pipeline(clone, self.pipeline.rulebook.sources if lowers else [], options)
             if self.cut is not None:
                 Interface(outputs=self.cut).apply(lowering.editor)

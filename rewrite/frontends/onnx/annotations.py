@@ -30,6 +30,11 @@ class Annotations:
         self._all: list[Annotation] = []
         self._messages: list[object] = []  # whose ids are in use
 
+    def __or__(self, other: "Annotations") -> "Annotations":
+        both = Annotations()
+        both._all, both._messages = self._all + other._all, self._messages + other._messages
+        return both
+
     def read(self, graph: onnx.GraphProto, scope: Mapping[str, Value]) -> None:
         for message in graph.quantization_annotation:
             names = [message.tensor_name, *(entry.value for entry in message.quant_parameter_tensor_names)]

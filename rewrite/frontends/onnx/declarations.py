@@ -7,8 +7,8 @@ from typing import NamedTuple
 import onnx
 
 from rewrite.dialects.onnx import messages
-from rewrite.graph import sizes
 from rewrite.graph.nodes import Value
+from rewrite.graph.sizes import name_of
 
 
 class Renamings(NamedTuple):
@@ -17,12 +17,14 @@ class Renamings(NamedTuple):
     file_names: Mapping[str, str] = {}  # of the inputs and outputs, by their present names
     size_names: Mapping[str, str] = {}  # the present ones, by the file's
 
-    def then(self, values: Mapping[str, str], size_names: Mapping[str, str]) -> "Renamings":
-        """These renamings, followed by others. Those map each present name to its new one."""
-        return Renamings(
-            {**self.file_names, **{new: self.file_names.get(old, old) for old, new in values.items()}},
-            {**size_names, **{first: size_names.get(now, now) for first, now in self.size_names.items()}},
-        )
+    def with_values(self, names: Mapping[str, str]) -> "Renamings":
+        """These renamings, and then one from each present name to its new one."""
+        added = {new: self.file_names.get(old, old) for old, new in names.items()}
+        return self._replace(file_names={**self.file_names, **added})
+
+    def with_sizes(self, names: Mapping[str, str]) -> "Renamings":
+        followed = {first: names.get(now, now) for first, now in self.size_names.items()}
+        return self._replace(size_names={**names, **followed})
 
     def rename_sizes(self, declared: onnx.ValueInfoProto) -> None:
         for dim in declared.type.tensor_type.shape.dim if self.size_names else ():
@@ -33,7 +35,7 @@ class Renamings(NamedTuple):
 def redeclare(value: Value, message: onnx.ValueInfoProto) -> None:
     """Declare what is known of a value, keeping only the rank of an earlier declaration."""
     if value.dtype in messages.TYPE_CODES and (value.shape is not None or not message.HasField("type")):
-        message.type.CopyFrom(messages.tensor_type(value.dtype, value.shape, size_name))
+        message.type.CopyFrom(messages.tensor_type(value.dtype, value.shape, name_of))
     else:
         retype(value, message)
         for dim in message.type.tensor_type.shape.dim:
@@ -46,9 +48,10 @@ def retype(value: Value, message: onnx.ValueInfoProto) -> None:
         message.type.tensor_type.elem_type = messages.TYPE_CODES[value.dtype or ""]
 
 
-def size_name(size: sizes.Size) -> str:
-    atom = sizes.atom_of(size)
-    return atom.name if atom else ""
+def declared_size(value: Value, axis: int) -> int | None:
+    """The fixed size that the file gives to an axis of the value, if it gives one."""
+    dims = value.source.type.tensor_type.shape.dim if isinstance(value.source, onnx.ValueInfoProto) else ()
+    return dims[axis].dim_value if axis < len(dims) and is_fixed(dims[axis]) else None
 
 
 def is_compatible(declared: onnx.ValueInfoProto, value: Value) -> bool:
@@ -84,7 +87,7 @@ def is_outdated(declared: onnx.ValueInfoProto, value: Value) -> bool:
     if value.shape is None or not tensor.HasField("shape"):
         return value.shape is not None
     return any(
-        not is_fixed(dim) if isinstance(size, int) else is_fixed(dim) or size_name(size) not in ("", dim.dim_param)
+        not is_fixed(dim) if isinstance(size, int) else is_fixed(dim) or name_of(size) not in ("", dim.dim_param)
         for dim, size in zip(tensor.shape.dim, value.shape)
     )
 

@@ -1,6 +1,7 @@
 """Loading and saving an ONNX model."""
 
 from collections.abc import Callable, Collection
+from copy import deepcopy
 from io import BytesIO
 from pathlib import Path
 
@@ -88,6 +89,18 @@ class OnnxFormat(FileFormat):
         if interface.input_shapes:  # the file's value_info describes the old input shapes
             editor.forget_sources(value for node in editor.model.graph.walk() for value in node.outputs)
             self._reshaped = True
+
+    def output_size_names(self) -> list[str]:
+        """The names that the outputs' declarations give to sizes, which inference may not know."""
+        dims = (dim for declared in self.header.graph.output for dim in declared.type.tensor_type.shape.dim)
+        return [self.renamings.size_names.get(dim.dim_param, dim.dim_param) for dim in dims if dim.dim_param]
+
+    def adopt_declaration(self, output: Value, other: "OnnxFormat", original: Value) -> None:
+        """Declare an output that was cloned from another model as that model did."""
+        if isinstance(original.source, onnx.ValueInfoProto):
+            output.source = deepcopy(original.source)
+            other.renamings.rename_sizes(output.source)
+        self.renamings = self.renamings._replace(file_names={**self.renamings.file_names, str(output.name): ""})
 
     def expand_call(self, model: Model, node: Node) -> list[Value] | None:
         function = self.functions.get(functions.callee(node.source)) if self.functions and node.source else None

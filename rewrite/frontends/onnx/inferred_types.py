@@ -8,18 +8,17 @@ import onnx
 
 from rewrite.dialects.onnx import messages
 from rewrite.dialects.onnx.constraints import size_constraints
-from rewrite.frontends.onnx.declarations import size_name
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.sizes import Shape, Size
+from rewrite.graph.sizes import Shape, Size, name_of
 
 
 class InferredTypes:
     def __init__(self, model: Model) -> None:
         # ONNX Runtime gives one buffer to values whose sizes have the same names, and fails if they then differ.
         open_sizes = {size for value in model.graph.inputs for size in value.shape or () if isinstance(size, Size)}
-        holders = Counter(map(size_name, open_sizes))
-        names = {size: size_name(size) for size in open_sizes if holders[size_name(size)] == 1}
+        holders = Counter(map(name_of, open_sizes))
+        names = {size: name_of(size) for size in open_sizes if holders[name_of(size)] == 1}
 
         @cache
         def message(dtype: str, shape: Shape | None) -> onnx.TypeProto:

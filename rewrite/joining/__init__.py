@@ -1,0 +1,1 @@
+"""`rewrite join`: one model from two, the second of which reads the first's outputs."""
