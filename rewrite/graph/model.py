@@ -47,6 +47,9 @@ class Format(ABC):
         """
         return None
 
+    def forget_output(self, name: str) -> None:  # noqa: B027 (most formats declare nothing)
+        """Drop what the file declared of the output with this name, which now stands for something else."""
+
     def find(self, model: Model, names: Iterable[str]) -> list[Value]:
         """The top-level values that a user means by these names."""
         values = {value.name: value for value in model.values() if value.name}
@@ -57,7 +60,7 @@ class Format(ABC):
 
 
 class Model:
-    """A graph with its dataflow and its format. Rules never change the names of its inputs and outputs.
+    """A graph with its dataflow and its format. Its inputs and outputs keep their names, unless the user asks.
 
     The graph has reference cycles, so tensors refer to their open files only weakly. The Model object owns the files,
     together with its clones. One that is made inside a `handles.scope` leaves them to that scope.

@@ -168,7 +168,7 @@ class Rule:
         if attempt.has_region:
             inside.update(*map(body_readers, attempt.nodes))
         for node in attempt.nodes:
-            if "shared" in self.tags and roots.isdisjoint(node.outputs):
+            if ("shared" in self.tags or node in attempt.may_stay) and roots.isdisjoint(node.outputs):
                 continue
             for value in node.outputs:
                 if value not in roots and (outside_reader := next((n for n in value.readers if n not in inside), None)):

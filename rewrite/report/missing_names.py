@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from rewrite.graph.model import Model
-from rewrite.graph.nodes import Node
+from rewrite.graph.nodes import Value
+from rewrite.language.evaluate.values import names_of
 from rewrite.language.match.labels import spelling
 from rewrite.language.rule import Rule
 from rewrite.language.syntax import tree as s
@@ -22,7 +23,7 @@ def missing_names(rule: Rule, model: Model, log: Log) -> Iterator[str]:
     if not labels:
         return
     ran_before = set(list(log.rules)[: list(log.rules).index(rule.name)]) if rule.name in log.rules else set()
-    present = {value.name for value in model.values() if value.name} | _names_in(model.graph.walk())
+    present = _names_in([*model.values(), *(value for node in model.graph.walk() for value in node.outputs)])
     present.update(*(_removed_names(firing) for firing in log.firings if firing.name not in ran_before))
     for wanted in dict.fromkeys(spelling(label, rule.context) for label in labels):
         if _has(present, wanted):
@@ -42,10 +43,10 @@ def _has(names: Iterable[str], wanted: str) -> bool:
     return any(wildcards.matches(wanted, name) for name in names)
 
 
-def _names_in(nodes: Iterable[Node]) -> set[str]:
-    return {name for node in nodes for name in (node.name, *(value.name for value in node.outputs)) if name}
+def _names_in(values: Iterable[Value]) -> set[str]:
+    return {name for value in values for name in names_of(value)}
 
 
 def _removed_names(firing: Firing) -> set[str]:
     constants = (value for node in firing.removed for value in node.reads() if value.tensor and not value.readers)
-    return _names_in(firing.removed) | {value.name for value in constants if value.name}
+    return _names_in([*constants, *(value for node in firing.removed for value in node.outputs)])

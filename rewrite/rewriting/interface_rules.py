@@ -77,6 +77,7 @@ class _Change:
             raise Declined("its result would change nothing")
         if any(self.model.is_named(old) and old in read for old in edit.replaced):
             raise Declined("an input that is also an output cannot be computed from itself")
+        _require_sizes_stay_fixed(results, new)
         self._require_free([str(value.name) for value in new], [v for v in gone if not self.model.is_named(v)])
 
         inputs, place = self.graph.inputs, min(map(self.graph.inputs.index, self.old))
@@ -111,6 +112,8 @@ class _Change:
         outputs = [value for old in self.graph.outputs for value in places.pop(old, [old] if old in staying else [])]
         displaced = [value for value in self.old if value not in names and value.name in names.values()]
         self.editor.rename({value: f"{value.name}_{value.producer.op}" for value in displaced if value.producer})
+        for name in (name for value, name in names.items() if value.name != name):
+            self.model.format.forget_output(name)
         self.editor.rename(names)
         self.editor.set_inputs([*self.graph.inputs, *new])
         update = Update(outputs, self.graph.sink.control_inputs)
@@ -144,6 +147,15 @@ class _Change:
 
     def _commit(self, edit: Edit) -> None:
         self.rewriter.commit(self.rule.name, edit, self.rule, _VERDICT)
+
+
+def _require_sizes_stay_fixed(results: dict[Value, Value], inputs: list[Value]) -> None:
+    """The graph may rest on a fixed size in ways that only --input-shape looks for."""
+    free = {size for value in inputs for size in value.shape or () if not isinstance(size, int)}
+    for old, new in results.items():
+        for fixed, size in zip(old.shape or (), new.shape or ()):
+            if isinstance(fixed, int) and size in free:
+                raise Declined(f"{old} has the size {fixed} where the result has {size}; --input-shape can free it")
 
 
 def _read_by(results: list[Value]) -> set[Value]:

@@ -100,7 +100,10 @@ class OnnxFormat(FileFormat):
         if isinstance(original.source, onnx.ValueInfoProto):
             output.source = deepcopy(original.source)
             other.renamings.rename_sizes(output.source)
-        self.renamings = self.renamings._replace(file_names={**self.renamings.file_names, str(output.name): ""})
+        self.forget_output(str(output.name))
+
+    def forget_output(self, name: str) -> None:
+        self.renamings = self.renamings._replace(file_names={**self.renamings.file_names, name: ""})
 
     def expand_call(self, model: Model, node: Node) -> list[Value] | None:
         function = self.functions.get(functions.callee(node.source)) if self.functions and node.source else None

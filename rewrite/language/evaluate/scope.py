@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple
@@ -77,6 +77,7 @@ class Attempt:
         "integer_type",
         "interface",
         "is_nonlocal",
+        "may_stay",
         "misses",
         "nodes",
         "passed",
@@ -98,6 +99,7 @@ class Attempt:
         self.siblings: list[Node] = []  # a template's other roots, at which the rule would find this same match
         self.interface: tuple[Value, ...] = ()  # the outputs that the rule matched, and the inputs that it made
         self.has_region = False
+        self.may_stay: Collection[Node] = ()  # matched nodes that others may read, though the rule is not [shared]
         self.passed = 0  # how many clauses have succeeded
         self.clause_error: str | None = None  # why a clause could not be computed, or a region was refused
         self.integer_type: str | None = None  # the type for integers whose reader accepts any

@@ -130,8 +130,9 @@ def items(value: Any) -> Sequence[Any]:
 
 
 def names_of(value: Value) -> list[str]:
-    """The names by which a rule may know a value: its own, and that of the node that computes it."""
-    return [name for name in dict.fromkeys([value.name, value.producer.name if value.producer else None]) if name]
+    """The names by which a rule may know a value: its own, also without a final `:0`, and that of its node."""
+    own, node = value.name or "", value.producer.name if value.producer else ""
+    return [name for name in dict.fromkeys([own, own.removesuffix(":0"), node]) if name]
 
 
 def name_text(value: Any) -> str:

@@ -12,6 +12,7 @@ from rewrite.language.syntax import tree as s
 
 class _Region(NamedTuple):
     nodes: list[Node]  # those that depend on a start, upstream ones first
+    constant_nodes: list[Node]  # those that feed them from constants alone
     starts: list[Value]
     unlisted: list[Value]  # what else the nodes read that is not computed from constants alone
 
@@ -35,11 +36,13 @@ def region(call: s.Call, starts: Sequence[Pattern]) -> Pattern:
         elif found.unlisted:
             attempt.refuse(call, _not_listed(found.unlisted[0]), scope)
         else:
-            mark = attempt.mark()
-            attempt.nodes += reversed(found.nodes)
+            mark, may_stay = attempt.mark(), attempt.may_stay
+            attempt.nodes += [*reversed(found.nodes), *found.constant_nodes]
+            attempt.may_stay = {*may_stay, *found.constant_nodes}
             attempt.reached += [value for node in found.nodes for value in node.outputs]
             yield from assign((), found.starts, scope)
             attempt.rewind(mark)
+            attempt.may_stay = may_stay
         attempt.passed -= 1
 
     def assign(taken: tuple[Value, ...], values: list[Value], scope: Scope) -> Iterator[None]:
@@ -81,15 +84,17 @@ def _trace(end: Node, patterns: Sequence[Pattern], scope: Scope) -> _Region:
             elif value.producer and value.producer.graph is end.graph:
                 pending.append(value.producer)
 
-    nodes, inside, constant = [], set(starts), {value for value in seen if value.tensor}
+    found, inside, constant = _Region([], [], starts, []), set(starts), {value for value in seen if value.tensor}
     for node in topological_sort(reversed(operands), operands.__contains__):
         if not inside.isdisjoint(operands[node]):
-            nodes.append(node)
+            found.nodes.append(node)
             inside.update(node.outputs)
         elif constant.issuperset(operands[node]):
+            found.constant_nodes.append(node)
             constant.update(node.outputs)
     known = inside | constant
-    return _Region(nodes, starts, [value for node in nodes for value in operands[node] if value not in known])
+    found.unlisted.extend(value for node in found.nodes for value in operands[node] if value not in known)
+    return found
 
 
 def _outer_reads(node: Node) -> list[Value]:
