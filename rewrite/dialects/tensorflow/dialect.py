@@ -9,10 +9,18 @@ import numpy as np
 from rewrite.dialects.base import Dialect, Operator, Type, retype_constant
 from rewrite.dialects.tensorflow.functions import are_copied_to_outputs, is_output_copy, producer
 from rewrite.dialects.tensorflow.nesting import Nesting
-from rewrite.dialects.tensorflow.signatures import IFS, QUANTIZED, VARIABLES, Signature, operator_names, signature
+from rewrite.dialects.tensorflow.signatures import (
+    IFS,
+    QUANTIZED,
+    REPEAT,
+    VARIABLES,
+    Signature,
+    operator_names,
+    signature,
+)
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.sizes import Shape
+from rewrite.graph.sizes import Dim, Shape
 
 _FORWARDING = frozenset({"Identity", "Const", "Switch", "Enter", "Exit", "NextIteration", "LoopCond"})
 
@@ -77,10 +85,10 @@ class TensorFlowDialect(Dialect):
 
     def infer(self, node: Node) -> Sequence[Type]:
         found = signature(node.op)
-        if found is None:
+        if node.bodies:
+            types: Sequence[Type] = _through_bodies(node)
+        elif found is None:
             types = super().infer(node) or self.semantics.infer(node)
-        elif node.bodies:
-            types = _through_bodies(node)
         elif node.op in _FORWARDING and (data := next(iter(node.inputs), None)):
             types = [Type(data.dtype, data.shape, data.contents)] * len(node.outputs)
         elif node.op == "Merge":
@@ -131,6 +139,12 @@ class TensorFlowDialect(Dialect):
         return super().build(op, _unify_types(found, present), own, outputs)
 
 
+def known_number(scalar: Value) -> Dim | None:
+    """The number or the symbolic size that an integer scalar holds, if that is known."""
+    elements = scalar.tensor.array() if scalar.tensor else scalar.contents
+    return None if elements is None or elements.shape else elements.item()
+
+
 def _reads_variable(node: Node) -> bool:
     return any(value and value.producer and value.producer.op in VARIABLES for value in node.inputs)
 
@@ -145,9 +159,15 @@ def _common_type(values: Sequence[Value | None]) -> Type:
 
 
 def _through_bodies(node: Node) -> list[Type]:
-    if node.op in IFS:
+    if "body" not in node.bodies:
         return list(map(_common_type, zip(*(body.outputs for body in node.bodies.values()))))
     body = node.bodies["body"]
+    if node.op == REPEAT:
+        count, *initial = node.reads()[: len(body.inputs)]
+        trips = known_number(count)
+        return [_common_type(pair) for pair in zip(initial, body.inputs[1:])] + [
+            Type(row.dtype, None if row.shape is None else (trips, *row.shape)) for row in body.outputs[len(initial) :]
+        ]
     return [
         _common_type([first] if after is before else [first, before])
         for first, before, after in zip(node.inputs, body.inputs, body.outputs)

@@ -13,12 +13,16 @@ from rewrite.dialects.base import HAS_BODIES, MANY, Operator
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 IFS = ("If", "StatelessIf")
+CASES = ("Case", "StatelessCase")
 WHILES = ("While", "StatelessWhile")
+# Not TensorFlow's: a loop with a known number of trips, made on the way to ONNX. Its operands are that number and the
+# first carried values. Its body takes the step and the carried values, and gives the next ones and then rows to stack.
+REPEAT = "Repeat"
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 # A quantized tensor is held as the integers that it stores.
 QUANTIZED = {"qint8": "int8", "quint8": "uint8", "qint16": "int16", "quint16": "uint16", "qint32": "int32"}
 
-_FIXED_TYPES = frozenset({"bool", "float32", "int32", "int64", "resource", "string", "variant"})
+_FIXED_TYPES = frozenset({"bool", "float32", "int8", "int32", "int64", "resource", "string", "variant"})
 _HINTS = frozenset({"use_cudnn_on_gpu", "validate_indices", "grad_a", "grad_b", "grad_x", "grad_y"})
 _COMMUTATIVE = frozenset(
     {"Add", "AddV2", "AddN", "Mul", "Maximum", "Minimum", "SquaredDifference", "Equal", "NotEqual"}
@@ -134,7 +138,7 @@ def signature(op: str) -> Signature | None:
         pure=section == "pure",
         removable=section == "removable",
         commutative=op in _COMMUTATIVE,
-        unmatchable=HAS_BODIES if op in IFS + WHILES else "",
+        unmatchable=HAS_BODIES if op in IFS + CASES + WHILES else "",
     )
     return Signature(operator, inputs, outputs, own | derived)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rewrite.dialects.tensorflow.signatures import IFS, VARIABLES, WHILES
+from rewrite.dialects.tensorflow.signatures import CASES, IFS, VARIABLES, WHILES
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow.library import Reference
 from rewrite.frontends.tensorflow.messages import Message
@@ -73,7 +73,7 @@ class Freezer(Inliner):
             self.frozen.update(dict.fromkeys(outputs, is_resource))
             return outputs
         outputs = super().node(use)
-        if (op in IFS or op in WHILES) and self.nodes[-1].bodies:
+        if op in IFS + CASES + WHILES and self.nodes[-1].bodies:
             passed = use.inputs if op in WHILES else []
             return [old if old and old in self.frozen else new for old, new in zip(passed, outputs)] or outputs
         if is_resource or (op.startswith(_MUTATING) and use.inputs[0] is first):

@@ -50,6 +50,12 @@ class Library:
     def function_in(self, node: Message, attribute: str) -> Message | None:
         return self._if_readable(node.attr[attribute].func.name) if attribute in node.attr else None
 
+    def functions_in(self, node: Message, attribute: str) -> list[Message]:
+        """The functions that an attribute lists, or none of them if one cannot be read."""
+        listed = node.attr[attribute].list.func if attribute in node.attr else ()
+        functions = [self._if_readable(entry.name) for entry in listed]
+        return functions if all(functions) else []
+
     def reachable(self, nodes: Iterable[Message]) -> set[str]:
         """The names of the functions that these nodes use, directly or not."""
         return reachable(self._call_graph, {name for node in nodes for name in self._mentioned(node)})

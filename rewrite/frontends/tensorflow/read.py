@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rewrite.dialects.tensorflow.signatures import IFS, QUANTIZED, WHILES, Signature, signature
+from rewrite.dialects.tensorflow.signatures import CASES, IFS, QUANTIZED, WHILES, Signature, signature
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.library import CONTROL, MOST_OUTPUTS, Library, Reference, is_invariant
@@ -89,6 +89,8 @@ class Reader:
             functions = {name: self.library.function_in(message, name) for name in names}
             if all(functions.values()):
                 return (self._if if op in IFS else self._while)(use, attributes, functions).outputs
+        if op in CASES and (branches := self.library.functions_in(message, "branches")):
+            return self._if(use, attributes, {f"branches/{n}": branch for n, branch in enumerate(branches)}).outputs
         return self.make(op, use, attributes, message).outputs
 
     def _read(
@@ -182,7 +184,7 @@ class Reader:
         return body
 
     def _if(self, use: Use, attributes: dict[str, Any], functions: dict[str, Message]) -> Node:
-        """Read an If. Its branches capture outer values directly, so the node's only input is the condition."""
+        """Read an If or a Case. Its branches capture outer values directly, so its only input is what chooses one."""
         bodies = {name: self._body(function, use.inputs[1:]) for name, function in functions.items()}
         node = self.make(use.message.op, use._replace(inputs=use.inputs[:1]), attributes, use.message)
         if any(len(body.outputs) != len(attributes["Tout"]) for body in bodies.values()):
@@ -207,7 +209,8 @@ class Reader:
         for name, function in functions.items():
             own = [Value(port.name, dtype) for port, dtype in zip(step.signature.input_arg, dtypes)]
             for slot, value in enumerate(own):
-                value.shape = messages.symbolic(shapes[slot]) if shapes and slot not in fixed else None
+                if shapes and slot not in fixed and value.dtype != "variant":  # a list's shape is that of its items
+                    value.shape = messages.symbolic(shapes[slot])
             arguments = [use.inputs[slot] if slot in fixed else value for slot, value in enumerate(own)]
             bodies[name] = self._body(function, arguments, {slot: own[slot] for slot in fixed if name == "body"})
             bodies[name].inputs = own

@@ -1,10 +1,10 @@
-"""Converts a graph to NodeDefs. The bodies of If and While become functions again."""
+"""Converts a graph to NodeDefs. The bodies of If, Case and While become functions again."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rewrite.dialects.tensorflow.nesting import Nesting
-from rewrite.dialects.tensorflow.signatures import IFS, signature
+from rewrite.dialects.tensorflow.signatures import CASES, WHILES, signature
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.library import Reference
@@ -195,19 +195,20 @@ class Writer:
             for value in reads_with_bodies(inner)
         ]
         own, carried = node.inputs[1:], dict[Value | None, int]()
-        if node.op not in IFS:
+        if node.op in WHILES:
             own, step = node.inputs, node.bodies["body"]
             carried = {own[slot]: slot for slot, value in enumerate(step.inputs) if step.outputs[slot] is value}
         extra = [value for value in dict.fromkeys(read) if not (value in inside or value.tensor or value in carried)]
-        for name, body in node.bodies.items():
+        for index, (name, body) in enumerate(node.bodies.items()):
             results = [*body.outputs, *extra] if name == "body" else body.outputs
             writer = Writer(self.weights, self.functions, self.function_names)
-            message.attr[name].func.name = writer.write_function(body, [*body.inputs, *extra], results, carried)
+            function = message.attr["branches"].list.func[index] if node.op in CASES else message.attr[name].func
+            function.name = writer.write_function(body, [*body.inputs, *extra], results, carried)
 
         message.input.extend(map(self._reference, extra))
         dtypes = tuple(self._dtype(value) for value in (*own, *extra) if value)
-        encode_attribute(message.attr["Tin" if node.op in IFS else "T"], dtypes, "types")
-        if node.op not in IFS:
+        encode_attribute(message.attr["T" if node.op in WHILES else "Tin"], dtypes, "types")
+        if node.op in WHILES:
             shapes = [value.shape for value in node.bodies["body"].inputs] + [None] * len(extra)
             encode_attribute(message.attr["output_shapes"], shapes, "shapes")
         message.ClearField("experimental_type")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewrite.dialects.tensorflow.signatures import IFS
+from rewrite.dialects.tensorflow.signatures import IFS, WHILES
 from rewrite.graph.clone import Cloner
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import running_order
@@ -20,7 +20,7 @@ class LowerControlFlow(Pass):
     name = "bodies"
 
     def visit(self, node: Node) -> bool:
-        if not node.bodies or not node.is_read():
+        if node.op not in IFS + WHILES or not node.bodies or not node.is_read():
             return False
         results = self._lower_if(node) if node.op in IFS else self._lower_while(node)
         return bool(results and self.replace(node, results, may_grow=True))
