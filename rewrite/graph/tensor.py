@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from math import prod
 from typing import Any
@@ -17,6 +17,11 @@ SMALL = 1024  # bytes up to which a tensor is compared and cached by its content
 _SPILLED_FROM = 1 << 16
 _DEEPEST_RECIPE = 64
 _BAND = 16
+_PIECE = 1 << 16  # elements: the arrays on the way from one piece to the next stay in the processor's cache
+_TRANSPOSED_AT_ONCE = 32 * CHUNK
+_MOST_PASSES = 8
+
+Stream = Callable[[int], Iterable[np.ndarray]]  # gives a tensor's rows in order, best in arrays of this many
 
 
 @cache
@@ -56,10 +61,12 @@ class Tensor:
     """An immutable tensor whose elements may not be in memory.
 
     `span` says where its little-endian elements are in a file, or `recipe` computes them. A tensor made by `of` has
-    neither, and holds its array.
+    neither, and holds its array. One with a `stream` can be computed a few rows at a time.
+
+    A formula is a rule's arithmetic that is yet to be done. As that may fail, it is `spilled` before it joins a graph.
     """
 
-    __slots__ = ("_array", "_depth", "_key", "dtype", "nbytes", "recipe", "shape", "span")
+    __slots__ = ("_array", "_depth", "_key", "dtype", "is_formula", "nbytes", "recipe", "shape", "span", "stream")
 
     def __init__(
         self,
@@ -70,6 +77,8 @@ class Tensor:
     ) -> None:
         self.dtype, self.shape, self.span, self.recipe = dtype, shape, span, recipe
         self.nbytes = prod(shape) * numpy_type(dtype).itemsize
+        self.stream: Stream | None = None
+        self.is_formula = False
         self._array: np.ndarray | None = None
         self._key: Hashable = None
         self._depth = 0
@@ -79,6 +88,10 @@ class Tensor:
         tensor = cls(type_name(array.dtype), array.shape)
         tensor._array = array
         return tensor
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
 
     def array(self) -> np.ndarray:
         """The elements, which callers must not change. A large tensor is read anew each time."""
@@ -90,9 +103,21 @@ class Tensor:
             assert self.span
             array = np.empty(self.shape, numpy_type(self.dtype))
             self.span.read_into(bytes_of(array))
-        if self.nbytes <= SMALL:
+        if self.nbytes <= SMALL or self.is_formula:
             self._array = array
         return array
+
+    def pieces(self, count: int | None = None) -> Iterator[np.ndarray]:
+        """The rows, which are the slices along the first axis, this many at a time. Callers must not change them."""
+        length = self.shape[0]
+        count = count or max(_PIECE * length // max(self.size, 1), 1)
+        if self.span:
+            for start in range(0, length, count):
+                piece = np.empty((min(count, length - start), *self.shape[1:]), numpy_type(self.dtype))
+                self.span.read_into(bytes_of(piece), start * (self.nbytes // length))
+                yield piece
+        else:
+            yield from _regrouped(self.stream(count) if self.stream and self._array is None else [self.array()], count)
 
     def chunks(self) -> Iterator[memoryview]:
         """The elements as bytes, a piece at a time."""
@@ -111,14 +136,45 @@ class Tensor:
             raise ValueError(f"{self} cannot take the shape {list(shape)}")
         if self.span:
             return Tensor(self.dtype, shape, self.span)
-        return _derived([self], shape, lambda array: array.reshape(shape))
+
+        def stream(count: int) -> Iterator[np.ndarray]:
+            if shape[0] == self.shape[0]:
+                pieces = self.pieces(count)
+            else:
+                pieces = _regrouped((piece.reshape(-1) for piece in self.pieces()), count * prod(shape[1:]))
+            return (piece.reshape(-1, *shape[1:]) for piece in pieces)
+
+        return _derived([self], shape, lambda array: array.reshape(shape), stream if self.shape else None)
 
     def transposed(self, axes: Sequence[int] | None) -> Tensor:
         shape = np.broadcast_to(0, self.shape).transpose(axes).shape
-        return _derived([self], shape, lambda array: array.transpose(axes))
+
+        def stream(count: int) -> Iterator[np.ndarray]:
+            axis = range(len(shape))[axes[0] if axes else -1]
+            return (piece.transpose(axes) for piece in (self._slabs(axis, count) if axis else self.pieces(count)))
+
+        return _derived([self], shape, lambda array: array.transpose(axes), stream)
+
+    def _slabs(self, axis: int, multiple: int) -> Iterator[np.ndarray]:
+        """The tensor, cut into a few slabs along a later axis. Each takes one pass over all the rows."""
+        passes, length = min(-(-self.nbytes // _TRANSPOSED_AT_ONCE), _MOST_PASSES), self.shape[axis]
+        if passes <= 1:
+            yield self.array()
+            return
+        source = self.spilled(Spill()) if self.is_formula else self
+        width = -(-length // (passes * multiple)) * multiple
+        for start in range(0, length, width):
+            cut = (*[slice(None)] * axis, slice(start, start + width))
+            shape = np.broadcast_to(0, self.shape)[cut].shape
+            yield _gathered((piece[cut] for piece in source.pieces()), shape, self.dtype)
 
     def spilled(self, spill: Spill) -> Tensor:
-        """The same tensor, moved to disk if it takes up much memory."""
+        """The same tensor, moved to disk if it takes up much memory. A formula is computed."""
+        if self.is_formula and self.nbytes >= _SPILLED_FROM:
+            first, *_ = [spill.append(bytes_of(piece)) for piece in self.pieces()]
+            return Tensor(self.dtype, self.shape, first._replace(length=self.nbytes))
+        if self.is_formula:
+            return Tensor.of(self.array())
         if self._array is None or self.nbytes < _SPILLED_FROM or self.dtype == "string":
             return self
         return Tensor(self.dtype, self.shape, spill.append(bytes_of(self._array)))
@@ -180,10 +236,45 @@ def _block(matrix: Tensor, rows: range, columns: range) -> np.ndarray:
     return block
 
 
-def _derived(sources: Sequence[Tensor], shape: tuple[int, ...], compute: Callable[..., np.ndarray]) -> Tensor:
+def formula(dtype: str, shape: tuple[int, ...], sources: Sequence[Tensor], stream: Stream) -> Tensor:
+    """The tensor that a stream computes from the sources. Where that is little work or nests deeply, it is done now."""
+    rows = max(_PIECE // max(prod(shape[1:]), 1), 1)
+    tensor = Tensor(dtype, shape, recipe=lambda: _gathered(stream(rows), shape, dtype))
+    tensor.stream, tensor.is_formula = stream, True
+    tensor._depth = 1 + sum(source._depth for source in sources)
+    return tensor if tensor.is_lazy and tensor.size > _PIECE and dtype != "string" else Tensor.of(tensor.array())
+
+
+def _derived(
+    sources: Sequence[Tensor], shape: tuple[int, ...], compute: Callable[..., np.ndarray], stream: Stream | None = None
+) -> Tensor:
     tensor = Tensor(sources[0].dtype, shape, recipe=lambda: compute(*(source.array() for source in sources)))
+    tensor.stream, tensor.is_formula = stream, any(source.is_formula for source in sources)
     tensor._depth = 1 + sum(source._depth for source in sources)
     return tensor if all(source.is_lazy for source in sources) else Tensor.of(tensor.array())
+
+
+def _gathered(pieces: Iterable[np.ndarray], shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    array, start = np.empty(shape, numpy_type(dtype)), 0
+    for piece in pieces:
+        array[start : start + len(piece)] = piece
+        start += len(piece)
+    return array
+
+
+def _regrouped(arrays: Iterable[np.ndarray], count: int) -> Iterator[np.ndarray]:
+    """The arrays' rows, in arrays of `count` rows. The last may have fewer."""
+    held: list[np.ndarray] = []
+    missing = count
+    for array in arrays:
+        while len(array) >= missing:
+            yield np.concatenate([*held, array[:missing]]) if held else array[:missing]
+            array, held, missing = array[missing:], [], count
+        if len(array):
+            held.append(array)
+            missing -= len(array)
+    if held:
+        yield np.concatenate(held)
 
 
 def _chunks(array: np.ndarray) -> Iterator[memoryview]:

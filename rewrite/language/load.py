@@ -1,7 +1,7 @@
 """Loads rule files and packs into the phases that the engine runs."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache, partial
 from os import PathLike
 from os.path import isfile
@@ -229,7 +229,9 @@ class _StageLoader:
                 if stage == self.stage:
                     phase = self.phases[-1]
                     if context:
-                        rows = self._rows(statement.loops, context)
+                        rows = self._rows(
+                            statement.loops, context if builtin else _yielding_words(context, statement.left)
+                        )
                         self.expanded[statement] = [Rule(statement, row, builtin) for row in rows]
                     rules = self.expanded[statement]
                     self._spend(len(rules) * (1 + (statement.end - statement.start) // _USUAL_LENGTH) - 1, statement)
@@ -295,6 +297,16 @@ class _StageLoader:
 
 class _TooManyRules(RuleError):
     """The one mistake after which loading cannot go on."""
+
+
+def _yielding_words(context: Context, left: Sequence[s.Syntax]) -> Context:
+    """The context without the names of the 4-bit types, where a left side takes one as the name of an operand."""
+    calls = (part for root in left for part in root.walk() if isinstance(part, s.NodeCall))
+    operands = (each for call in calls if not context.pattern(call.callee.name) for each in call.operands)
+    taken = {operand.name for operand in operands if isinstance(operand, s.Name)} & {"int4", "uint4"}
+    if not taken:
+        return context
+    return replace(context, constants={name: value for name, value in context.constants.items() if name not in taken})
 
 
 @lru_cache(8)

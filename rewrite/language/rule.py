@@ -10,7 +10,7 @@ from typing import Any
 
 from rewrite.errors import Declined, SizeNeeded, Unknown, UnknownSize
 from rewrite.graph.nodes import Node, Value
-from rewrite.language.evaluate.build import constant
+from rewrite.language.evaluate.build import constant, settled
 from rewrite.language.evaluate.expressions import compile_list
 from rewrite.language.evaluate.interface import NewOutput, compile_outputs, new_input
 from rewrite.language.evaluate.scope import Attempt, Context, Scope
@@ -124,8 +124,10 @@ class Rule:
             results += (None,) * (len(attempt.roots) - len(results))
             replacements = {}
             for root, result in zip(attempt.roots, results):
-                if result is not None:
-                    replacements[root] = result if isinstance(result, Value) else constant(result, root.dtype, attempt)
+                if isinstance(result, Value):
+                    replacements[root] = settled(result, attempt)
+                elif result is not None:
+                    replacements[root] = constant(result, root.dtype, attempt)
                 elif root.readers:
                     raise Declined(f"the rule gives no value for {root}, which is read")
             return replacements

@@ -4,17 +4,15 @@ from collections.abc import Mapping, Sequence
 from ctypes import c_float
 from typing import Any
 
-import numpy as np
-
 from rewrite.dialects.base import Dialect
 from rewrite.errors import Declined, SizeNeeded
-from rewrite.graph.faithful import convert
+from rewrite.graph.faithful import converted
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Size
-from rewrite.graph.tensor import Tensor, is_float, type_name
+from rewrite.graph.tensor import Tensor, is_float
 from rewrite.language.evaluate.materialize_sizes import has_sizes, materialize
 from rewrite.language.evaluate.scope import Attempt
-from rewrite.language.evaluate.values import Axis, LimitExceeded, describe, is_tensor, plain, stored
+from rewrite.language.evaluate.values import Axis, LimitExceeded, as_tensor, describe, is_tensor, plain
 from rewrite.support import limits
 
 
@@ -39,12 +37,12 @@ def build_node(
         ]
     # A type of "" is unknown; None is for the dialect to choose.
     known = [operand.dtype or "" if isinstance(operand, Value) else None for operand in operands]
-    inputs = list(operands)
-    arrays = {slot: stored(operand) for slot, operand in enumerate(operands) if not isinstance(operand, Value | None)}
+    inputs = [settled(operand, attempt) if isinstance(operand, Value) else operand for operand in operands]
+    tensors = {slot: as_tensor(each) for slot, each in enumerate(operands) if not isinstance(each, Value | None)}
     # Floats first, so that 0 becomes a float beside 0.5.
-    for slot in sorted(arrays, key=lambda slot: arrays[slot].dtype.kind != "f"):
-        known[slot] = dtype = dialect.operand_type(op, slot, known, _natural_type(arrays[slot], attempt))
-        inputs[slot] = constant(arrays[slot], dtype, attempt)
+    for slot in sorted(tensors, key=lambda slot: not tensors[slot].dtype.startswith("float")):
+        known[slot] = dtype = dialect.operand_type(op, slot, known, _natural_type(tensors[slot], attempt))
+        inputs[slot] = constant(tensors[slot], dtype, attempt)
     settings = {name: _attribute(value) for name, value in attributes.items() if value is not None}
     if op in dialect.declared:
         settings = {name: as_stored(value, operator.attributes.get(name)) for name, value in settings.items()}
@@ -56,26 +54,35 @@ def build_node(
 def constant(computed: Any, dtype: str | None, attempt: Attempt) -> Value:
     if dtype is None:
         raise Declined("the element type that a constant should have is unknown")
-    tensor = Tensor.of(convert(stored(computed), dtype))
-    return Value.constant(tensor.spilled(attempt.spill) if attempt.spill else tensor)
+    return settled(Value.constant(converted(as_tensor(computed), dtype)), attempt)
 
 
-def _natural_type(array: np.ndarray, attempt: Attempt) -> str:
+def settled(value: Value, attempt: Attempt) -> Value:
+    """The value, ready to join the graph: a new constant is computed, and moved to disk if it is large."""
+    if (tensor := value.tensor) and not value.readers:
+        if attempt.spill:
+            value.tensor = tensor.spilled(attempt.spill)
+        elif tensor.is_formula:
+            value.tensor = Tensor.of(tensor.array())
+    return value
+
+
+def _natural_type(tensor: Tensor, attempt: Attempt) -> str:
     """The default type of a computed constant.
 
     Arithmetic is done in 64 bits and loses the operands' precision, so a float takes that of the replaced value.
     """
-    if array.dtype == np.int64 and attempt.integer_type:
+    if tensor.dtype == "int64" and attempt.integer_type:
         return attempt.integer_type
-    if array.dtype != np.float64:
-        return type_name(array.dtype)
+    if tensor.dtype != "float64":
+        return tensor.dtype
     return next((root.dtype for root in attempt.roots if root.dtype and is_float(root.dtype)), "float32")
 
 
 def _attribute(value: Any) -> Any:
     if isinstance(value, Value) and value.tensor and value.name is None and not value.readers and value.shape == (1,):
         return value.tensor  # `cast([0], int64)`: a tensor of a chosen type
-    if is_tensor(value) and not isinstance(value, Tensor):
+    if is_tensor(value) and (not isinstance(value, Tensor) or value.is_formula):
         return plain(value)
     if isinstance(value, tuple):
         return tuple(plain(item) if is_tensor(item) else _attribute(item) for item in value)

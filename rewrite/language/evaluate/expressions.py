@@ -8,6 +8,7 @@ import numpy as np
 
 from rewrite.errors import Declined, Unknown
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.tensor import Tensor
 from rewrite.language.evaluate.build import build_node
 from rewrite.language.evaluate.functions.registry import NONLOCAL
 from rewrite.language.evaluate.rest_attributes import RestAttributes
@@ -15,9 +16,9 @@ from rewrite.language.evaluate.scope import Context, Defined, Scope
 from rewrite.language.evaluate.values import (
     INFIX,
     OperatorName,
-    check_elements,
     check_length,
     describe,
+    elementwise,
     items,
     name_text,
     plain,
@@ -237,10 +238,8 @@ def _conditional(condition: Expression, value: Expression, otherwise: Expression
 
     def evaluate(scope: Scope) -> Any:
         chosen = condition(scope)
-        if isinstance(chosen, np.ndarray) and chosen.ndim:
-            arrays = [chosen, stored(value(scope)), stored(otherwise(scope))]
-            check_elements(np.broadcast_shapes(*(array.shape for array in arrays)), *arrays)
-            return scope.attempt.charge(np.where(*arrays))
+        if isinstance(chosen, np.ndarray | Tensor) and chosen.shape:
+            return scope.attempt.charge(elementwise(np.where, chosen, value(scope), otherwise(scope)))
         return value(scope) if truth(chosen) else otherwise(scope)
 
     return evaluate

@@ -13,6 +13,7 @@ from rewrite.dialects.base import Dialect
 from rewrite.errors import SizeNeeded, UnknownSize
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.storage import Spill
+from rewrite.graph.tensor import Tensor
 from rewrite.language.evaluate.values import LimitExceeded
 from rewrite.language.syntax import tree as s
 from rewrite.support import limits
@@ -118,7 +119,7 @@ class Attempt:
                     self.spend()
                     if type(item) in _SEQUENCES:
                         self.charge(item)
-        elif kind is np.ndarray or (kind is Value and result.tensor and not result.readers):
+        elif kind is np.ndarray or kind is Tensor or (kind is Value and result.tensor and not result.readers):
             self.elements += prod(result.shape)
             if self.elements > _ELEMENTS and self.elements > _ELEMENTS + _WEIGHT_MULTIPLE * self._matched_elements():
                 raise LimitExceeded(f"one match may compute at most {_ELEMENTS:,} elements beyond its weights' worth")

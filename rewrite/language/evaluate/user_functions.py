@@ -10,7 +10,7 @@ import numpy as np
 
 from rewrite.errors import InputError
 from rewrite.graph.nodes import Value
-from rewrite.language.evaluate.values import simplified, wide
+from rewrite.language.evaluate.values import is_large, simplified, wide
 
 MARK = "rewrite_function"  # the attribute that `@rewrite.function` sets
 
@@ -44,7 +44,7 @@ def _adapted(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _to_python(value: Any) -> Any:
     """Convert an argument for a user's function. A constant becomes a copy, which the function may change."""
-    if isinstance(value, np.ndarray) or (isinstance(value, Value) and value.tensor):
+    if isinstance(value, np.ndarray) or is_large(value) or (isinstance(value, Value) and value.tensor):
         return wide(value).copy()
     return list(map(_to_python, value)) if isinstance(value, tuple) else value
 

@@ -1,7 +1,8 @@
 """What expressions compute on, and what the infix operators do.
 
 A value is a number, a symbolic size, a string, a tuple (the language's list), an array, a graph Value,
-an operator's name, or None (an absent operand). A constant Value acts as its array.
+an operator's name, or None (an absent operand). A constant Value acts as its array. So does a Tensor, which is what
+arithmetic on large constants gives.
 """
 
 import operator
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rewrite.errors import InputError, Unknown, UnknownSize
-from rewrite.graph import sizes
+from rewrite.graph import formulas, sizes
 from rewrite.graph.nodes import Value
 from rewrite.graph.sizes import Size
 from rewrite.graph.tensor import SMALL, Tensor, is_float, is_integer, type_name
@@ -23,7 +24,6 @@ from rewrite.support import limits
 MISTAKES = (TypeError, ValueError, LookupError, ArithmeticError)
 
 _TENSORS = (Value, Tensor, np.ndarray)
-_HUGE = 1 << 23  # elements: a larger result is computed in single precision, to save memory
 _EXACT_LITERALS = frozenset({-1, 0, 0.5, 1, 2, 3, 6})  # common literals that every floating-point type holds
 
 
@@ -68,6 +68,33 @@ def stored(value: Any) -> np.ndarray:
         value = [stored(item) if isinstance(item, tuple) or is_tensor(item) else _number(item) for item in value]
         return np.array(value, None if value else np.int64)
     return np.array(_number(value))
+
+
+def as_tensor(value: Any) -> Tensor:
+    """The value as a Tensor. One that is on disk, or yet to be computed, stays so."""
+    if isinstance(value, Value) and value.tensor:
+        return value.tensor
+    return value if isinstance(value, Tensor) else Tensor.of(stored(value))
+
+
+def is_large(value: Any) -> bool:
+    """Whether the value is a constant to compute on in pieces."""
+    tensor = value.tensor if type(value) is Value else value
+    return isinstance(tensor, Tensor | np.ndarray) and tensor.size > formulas.LARGE
+
+
+def pieces(value: Any) -> Iterable[np.ndarray]:
+    """A constant's elements, in one array or in several."""
+    return as_tensor(value).pieces() if is_large(value) else [stored(value)]
+
+
+def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
+    """Apply a function of arrays to operands that broadcast. If one is large, the result is a formula."""
+    is_put_off = any(map(is_large, operands))
+    parts: list[Any] = list(map(as_tensor if is_put_off else stored, operands))
+    if len({part.shape for part in parts} - {()}) > 1:
+        check_elements(np.broadcast_shapes(*(part.shape for part in parts)), *parts)
+    return formulas.mapped(function, parts) if is_put_off else simplified(function(*parts))
 
 
 def _count(value: Any, depth: int = 0) -> int:
@@ -148,7 +175,7 @@ def truth(value: Any) -> bool:
         return value
     if isinstance(value, Size):
         return not same(value, 0)
-    return bool(stored(value).all()) if is_tensor(value) else bool(value)
+    return all(piece.all() for piece in pieces(value)) if is_tensor(value) else bool(value)
 
 
 def all_of(tests: Iterable[Callable[[], bool]], decisive: bool = False) -> bool:
@@ -257,14 +284,17 @@ def _equal(a: Any, b: Any) -> Any:
         return same(a, b)
     for tensor, number in ((a, b), (b, a)):
         if type(number) in (int, float, bool) and is_tensor(tensor):
-            array = stored(tensor)
-            return simplified(array == _in_type_of(array, np.array(number)))
+            return elementwise(partial(_equals_literal, literal=np.array(number)), tensor)
     return same(a, b)
+
+
+def _equals_literal(array: np.ndarray, literal: np.ndarray) -> Any:
+    return array == _in_type_of(array, literal)
 
 
 def _unequal(a: Any, b: Any) -> Any:
     equal = _equal(a, b)
-    return not equal if type(equal) is bool else ~equal
+    return not equal if type(equal) is bool else elementwise(np.invert, equal)
 
 
 def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -277,12 +307,17 @@ def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
             return _decided(sizes.at_most(least, high), low, "is below" if strict else "is at most", high)
         if type(a) is int and type(b) is int:
             return compare(a, b)
-        return simplified(compare(wide(a), wide(b)))
+        return elementwise(lambda a, b: compare(wide(a), wide(b)), a, b)
 
     return apply
 
 
-def _arithmetic(scalar: Callable[[Any, Any], Any], elementwise: np.ufunc) -> Callable[[Any, Any], Any]:
+def _arithmetic(scalar: Callable[[Any, Any], Any], of_elements: np.ufunc) -> Callable[[Any, Any], Any]:
+    def on_arrays(a: np.ndarray, b: np.ndarray) -> Any:
+        dtype = _computed_type(a.dtype, b.dtype, scalar is operator.truediv)
+        with np.errstate(divide="raise", invalid="raise", over="raise", under="ignore"):
+            return of_elements(a, b, dtype=dtype, casting="unsafe")
+
     def apply(a: Any, b: Any) -> Any:
         if isinstance(a, int | float | Size) and isinstance(b, int | float | Size):
             return _on_numbers(scalar, a, b)
@@ -294,17 +329,7 @@ def _arithmetic(scalar: Callable[[Any, Any], Any], elementwise: np.ufunc) -> Cal
             return a * b
         if isinstance(a, Size) or isinstance(b, Size):
             return _on_numbers(scalar, plain(a), plain(b))
-        is_own_copy = isinstance(a, Value) and a.tensor is not None and a.tensor.span is not None
-        a, b = stored(a), stored(b)
-        dtype, shape = _computed_type(a.dtype, b.dtype, scalar is operator.truediv), a.shape
-        if b.shape not in (shape, ()):
-            shape = np.broadcast(a, b).shape
-            check_elements(shape, a, b)
-        out = None
-        if a.size > _HUGE and a.shape == shape and a.dtype.kind == "f" and a.itemsize <= 4:
-            out = a if is_own_copy and a.itemsize == 4 else np.empty(shape, np.float32)
-        with np.errstate(divide="raise", invalid="raise", over="raise", under="ignore"):
-            return simplified(elementwise(a, b, dtype=dtype, casting="unsafe", out=out))
+        return elementwise(on_arrays, a, b)
 
     return apply
 
@@ -365,7 +390,7 @@ def check_length(length: int) -> None:
         raise LimitExceeded(f"a list may have at most {limits.LIST_LENGTH:,} items")
 
 
-def check_elements(shape: Iterable[int], *operands: np.ndarray) -> None:
+def check_elements(shape: Iterable[int], *operands: np.ndarray | Tensor) -> None:
     """Raise LimitExceeded if an array of this shape, computed from these operands, would be too large."""
     if prod(map(int, shape)) > max(limits.COMPUTED_ELEMENTS, min(sum(array.size for array in operands), 1 << 31)):
         raise LimitExceeded(f"a computed tensor may have at most {limits.COMPUTED_ELEMENTS:,} elements")
@@ -378,7 +403,7 @@ def describe(value: Any) -> str:
     if isinstance(value, tuple):
         more = ", ..." if len(value) > 8 else ""
         return f"[{', '.join(map(describe, value[:8]))}{more}]"
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray) or (isinstance(value, Tensor) and is_large(value)):
         return describe(plain(value)) if value.size <= 8 else f"a tensor of shape {list(value.shape)}"
     if isinstance(value, bool | None):
         return {True: "true", False: "false", None: "absent"}[value]

@@ -7,20 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from rewrite.graph import faithful, sizes
+from rewrite.graph import faithful, formulas, sizes
 from rewrite.graph import tensor as tensors
 from rewrite.graph.sizes import Size
 from rewrite.graph.tensor import float_info
 from rewrite.language.evaluate import values
-from rewrite.language.evaluate.functions.facts import dtype, is_float
+from rewrite.language.evaluate.functions.facts import dtype, is_float, rank
 from rewrite.language.evaluate.functions.registry import builtin
-from rewrite.language.evaluate.values import INFIX, check_elements, is_tensor, items, plain, stored, wide
+from rewrite.language.evaluate.values import INFIX, elementwise, is_large, is_tensor, items, pieces, stored, wide
 
 
 def _elementwise(name: str, function: Callable[[np.ndarray], Any], meaning: str) -> None:
-    def apply(x: Any) -> Any:
+    def on_array(array: np.ndarray) -> Any:
         with np.errstate(divide="raise", invalid="raise", over="raise"):
-            return values.simplified(function(wide(x)))
+            return function(wide(array))
+
+    def apply(x: Any) -> Any:
+        return elementwise(on_array, x)
 
     apply.__name__, apply.__doc__ = name, meaning
     builtin(apply)
@@ -34,9 +37,18 @@ _elementwise("cos", np.cos, "The cosine.")
 _elementwise("abs", np.abs, "The magnitude.")
 _elementwise("floor", lambda x: np.floor(x).astype(np.int64), "Rounded down to an integer.")
 _elementwise("ceil", lambda x: np.ceil(x).astype(np.int64), "Rounded up to an integer.")
+_elementwise(
+    "round", lambda x: np.rint(x).astype(np.int64), "Rounded to the nearest integer, and halves to the even one."
+)
 _elementwise("int", lambda x: x.astype(np.int64), "Rounded toward zero to an integer.")
 _elementwise("float", lambda x: x.astype(np.float64), "As a floating-point number.")
 _elementwise("finite", np.isfinite, "Whether x is neither infinite nor NaN.")
+
+
+@builtin
+def clip(x: Any, low: Any, high: Any) -> Any:
+    """x, but no less than low and no more than high."""
+    return elementwise(lambda *arrays: np.clip(*map(wide, arrays)), x, low, high)
 
 
 @builtin
@@ -60,35 +72,46 @@ def is_moderate(term: Any, x: Any) -> bool:
     return term is None or not is_float(x) or faithful.is_moderate(wide(term), dtype(x))
 
 
-def _extreme(arguments: tuple, of_sizes: Callable[[Any, Any], Any], of_arrays: np.ufunc) -> Any:
-    if len(arguments) == 1 and is_tensor(arguments[0]):
-        return values.simplified(of_arrays.reduce(wide(arguments[0]), axis=None))
-    candidates = items(arguments[0]) if len(arguments) == 1 else arguments
+def _reduced(join: np.ufunc, x: Any, axes: Any, keepdims: bool) -> Any:
+    every_axis = range(rank(x))
+    axes = tuple(every_axis if axes is None else (every_axis[axis] for axis in stored(axes).reshape(-1)))
+
+    def on_array(array: np.ndarray) -> np.ndarray:
+        return join.reduce(wide(array), axes, keepdims=True)
+
+    result = formulas.reduced(on_array, values.as_tensor(x), axes) if is_large(x) else np.asarray(on_array(stored(x)))
+    return values.simplified((result if keepdims else result.squeeze(axes))[()])
+
+
+def _extreme(xs: tuple, axes: Any, keepdims: bool, of_sizes: Callable[[Any, Any], Any], of_arrays: np.ufunc) -> Any:
+    if len(xs) == 1 and (is_tensor(xs[0]) or axes is not None or keepdims):
+        return _reduced(of_arrays, xs[0], axes, keepdims)
+    if axes is not None or keepdims:
+        raise ValueError("only one tensor can be reduced over axes")
+    candidates = items(xs[0]) if len(xs) == 1 else xs
     if all(isinstance(candidate, int | Size) for candidate in candidates):
         return reduce(of_sizes, candidates)
-    arrays = list(map(wide, candidates))
-    check_elements(np.broadcast_shapes(*(array.shape for array in arrays)), *arrays)
-    return values.simplified(reduce(of_arrays, arrays))
+    return elementwise(lambda *arrays: reduce(of_arrays, map(wide, arrays)), *candidates)
 
 
 @builtin
-def min_(*xs: Any) -> Any:
-    """The least element of one list or tensor, or the element-wise least of several values."""
-    return _extreme(xs, sizes.minimum, np.minimum)
+def min_(*xs: Any, axes: Any = None, keepdims: bool = False) -> Any:
+    """The least element of one list or tensor, over the given axes; or the element-wise least of several values."""
+    return _extreme(xs, axes, keepdims, sizes.minimum, np.minimum)
 
 
 @builtin
-def max_(*xs: Any) -> Any:
-    """The greatest element of one list or tensor, or the element-wise greatest of several values."""
-    return _extreme(xs, sizes.maximum, np.maximum)
+def max_(*xs: Any, axes: Any = None, keepdims: bool = False) -> Any:
+    """The greatest element of one list or tensor, over the given axes; or the element-wise greatest of several."""
+    return _extreme(xs, axes, keepdims, sizes.maximum, np.maximum)
 
 
 @builtin
-def sum_(x: Any, axes: Any = None) -> Any:
-    """The sum of a list's items, or of a tensor over the given axes (by default all)."""
-    if isinstance(x, tuple) and axes is None:
+def sum_(x: Any, axes: Any = None, keepdims: bool = False) -> Any:
+    """The sum of a list's items, or of a tensor over the given axes (by default all), which `keepdims` keeps as 1."""
+    if isinstance(x, tuple) and axes is None and not keepdims:
         return reduce(INFIX["+"], x) if x else 0
-    return values.simplified(wide(x).sum(axis=plain(axes)))
+    return _reduced(np.add, x, axes, keepdims)
 
 
 @builtin
@@ -106,4 +129,4 @@ def all_(x: Any) -> bool:
 @builtin
 def any_(x: Any) -> bool:
     """Whether some item or element is true."""
-    return any(map(any_, x)) if isinstance(x, tuple) else bool(stored(x).any())
+    return any(map(any_, x)) if isinstance(x, tuple) else any(piece.any() for piece in pieces(x))

@@ -14,7 +14,7 @@ CONSTANTS: dict[str, Any] = {
     "none": None,
     "inf": math.inf,
     "pi": math.pi,
-    **{name: name for name in (*_TYPES, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))},
+    **{name: name for name in (*_TYPES, *(f"{sign}int{bits}" for sign in ("", "u") for bits in (4, 8, 16, 32, 64)))},
 }
 
 

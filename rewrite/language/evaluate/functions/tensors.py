@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from rewrite.graph import formulas
 from rewrite.graph import tensor as tensors
-from rewrite.graph.faithful import convert
+from rewrite.graph.faithful import converted
 from rewrite.graph.nodes import Value
 from rewrite.language.evaluate import values
 from rewrite.language.evaluate.functions.registry import CONSTANTS, builtin
-from rewrite.language.evaluate.values import check_elements, check_length, items, stored
+from rewrite.language.evaluate.values import as_tensor, check_elements, check_length, is_large, items, stored
 from rewrite.support import limits
 
 
@@ -19,12 +20,23 @@ def _sizes(wanted: Any) -> tuple[int, ...]:
     return tuple(stored(wanted).reshape(-1).tolist())
 
 
+def _lazy(x: Any) -> tensors.Tensor | None:
+    """x's tensor, if it can be rearranged without reading or computing it."""
+    tensor = x.tensor if isinstance(x, Value) else x
+    return tensor if isinstance(tensor, tensors.Tensor) and tensor.is_lazy else None
+
+
+def _like(x: Any, tensor: tensors.Tensor) -> Any:
+    """A tensor that was made from x, which keeps its type only if x does."""
+    return Value.constant(tensor) if isinstance(x, Value) else tensor
+
+
 @builtin
 def cast(x: Any, element_type: str) -> Value:
     """A constant of exactly this type, where its reader would choose another."""
     if CONSTANTS.get(element_type) != element_type:
         raise ValueError(f"{values.describe(element_type)} is not an element type that constants can be cast to")
-    return Value.of(convert(stored(x), element_type))
+    return Value.constant(converted(as_tensor(x), element_type))
 
 
 @builtin
@@ -40,9 +52,8 @@ def along(x: Any, axis: int, rank: int) -> np.ndarray:
 @builtin
 def reshape(x: Any, sizes: Any) -> Any:
     """The same elements in another shape. One size may be -1."""
-    if isinstance(x, Value) and x.tensor and x.tensor.is_lazy:  # a weight stays on disk
-        target = np.broadcast_to(0, x.tensor.shape).reshape(_sizes(sizes)).shape
-        return Value.constant(x.tensor.reshaped(target))
+    if weight := _lazy(x):
+        return _like(x, weight.reshaped(np.broadcast_to(0, weight.shape).reshape(_sizes(sizes)).shape))
     return stored(x).reshape(_sizes(sizes))
 
 
@@ -50,8 +61,8 @@ def reshape(x: Any, sizes: Any) -> Any:
 def transpose(x: Any, order: Any = None) -> Any:
     """The axes in another order, by default reversed."""
     axes = None if order is None else _sizes(order)
-    if isinstance(x, Value) and (weight := x.tensor) and weight.is_lazy:  # a weight stays on disk
-        return Value.constant(weight.transposed(axes))
+    if weight := _lazy(x):
+        return _like(x, weight.transposed(axes))
     return stored(x).transpose(axes)
 
 
@@ -97,11 +108,22 @@ def concat(parts: tuple, axis: int | None = None) -> Any:
 
 
 @builtin
-def pad(x: Any, amounts: Any) -> np.ndarray:
+def pad(x: Any, amounts: Any) -> Any:
     """x with zeros around it: first the amounts before each axis, then those after."""
-    array, (before, after) = stored(x), np.reshape(_sizes(amounts), (2, -1)).tolist()
-    check_elements(map(sum, zip(array.shape, before, after, strict=True)), array)
-    return np.pad(array, list(zip(before, after)))
+    source, (before, after) = as_tensor(x), np.reshape(_sizes(amounts), (2, -1)).tolist()
+    check_elements(map(sum, zip(source.shape, before, after, strict=True)), source, source)
+    if is_large(source) and min(*before, *after) >= 0:
+        return formulas.padded(source, before, after)
+    return np.pad(source.array(), list(zip(before, after)))
+
+
+@builtin
+def crop(x: Any, sizes: Any) -> Any:
+    """The part of x that starts at its first element and has this shape."""
+    source, wanted = as_tensor(x), _sizes(sizes)
+    if not all(0 <= size <= most for size, most in zip(wanted, source.shape, strict=True)):
+        raise ValueError(f"{source} has no part of the shape {list(wanted)}")
+    return formulas.cropped(source, wanted) if is_large(source) else source.array()[tuple(map(slice, wanted))]
 
 
 @builtin
