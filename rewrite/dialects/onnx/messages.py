@@ -1,12 +1,13 @@
 """Converts element types, tensors and attributes to and from ONNX's messages."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
+from rewrite.graph.storage import CHUNK
 from rewrite.graph.tensor import Tensor, numpy_type, type_name
 
 TYPE_NAMES = {code: type_name(helper.tensor_dtype_to_np_dtype(code)) for code in helper.get_all_tensor_dtypes()}
@@ -31,6 +32,13 @@ def encode_tensor(tensor: Tensor) -> TensorProto:
         items = [_bytes(item) for item in tensor.array().flat]
         return TensorProto(data_type=TensorProto.STRING, dims=tensor.shape, string_data=items)
     return numpy_helper.from_array(np.asarray(tensor.array()))
+
+
+def packed_nibbles(tensor: Tensor) -> Iterator[memoryview]:
+    """The stored bytes of a tensor of 4-bit elements, a piece at a time."""
+    for piece in tensor.reshaped((tensor.size,)).pieces(CHUNK):
+        nibbles = np.pad(piece.view(np.uint8) & 15, (0, len(piece) % 2))
+        yield (nibbles[::2] | nibbles[1::2] * np.uint8(16)).data
 
 
 def decode_attribute(message: AttributeProto, tensor: Callable[[TensorProto], Tensor] = decode_tensor) -> Any:

@@ -16,6 +16,7 @@ from rewrite.graph.tensor import numpy_type
 from rewrite.rulebook import Rulebook
 
 FED_TYPES = ("float16", "float32", "float64")
+_PACKED_PRODUCT = "com.microsoft.MatMulNBits"
 
 
 class NotChecked(Exception):
@@ -78,6 +79,9 @@ class Runner:
             raise NotChecked("its results are random")
         reads = dict.fromkeys([*(value for node in nodes for value in node.reads()), *outputs])
         inputs = [v for v in reads if v.producer is None and (v.tensor is None or v.dtype in FED_TYPES)]
+        # Unless its scales are constants like its weights, this operator gives zeros in ONNX Runtime.
+        fixed = {v for node in nodes if node.op == _PACKED_PRODUCT for v in node.reads()[1:] if v.tensor}
+        inputs = [value for value in inputs if value not in fixed]
         return Side(nodes, {value: value for value in inputs}, outputs, self.load)
 
     def load(self, nodes: Sequence[Node], inputs: Sequence[Value], outputs: Sequence[Value]) -> Session:
