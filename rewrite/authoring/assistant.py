@@ -25,7 +25,7 @@ from rewrite.report.notation import operator_name
 _COMMENT_OR_STRING = re.compile(r"""#.*|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?""")
 _WORD = re.compile(r"`[^`\n]+`|[\w.]+")
 _BRACKET = re.compile(rf"({_WORD.pattern})(\()?|([(\[])|([)\]])")
-_STATEMENT = re.compile(r"^(?=\w|`)(?!(?:where|let|if|else|for|fires|skips)\b)", re.MULTILINE)
+_STATEMENT = re.compile(r"^(?=[\w`\"'])(?!(?:where|let|if|else|for|fires|skips)\b)", re.MULTILINE)
 _DIALECT = re.compile(r"^\s*dialect +(\w+)(?: +to +(\w+))?", re.MULTILINE)
 _SIDE = re.compile(r"=>|\b(?:define|let|where|fires|skips)\b")
 

@@ -10,6 +10,13 @@ from rewrite.language.evaluate.expressions import SPECIAL_FORMS
 from rewrite.language.evaluate.functions import FUNCTIONS
 from rewrite.language.evaluate.values import describe
 
+# These look like functions, but stand in patterns.
+_PATTERNS = {
+    "region": ("region(*starts)", "In a pattern: whatever computes a value from these starts and from constants."),
+    "output": ("output(*patterns)", "As a left side: outputs of the model, which the results replace."),
+}
+_INPUT_IN_RULES = "As a left side: inputs of the model. In an `input` or `output` rule, after a name: a new input."
+
 
 def function_entries(own: Mapping[str, Callable[..., Any]] = {}) -> dict[str, tuple[str, str]]:
     """Each function's signature and meaning, by name."""
@@ -17,7 +24,9 @@ def function_entries(own: Mapping[str, Callable[..., Any]] = {}) -> dict[str, tu
     for name, function in {**FUNCTIONS, **Dialect().functions(), **ExampleInputs().functions, **own}.items():
         parameters = map(_parameter, inspect.signature(function).parameters.values())
         entries[name] = f"{name}({', '.join(parameters)})", " ".join((function.__doc__ or "").split())
-    return entries
+    if "input" not in own:
+        entries["input"] = entries["input"][0], f"{entries['input'][1]} {_INPUT_IN_RULES}"
+    return entries | {name: entry for name, entry in _PATTERNS.items() if name not in own}
 
 
 def _parameter(parameter: inspect.Parameter) -> str:

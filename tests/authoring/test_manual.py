@@ -88,4 +88,10 @@ def test_highlighting():
     assert found["1e-5"] == "constant.numeric"
     assert found["# if"] == "comment.line.number-sign"
     assert "x" not in found
+    found = scopes('"a/*": region("b": x) if named(x, "c")')
+    assert [found[word] for word in ('"a/*"', "region", '"c"')] == [
+        "entity.name.tag",
+        "keyword.other",
+        "string.quoted.double",
+    ]
     assert [word for word in (*KEYWORDS, *CONSTANTS, *TAGS) if word not in scopes(f"{word} a")] == ["tolerance", "snr"]
