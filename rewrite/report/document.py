@@ -29,6 +29,7 @@ def document(report: RunRecord) -> Record:
         "after": _stats(report.after),
         "notes": list(report.notes),
         "verification": report.verification,
+        "precision": report.precision,
         "rules": _rules(report, places),
         "never_fired": report.never_fired,
         "declined": [{"rule": d.name, "place": d.place, "reason": d.reason} for d in log.declines.values()],

@@ -1,7 +1,7 @@
 """What a run did: the data that every view of a report is built from."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -27,6 +27,15 @@ class ModelStats(NamedTuple):
         return cls(model.format.dialect, model.format.opset, model.operator_counts(), size)
 
 
+def precision_record(dtype: str, kept: Mapping[Node, str]) -> dict[str, Any]:
+    """What --precision has left in float32, by reason, the most common first."""
+    by_reason = defaultdict(list)
+    for node, reason in kept.items():
+        by_reason[reason].append({"name": node.label, "op": node.op})
+    groups = sorted(by_reason.items(), key=lambda group: -len(group[1]))
+    return {"type": dtype, "float32": [{"reason": reason, "nodes": nodes} for reason, nodes in groups]}
+
+
 @dataclass(repr=False)
 class RunRecord:
     """The log of a run, with the model's statistics before and after it."""
@@ -39,6 +48,7 @@ class RunRecord:
     seconds: float
     notes: list[str] = field(default_factory=list)
     verification: dict[str, Any] | None = None
+    precision: dict[str, Any] | None = None
 
     @cached_property
     def fired(self) -> Counter[str]:

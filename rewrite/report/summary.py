@@ -7,7 +7,7 @@ from typing import Any
 from rewrite.language.rule import Rule
 from rewrite.report.record import RunRecord
 from rewrite.rewriting.log import Decline, Verdict
-from rewrite.support.text import counted, one_line, shortened, size_in_words
+from rewrite.support.text import counted, one_line, shortened, size_in_words, some_of
 
 _REASONS = 3  # for each rule; the other reports hold them all
 _AMPLIFIED = "This model amplifies rounding: errors in its own last digits cause differences of that order."
@@ -19,6 +19,7 @@ def summarize(report: RunRecord) -> str:
         _operators(report),
         _declined(report),
         _never_fired(report),
+        _kept_float32(report.precision),
         report.notes,
         _verification(report.verification),
     ]
@@ -89,6 +90,15 @@ def _never_fired(report: RunRecord) -> list[str]:
         f"Never fired: {', '.join(names)}",
         f"To see why: {join(['rewrite', 'why', names[0], 'MODEL', *rules])}",
     ]
+
+
+def _kept_float32(precision: dict[str, Any] | None) -> list[str]:
+    lines = []
+    for group in precision["float32"] if precision else ():
+        nodes = group["nodes"]
+        operators = [f"{count:,} {op}" for op, count in Counter(node["op"] for node in nodes).most_common()]
+        lines += [f"  as {group['reason']}:", f"    {some_of(operators, 6)}; the first is {nodes[0]['name']}"]
+    return ["These nodes stay in float32", *lines] if lines else []
 
 
 def _verification(verification: dict[str, Any] | None) -> list[str]:

@@ -28,6 +28,8 @@ from rewrite.verify.trials import Trials
 class Verifier:
     """Implements --verify. Create it after `Pipeline.prepare`, and call `check` after `Pipeline.rewrite`."""
 
+    executable = Executable  # how both models run
+
     def __init__(self, pipeline: Pipeline, feeds: Sequence[Feed], progress: Callable[[str], None]) -> None:
         self.pipeline, self.progress = pipeline, progress
         self.original = clone_model(pipeline.model)
@@ -56,17 +58,12 @@ class Verifier:
         names, left_out = runnable_subgraph(self.original, self.pipeline.model, missing)
         if self.original.format.dialect != "onnx":
             left_out.append("the lowering to ONNX itself, as both models go through it")
-        with Executable(self.original, self.pipeline, seeded=True, cut=names) as original:
+        with self.executable(self.original, self.pipeline, seeded=True, cut=names) as original:
             self.progress("running the original")
             baselines, single_sizes, has_stuck_size = self._baselines(original) if names != [] else ([], [], False)
             original.unload()
-            allowed = allowances(original, self.sites) if baselines else []
             self.progress("running the result")
-            perturbations = Perturbations(original, [baseline.feed for baseline in baselines])
-            accuracy = self._compare(original, baselines, allowed, perturbations)
-            self.progress("looking at each firing")
-            coverage = Coverage(original, self.sites, baselines, allowed)
-            coverage.check(has_stuck_size)
+            accuracy, findings = self._judge(original, baselines, has_stuck_size)
 
         for baseline in baselines:
             left_out += [f"{name}, as {why}" for name, why in baseline.left_out.items() if name not in accuracy]
@@ -75,11 +72,29 @@ class Verifier:
             "outputs": [{"name": name, **measured._asdict()} for name, measured in accuracy.items()],
             "inputs": list(dict.fromkeys(describe(baseline.feed) for baseline in baselines if baseline.feed)),
             "largest_difference": max((measured.largest_difference for measured in accuracy.values()), default=0.0),
+            "amplifies_rounding": False,
+            "firings_exercised": 0,
+            "firings_compared_alone": 0,
+            "absorbed_rules": [],
+            "not_compared": list(dict.fromkeys([*left_out, *single_sizes])),
+            **findings,
+        }
+
+    def _judge(
+        self, original: Executable, baselines: list[Baseline], has_stuck_size: bool
+    ) -> tuple[dict[str, Accuracy], dict[str, Any]]:
+        """The accuracy of each value that was compared, and what else was found. Raises CheckFailed."""
+        allowed = allowances(original, self.sites) if baselines else []
+        perturbations = Perturbations(original, [baseline.feed for baseline in baselines])
+        accuracy = self._compare(original, baselines, allowed, perturbations)
+        self.progress("looking at each firing")
+        coverage = Coverage(original, self.sites, baselines, allowed)
+        coverage.check(has_stuck_size)
+        return accuracy, {
             "amplifies_rounding": perturbations.were_needed,
             "firings_exercised": coverage.by_outputs,
             "firings_compared_alone": coverage.by_own_values,
             "absorbed_rules": coverage.absorbed,
-            "not_compared": list(dict.fromkeys([*left_out, *single_sizes])),
         }
 
     def _baselines(self, original: Executable) -> tuple[list[Baseline], list[str], bool]:
