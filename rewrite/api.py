@@ -87,6 +87,11 @@ def apply(
     hooks.check = check_lazily(pipeline.rulebook)
     before = ModelStats.of(model)
     pipeline.prepare()
+    if pipeline.claims:
+        from rewrite.verify.resized import check_claims
+
+        with resources.temporary_space():
+            check_claims(pipeline, progress)
     pipeline.change_interface()
     fitter = verifier = None
     if runtime is not None:

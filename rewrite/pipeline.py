@@ -19,6 +19,7 @@ from rewrite.errors import CheckFailed, InputError
 from rewrite.frontends.base import FileFormat
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.frontends.registry import PASSES
+from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
 from rewrite.language.load import LIBRARY, Phase
 from rewrite.options import INTEGER_PRECISIONS, Options
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
     from rewrite.conversion.legalization.request import Request
     from rewrite.conversion.legalization.target import Target
     from rewrite.conversion.precision.stage import Stage
+    from rewrite.conversion.resizing.claims import Claim
+    from rewrite.conversion.resizing.resizer import Workbench
 
 _NODES_SHOWN = 50
 
@@ -68,6 +71,7 @@ class Pipeline:
         limits = (self.request.opset, self.request.ir_version) if self.request else (None, None)
         self.aim_for(Versions.asked(format.opset, options.opset, *limits))
         self.require_rules(options.skip)
+        self.claims: list[Claim] = []  # what `prepare` leaves to check in a runtime, of new input shapes
         self.prepared_firings = 0  # how many came before `rewrite`
 
     @property
@@ -122,6 +126,8 @@ class Pipeline:
                 self._format.prepare_names(editor, keep)
                 editor.keep(self._format.find(self.model, keep))
             self.options = replace(self.options, surgery=self._operate())
+            if editor.old_input_shapes:
+                self._resize()
 
     def change_interface(self) -> None:
         """Fire the `input` and `output` rules. They come first, so that --verify has them in both of its models."""
@@ -150,10 +156,10 @@ class Pipeline:
                 self._raise_opset()
             if rulebook.own is rulebook.onnx and rulebook.onnx.opset < OLDEST:
                 self.model.note(f"Rules do not fire below opset {OLDEST}. Raise the opset with --opset.")
-            else:
+            elif not self.lowers:
                 self._run(self.own_phases, rulebook.own, rulebook.own)
             if self.lowers:
-                self._lower()
+                self._rewrite_and_lower()
                 self._raise_opset()
                 self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
             if self.lowers or self._needs_kernels:
@@ -184,6 +190,10 @@ class Pipeline:
         return (self.legalizer and self.legalizer.target.limits.nearest_type(dtype)) or dtype
 
     def enforce_legality(self) -> None:
+        if self.editor.old_input_shapes:  # folding may have brought more sizes to light
+            from rewrite.conversion.resizing.resizer import require_consistent
+
+            require_consistent(self.editor)
         if self.legalizer:
             self.legalizer.require_legal()
         self.versions.enforce_ir_limit(self.model)
@@ -234,6 +244,30 @@ class Pipeline:
         self.engine.reset()
         return pending
 
+    def _resize(self) -> None:
+        from rewrite.conversion.resizing.resizer import Resizer
+
+        self.claims = Resizer(self._workbench(), self.editor.old_input_shapes).run()
+        self.engine.reset()
+
+    def _workbench(self) -> "Workbench":
+        from rewrite.conversion.resizing.resizer import Workbench
+
+        onnx = self.rulebook.onnx
+
+        def run(name: str) -> None:
+            self.engine.reset()
+            self._run(self.rulebook.load(LIBRARY / name, onnx, onnx), onnx, onnx)
+
+        def onnx_copy() -> Workbench:
+            sources = [] if self.model.format.dialect == "onnx" else self.rulebook.sources
+            options = Options(to="onnx", functions=self.options.functions, lowerings_only=True)
+            copy = Pipeline(clone_model(self.model), sources, options)
+            copy._rewrite_and_lower()
+            return copy._workbench()
+
+        return Workbench(self.engine.rewriter, run, self._rewrite_and_lower if self.lowers else None, onnx_copy)
+
     def _run(self, phases: list[Phase], source: Dialect, target: Dialect) -> None:
         for phase in map(Phase.without_legalizations, phases):
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
@@ -274,6 +308,12 @@ class Pipeline:
         self._choose_opset(may_rise=True)
         if opset := self.versions.working_opset:
             raise_opset(self.engine, self.rulebook.onnx, self.rulebook.loader, opset)
+
+    def _rewrite_and_lower(self) -> None:
+        """Run the rules of the model's own dialect and take it to ONNX, unless a new batch has needed that already."""
+        if self.model.format.dialect != "onnx":
+            self._run(self.own_phases, self.rulebook.own, self.rulebook.own)
+            self._lower()
 
     def _lower(self) -> None:
         rulebook, budget = self.rulebook, self.editor.budget

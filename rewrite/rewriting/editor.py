@@ -31,6 +31,7 @@ class Committed(NamedTuple):
 class Editor:
     def __init__(self, model: Model, dialects: Mapping[str, Dialect], max_growth: float = inf) -> None:
         self.model, self.dialects, self.budget = model, dialects, GrowthBudget(max_growth)
+        self.old_input_shapes: dict[Value, sizes.Shape | None] = {}  # of the inputs that the user gave new ones
         self._flow = model.flow
         self._size_names: SizeNames | None = None  # made when it is needed, and dropped when the inputs change
 
@@ -198,6 +199,11 @@ class Editor:
         """Set a value's type, and return the nodes that are stale as a result."""
         value.dtype, value.shape = dtype, shape
         return self._mark_stale([value.producer, *value.readers] if value.producer else value.readers)
+
+    def resize_inputs(self, shapes: Mapping[Value, sizes.Shape]) -> None:
+        """Set the shapes that the user asked for, and remember the old ones, which the graph may still rest on."""
+        self.old_input_shapes = {value: value.shape for value in shapes}
+        self.set_input_shapes(shapes)
 
     def set_input_shapes(self, shapes: Mapping[Value, sizes.Shape | None]) -> None:
         for value, shape in shapes.items():

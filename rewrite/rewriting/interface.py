@@ -31,7 +31,7 @@ class Interface:
         if self.inputs or self.outputs:
             self._cut(editor)
         if self.input_shapes:
-            editor.set_input_shapes(requested_shapes(model, self.input_shapes))
+            editor.resize_inputs(requested_shapes(model, self.input_shapes))
 
     def _cut(self, editor: Editor) -> None:
         model, graph = editor.model, editor.model.graph

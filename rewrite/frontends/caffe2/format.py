@@ -13,6 +13,7 @@ from rewrite.frontends.caffe2.write import Writer
 from rewrite.graph.clone import clone_value
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
+from rewrite.graph.sizes import is_static
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
 from rewrite.support import files
@@ -32,7 +33,7 @@ class Caffe2Format(BlobFormat):
         model, graph = editor.model, editor.model.graph
         self._resolve_placeholders(editor, interface)
         for value in graph.inputs:
-            if value.name in interface.input_shapes:
+            if value.name in interface.input_shapes and not is_static(value.shape):
                 editor.retype(value, value.dtype, None)  # its rank was a guess
         super().set_interface(editor, interface)
         for value in graph.inputs:
