@@ -284,28 +284,37 @@ class Pipeline:
     def _needs_kernels(self) -> bool:
         return bool(self.request and self.request.needs_kernels)
 
+    @property
+    def _chooses_opset(self) -> bool:
+        return bool(self.request and self.request.needs_kernels and not (self.options.opset or self.request.opset))
+
     def _load_fusions(self) -> list[Phase]:
-        if not (self.request and self.request.runtime_operators):
+        if not (self.request and self.request.invitations):
             return []
-        from rewrite.conversion.legalization.legalizer import FUSIONS
+        from rewrite.conversion.legalization.fusions import FUSIONS
 
         return self.rulebook.load(LIBRARY / FUSIONS, self.rulebook.onnx, self.rulebook.onnx)
 
     def _fuse_for_target(self) -> None:
         """Bring in those of ONNX Runtime's operators that the target admits."""
         if self.request and self.legalizer and self.fusion_phases:
-            with self.legalizer.admitting(self.request.runtime_operators):
+            from rewrite.conversion.legalization.target import Target
+
+            with self.legalizer.keeping_legal(Target([self.request.invitations])):
                 self._run(self.fusion_phases, self.rulebook.onnx, self.rulebook.onnx)
 
     def _choose_opset(self, may_rise: bool) -> None:
-        """Aim for the opset that suits ONNX Runtime's kernels, unless one was asked for."""
-        if self.request and self._needs_kernels and not (self.options.opset or self.request.opset):
+        """Aim for the opset that suits ONNX Runtime's kernels, if the target leaves that open."""
+        if self.request and self._chooses_opset:
             own = self.rulebook.onnx.opset
             best = best_opset(self.model, own, self.rulebook.backend)
             self.aim_for(Versions.asked(own, None, best if may_rise else min(best, own), self.request.ir_version))
 
     def _raise_opset(self) -> None:
         self._choose_opset(may_rise=True)
+        if self.request and self.fusion_phases and not self._chooses_opset:
+            needed = self.request.invitations.opset_needed(rule for phase in self.fusion_phases for rule in phase.rules)
+            self.aim_for(self.versions.working_at(needed, self.rulebook.onnx.opset))
         if opset := self.versions.working_opset:
             raise_opset(self.engine, self.rulebook.onnx, self.rulebook.loader, opset)
 

@@ -30,6 +30,13 @@ class Versions(NamedTuple):
         last = min(*limits, NEWEST)
         return cls(option or (last if target else None), last, ir_limit)
 
+    def working_at(self, needed: int, own: int) -> "Versions":
+        """Versions that write the same opset for a model of its `own`, but let rules work at the one that they need."""
+        if needed <= max(own, self.working_opset or 0):
+            return self
+        written = min(self.opset or NEWEST, max(own, self.working_opset or 0, OLDEST))
+        return self._replace(working_opset=needed, opset=written)
+
     def set_ir_version(self, model: Model) -> None:
         """Give the model the lowest IR version that will do, if any version was asked for."""
         if self.opset and isinstance(model.format, OnnxFormat):

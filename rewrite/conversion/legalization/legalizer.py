@@ -18,7 +18,6 @@ from rewrite.conversion.legalization.search import Search
 from rewrite.conversion.legalization.shape_reading import ShapeReading
 from rewrite.conversion.legalization.target import Target
 from rewrite.conversion.widening import WideningDialect
-from rewrite.dialects.onnx.schemas import is_runtime_operator
 from rewrite.engine import Engine
 from rewrite.errors import CheckFailed, Declined
 from rewrite.frontends.onnx.format import OnnxFormat
@@ -30,7 +29,6 @@ from rewrite.rewriting.edit import Edit, plan_replacement
 from rewrite.support import limits
 
 OPERATOR_RULES, RANK_RULES, TYPE_RULES = "onnx/legalize.rules", "onnx/legalize/ranks.rules", "onnx/legalize/types.rules"
-FUSIONS = "onnx/onnxruntime.rules"
 
 LoadRules = Callable[[str], list[Phase]]  # from a file of the library
 
@@ -90,16 +88,10 @@ class Legalizer:
                 return
             count = len(firings)
 
-    def admitting(self, runtime_operators: Collection[str]) -> AbstractContextManager[None]:
-        """For a while, decline the edits that make a node illegal or use other operators of ONNX Runtime than these."""
-
-        def vet(edit: Edit) -> None:
-            for node in edit.built:
-                if is_runtime_operator(node.op) and node.op not in runtime_operators:
-                    raise Declined(f"the target does not name {node.op}")
-            require_no_harm(edit, self.target, self.dialect, self._bridges)
-
-        return self.engine.rewriter.vetting(vet)
+    def keeping_legal(self, further: Target | None = None) -> AbstractContextManager[None]:
+        """For a while, decline the edits that make a node illegal, for the target or for a further one."""
+        target = self.target & (further or Target())
+        return self.engine.rewriter.vetting(lambda edit: require_no_harm(edit, target, self.dialect, self._bridges))
 
     def illegal_nodes(self) -> dict[Node, str]:
         """Each illegal node with the objection to it, in running order."""
@@ -207,6 +199,6 @@ class Legalizer:
     def _clean_up(self) -> None:
         for node in self.model.graph.walk():  # one node may have become thousands, which is no sign of a loop
             node.origin = node.serial
-        with self.engine.rewriter.vetting(lambda edit: require_no_harm(edit, self.target, self.dialect, self._bridges)):
+        with self.keeping_legal():
             for phase in self._load("onnx/after_legalizing.rules"):
                 self.engine.run(phase, self.dialect, self.dialect)

@@ -6,8 +6,9 @@ from os import PathLike
 from os.path import isfile
 from pathlib import Path
 
+from rewrite.conversion.legalization.fusions import Invitations
 from rewrite.conversion.legalization.target import Target, Without, described_by
-from rewrite.dialects.onnx.schemas import is_runtime_operator, split_name
+from rewrite.dialects.onnx.schemas import split_name
 from rewrite.errors import InputError
 from rewrite.graph.model import Model
 from rewrite.language.load import LIBRARY, Loader, Phase
@@ -25,7 +26,7 @@ class Request:
     opset: int | None = None
     ir_version: int | None = None
     needs_kernels: bool = False  # whether the installed ONNX Runtime must be able to run every node
-    runtime_operators: set[str] = field(default_factory=set)  # those of ONNX Runtime that a `legal` statement names
+    invitations: Invitations = field(default_factory=Invitations)
 
 
 def read_request(
@@ -41,7 +42,7 @@ def read_request(
         request.opset = _least(request.opset, description.limits.get("opset"))
         request.ir_version = _least(request.ir_version, description.limits.get("ir"))
         request.needs_kernels |= "kernels" in description.limits
-        request.runtime_operators.update(filter(is_runtime_operator, description.legal))
+        request.invitations.add(description)
     return request
 
 

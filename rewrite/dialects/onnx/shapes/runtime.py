@@ -50,3 +50,11 @@ def _group_query_attention(node: Node) -> list[Shape]:
 @shape_of(f"{MICROSOFT}.MatMulNBits")
 def _packed_matmul(node: Node) -> Shape:
     return (*shape(node)[:-1], node.canonical_attributes["N"])
+
+
+@shape_of(f"{MICROSOFT}.FusedMatMul")
+def _fused_matmul(node: Node) -> Shape | None:
+    settings, weights = node.canonical_attributes, shape(node, 1)
+    if len(weights) != 2 or settings["transA"] or settings["transBatchA"]:
+        return None
+    return (*shape(node)[:-1], weights[0 if settings["transB"] else 1])

@@ -160,10 +160,11 @@ def feeds(x: Value, targets: tuple, through: tuple, or_integer: bool = False) ->
 
 
 @builtin
-def stays_finite(x: Any, after: tuple, through: tuple, by_constants: tuple = ()) -> bool:
+def stays_finite(x: Any, after: tuple, through: tuple, by_constants: tuple = (), bound: Any = None) -> bool:
     """Whether floats reach x only from `after` operators and constants far from overflow, by way of `through` ones.
 
     A `by_constants` operator counts as a `through` one if its second operand is a constant without a 0.
+    With a `bound`, constants may have any magnitude up to that.
     Unknown if that takes a look at more than 200 nodes.
     """
 
@@ -173,7 +174,8 @@ def stays_finite(x: Any, after: tuple, through: tuple, by_constants: tuple = ())
 
     def is_finite(value: Value) -> bool:
         if value.tensor and is_float(value):
-            return bool((abs(value.tensor.array()) < tensors.float_info(dtype(value)).max / 4).all())
+            most = abs(value.tensor.array()).max(initial=0)
+            return bool(most < tensors.float_info(dtype(value)).max / 4 if bound is None else float(most) <= bound)
         return not is_float(value) or (value.producer is not None and value.producer.op in after)
 
     return all(map(is_finite, sources_above(_in_graph(x), passes)))
