@@ -229,7 +229,8 @@ class Engine:
         """Commit the first match whose replacement is not declined."""
         for scope in rule.matches(node, attempt):
             try:
-                matched = list(dict.fromkeys(attempt.nodes))
+                # A root that is only a name brings no node of its own into the match.
+                matched = list(dict.fromkeys([*attempt.nodes, *(v.producer for v in attempt.roots if v.producer)]))
                 edit = plan_replacement(self.model, self._target, node, rule.build(scope), matched)
                 if edit is None:
                     continue

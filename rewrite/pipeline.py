@@ -22,6 +22,7 @@ from rewrite.frontends.registry import PASSES
 from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
 from rewrite.language.load import LIBRARY, Phase
+from rewrite.language.rule import Rule
 from rewrite.options import INTEGER_PRECISIONS, Options
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
@@ -131,21 +132,10 @@ class Pipeline:
 
     def change_interface(self) -> None:
         """Fire the `input` and `output` rules. They come first, so that --verify has them in both of its models."""
-        phases = [
-            phase.without(self.options.skip) for phase in (*self.own_phases, *self.onnx_phases, *self.target_phases)
-        ]
+        phases, skip = (*self.own_phases, *self.onnx_phases, *self.target_phases), self.options.skip
         rules = dict.fromkeys(rule for phase in phases for rule in phase.rules if rule.text.interface_side)
-        for text in dict.fromkeys(rule.text for rule in rules):
-            from rewrite.rewriting.interface_rules import change_interface
-
-            rows = [rule for rule in rules if rule.text is text]
-            may_raise = not self.lowers and (self.versions.working_opset or 0) > self.rulebook.onnx.opset
-            declines = dict(self.log.declines)
-            if not change_interface(self.engine.rewriter, rows) and may_raise and self.log.declines != declines:
-                self.log.declines = declines  # the old opset may be why it was declined
-                self._raise_opset()
-                self.model.note(f"The opset was raised for {text.title}, so --verify does not cover that step.")
-                change_interface(self.engine.rewriter, rows)
+        for text in dict.fromkeys(rule.text for rule in rules if rule.name not in skip):
+            self._fire_at_interface([rule for rule in rules if rule.text is text])
         self.prepared_firings = len(self.log.firings)
 
     def rewrite(self) -> None:
@@ -309,6 +299,21 @@ class Pipeline:
             own = self.rulebook.onnx.opset
             best = best_opset(self.model, own, self.rulebook.backend)
             self.aim_for(Versions.asked(own, None, best if may_rise else min(best, own), self.request.ir_version))
+
+    def _fire_at_interface(self, rows: Sequence[Rule]) -> None:
+        """Fire one such rule. The opset is raised ahead of time only if the rule may need that."""
+        from rewrite.rewriting.interface_rules import change_interface
+
+        name, onnx, declines = rows[0].name, self.rulebook.onnx, dict(self.log.declines)
+        if rows[0].context.source is not onnx and self.model.format.dialect == "onnx":
+            raise InputError(f"the model was lowered for its new batch, so rule {name} must be under `dialect onnx`")
+        if onnx.opset >= OLDEST and (change_interface(self.engine.rewriter, rows) or self.log.declines == declines):
+            return
+        if not self.lowers and (self.versions.working_opset or 0) > onnx.opset:
+            self.log.declines = declines
+            self._raise_opset()
+            self.model.note(f"The opset was raised for {name}, so --verify does not cover that step.")
+            change_interface(self.engine.rewriter, rows)
 
     def _raise_opset(self) -> None:
         self._choose_opset(may_rise=True)

@@ -45,7 +45,10 @@ def _try(rewriter: Rewriter, rule: Rule, anchor: Node) -> list[Value]:
     for scope in rule.matches(anchor, attempt):
         try:
             change = _Change(rewriter, rule, anchor, scope)
-            change.replace_inputs() if anchor.op == "input" else change.replace_outputs()
+            if anchor.op == "input":
+                change.replace_inputs()
+            else:
+                change.replace_outputs()
         except Declined as cause:
             rewriter.decline(rule.name, rule, anchor, cause)
         else:
@@ -59,13 +62,9 @@ class _Change:
     """One match of such a rule. Its methods change nothing if they raise."""
 
     def __init__(self, rewriter: Rewriter, rule: Rule, anchor: Node, scope: Scope) -> None:
-        self.rewriter, self.editor, self.model, self.graph = (
-            rewriter,
-            rewriter.editor,
-            rewriter.model,
-            rewriter.model.graph,
-        )
-        self.rule, self.anchor, self.scope, self.old = rule, anchor, scope, scope.attempt.roots
+        self.rewriter, self.rule, self.anchor, self.scope = rewriter, rule, anchor, scope
+        self.editor, self.model, self.graph = rewriter.editor, rewriter.model, rewriter.model.graph
+        self.old = scope.attempt.roots  # the inputs or outputs that it matched
 
     def replace_inputs(self) -> None:
         """Compute the old inputs from the new ones, which take the first one's place."""
@@ -77,14 +76,14 @@ class _Change:
             raise Declined("its result would change nothing")
         if any(self.model.is_named(old) and old in read for old in edit.replaced):
             raise Declined("an input that is also an output cannot be computed from itself")
+        if moved := next((value for value in edit.replaced.values() if value in edit.replaced), None):
+            raise Declined(f"{moved} is both replaced and a result; make that result a copy of it")
         _require_sizes_stay_fixed(results, new)
         self._require_free([str(value.name) for value in new], [v for v in gone if not self.model.is_named(v)])
 
-        inputs, place = self.graph.inputs, min(map(self.graph.inputs.index, self.old))
+        inputs, place = self.graph.inputs, 1 + min(map(self.graph.inputs.index, self.old))
         names = {value: value.name for value in (*self.old, *new)}
-        self.editor.set_inputs(
-            [v for v in (*inputs[:place], inputs[place], *new, *inputs[place + 1 :]) if v not in gone]
-        )
+        self.editor.set_inputs([value for value in (*inputs[:place], *new, *inputs[place:]) if value not in gone])
         # What replaces an input inherits its name, unless an input needs that.
         needed = {value.name for value in self.graph.inputs}
         self.editor.rename({old: None for old in self.old if old.name in needed})
@@ -92,10 +91,9 @@ class _Change:
         self.editor.rename(names)
 
     def replace_outputs(self) -> None:
-        """Put the results in the first matched output's place, or each in its own if they are equally many."""
+        """Make the results outputs in place of the matched ones."""
         results = self.rule.build_outputs(self.scope)
-        staying = [value for value in self.graph.outputs if value not in self.old]
-        if not results and not staying:
+        if not results and set(self.old) == set(self.graph.outputs):
             raise Declined("the model would have no output")
         if untyped := [name for name, value in results if value.dtype is None]:
             raise Declined(f"the type of {untyped[0]} is unknown; an `op` declares it after ->")
@@ -105,11 +103,7 @@ class _Change:
         released = [*names, *(value for value in self.old if value not in bound_to_names)]
         self._require_free([*names.values(), *(str(value.name) for value in new)], released)
 
-        first = min(self.old, key=self.graph.outputs.index)
-        places = {value: list(names) if value is first else [] for value in self.old}
-        if len(names) == len(self.old):
-            places = {old: [value] for old, value in zip(self.old, names)}
-        outputs = [value for old in self.graph.outputs for value in places.pop(old, [old] if old in staying else [])]
+        outputs = self._outputs_with(list(names))
         displaced = [value for value in self.old if value not in names and value.name in names.values()]
         self.editor.rename({value: f"{value.name}_{value.producer.op}" for value in displaced if value.producer})
         for name in (name for value, name in names.items() if value.name != name):
@@ -118,6 +112,13 @@ class _Change:
         self.editor.set_inputs([*self.graph.inputs, *new])
         update = Update(outputs, self.graph.sink.control_inputs)
         self._commit(Edit(self.anchor, built=detached_nodes(outputs), updated={self.graph.sink: update}))
+
+    def _outputs_with(self, results: list[Value]) -> list[Value]:
+        """The results go where the first matched output is or, if they are as many, each where its own is."""
+        places = {min(self.old, key=self.graph.outputs.index): results}
+        if len(results) == len(self.old):
+            places = {old: [result] for old, result in zip(self.old, results)}
+        return [value for old in self.graph.outputs for value in places.pop(old, [] if old in self.old else [old])]
 
     def _named(self, results: list[NewOutput]) -> dict[Value, str]:
         """Give each result a value of its own to bear its name: a copy, if the value must keep another name."""

@@ -63,6 +63,11 @@ def test_a_rule_may_start_at_a_name_alone(apply):
     assert operators(after).count("Mul") == 4
 
 
+def test_roots_that_are_only_names_cannot_make_a_cycle(apply):
+    after, report = apply('rule r [unchecked]: "b0/out": x, "b1/out": y => Add(x, y), y', BLOCKS)
+    assert "would make a cycle" in str(report) and operators(after) == operators(BLOCKS)
+
+
 def test_a_name_that_a_later_firing_moves_is_found(apply):
     model = parse("(float[2] x) => (float[2] y) { a = Relu(x) y = Identity(a) }")
     after, _ = apply('"y": Relu(x) => Max(x, 0)\nIdentity(x) => x', model)

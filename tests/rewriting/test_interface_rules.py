@@ -72,12 +72,20 @@ def test_the_opset_is_raised_for_a_rule_that_needs_it():
     assert not report.log.declines and "does not cover" in str(report)
 
 
+def test_no_rule_fires_at_an_opset_that_broadcasts_differently(tmp_path):
+    old = parse("(float[2,2] x) => (float[2,2] y) { y = Relu(x) }", 6)
+    rules = write_rules(tmp_path, "output(y) => Add(y, [1, 2])")
+    assert operators(rewritten(old, rules)[0]) == ["Relu"]
+    assert_close([np.maximum(A[:2], 0) + np.float32([1, 2])], run(rewritten(old, rules, opset=13)[0], {"x": A[:2]}))
+
+
 @pytest.mark.parametrize(
     ("rule", "inputs", "feed"),
     [
         ('input("b": x) => Add("u": input(shape(x)), "v": input([1]))', "auvc", {"u": B - 1, "v": np.float32([1])}),
         ('input("b": x) => "u": input(shape(x))', "auc", {"u": B}),
         ('input("b": x) => Neg("b": input(shape(x)))', "abc", {"b": -B}),
+        ('input("a": x, "b": y) => Identity(y), Identity(x)', "abc", {"a": B, "b": A}),
         ('input("b": x) => Mul(x, 2)', "abc", {"b": B / 2}),
         ('input("b": x) => Sub(x, "u": input(shape(x)))', "abuc", {"b": B + 1, "u": np.ones_like(B)}),
         ('input("{n}": x) => Neg("{n}{n}": input(shape(x)))', "aabbcc", {"aa": -A, "bb": -B, "cc": -C}),
@@ -169,6 +177,7 @@ def test_errors(change, rule, message):
         ('input("a": x) => "u": input(shape(x), uint8)', "the result would be uint8, where it was float32"),
         ('input("a": x) => "u": input([3, 3])', "shape would be [3, 3]"),
         ('input("a": x) => "u": input(["N", "M"])', "has the size 2 where the result has M; --input-shape can free it"),
+        ('input("a": x, "b": y) => y, x', "both replaced and a result"),
         ('output("p": y) => y, Neg(y)', "result 2 needs a name"),
         ("output(x, y, z) => none", "would have no output"),
         ('op com.acme.F(x) output("p": y) => com.acme.F(y)', "the type of p is unknown"),
@@ -231,3 +240,10 @@ def test_rules_in_the_format_s_own_dialect(tensorflow, tmp_path):
     rewrite.apply(tensorflow, rules, verify=True, output=tmp_path / "out.pb")
     results = rewrite.run(rewrite.load(tmp_path / "out.pb"), {"u": -PIXELS})
     assert_close([np.maximum(PIXELS, 0) ** 2], [results["v:0"]])
+
+
+def test_a_new_input_has_the_batch_that_input_shape_frees(change):
+    model = parse("""(float[1,2,2] x) => (float[1,4] y) <int64[2] flat = {1, 4}> { y = Reshape(x, flat) }""")
+    after, _ = change('input(x) => Neg("u": input(shape(x)))', model, input_shape={"x": ["N", 2, 2]}, verify=True)
+    assert signature([*after.graph.input, *after.graph.output]) == ["u[N,2,2]", "y[N,4]"]
+    assert_close([np.full((3, 4), -1, np.float32)], run(after, {"u": np.ones((3, 2, 2), np.float32)}))

@@ -15,7 +15,7 @@ _NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 
 def label(tree: s.Label, context: Context, what: str) -> Pattern:
-    """A pattern for the values that have this name. It binds each `{name}` that is not bound yet."""
+    """A pattern for the values that have this name. The first of their names to fit binds each new `{name}`."""
     holes = [part for part in tree.parts if isinstance(part, s.Name) and part.name not in context.constants]
     binders = [(hole.name, anything if hole.name == "_" else binding(hole)) for hole in holes]
 
@@ -24,11 +24,10 @@ def label(tree: s.Label, context: Context, what: str) -> Pattern:
         attempt.is_nonlocal = True  # a value may yet be renamed, when it takes an output's place
         known = {name: scope.names[name] for name, _ in binders if name in scope.names and name != "_"}
         wanted, unbound = spelling(tree, context, known), [binder for name, binder in binders if name not in known]
-        found = [wildcards.captures(wanted, name) for name in (names_of(subject) if type(subject) is Value else ())]
-        fitting = [texts for texts in found if texts is not None]
-        for texts in fitting if wanted != "*" and any(name != "_" for name, _ in binders) else fitting[:1]:
+        found = (wildcards.captures(wanted, name) for name in (names_of(subject) if type(subject) is Value else ()))
+        if (texts := next((texts for texts in found if texts is not None), None)) is not None:
             yield from each_in_turn(list(zip(unbound, map(_number_or_text, texts))), scope)
-        if not fitting and attempt.misses is not None:
+        elif attempt.misses is not None:
             attempt.miss(tree.quoted, f'{what} is not named "{wanted}"', scope)
 
     return match

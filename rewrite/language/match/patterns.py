@@ -31,7 +31,8 @@ def compile_pattern(tree: s.Syntax, context: Context, what: str = "it") -> Patte
         case s.Label():
             return matchers.both(labels.label(tree, context, what), sub(tree.pattern))
         case s.Call() if context.is_region(tree):
-            return regions.region(tree, [compile_pattern(start, context, "a start") for start in tree.arguments])
+            starts = [compile_pattern(start, context, "a start") for start in tree.arguments]
+            return regions.region(tree, starts, context)
         case s.Optional():
             absent = sub(tree.name)
             present = matchers.both(sub(tree.pattern), absent) if tree.pattern else absent

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import reads_with_bodies, topological_sort
-from rewrite.language.evaluate.scope import Attempt, Scope
+from rewrite.language.evaluate.scope import Attempt, Context, Scope
+from rewrite.language.match.labels import spelling
 from rewrite.language.match.matchers import Pattern, origin
 from rewrite.language.syntax import tree as s
 
@@ -17,7 +18,7 @@ class _Region(NamedTuple):
     unlisted: list[Value]  # what else the nodes read that is not computed from constants alone
 
 
-def region(call: s.Call, starts: Sequence[Pattern]) -> Pattern:
+def region(call: s.Call, starts: Sequence[Pattern], context: Context) -> Pattern:
     """A pattern for a value that is computed from values that match `starts`, and from constants."""
 
     def match(subject: Any, scope: Scope) -> Iterator[None]:
@@ -31,8 +32,9 @@ def region(call: s.Call, starts: Sequence[Pattern]) -> Pattern:
         found = _trace(end, starts, scope)
         attempt.passed += 1
         if missing := [tree for tree, p in zip(call.arguments, starts) if not _any_matches(p, found.starts, scope)]:
-            name = missing[0].quoted.text if isinstance(missing[0], s.Label) else missing[0].text
-            attempt.refuse(missing[0], f"the region's end is not computed from {name}", scope)
+            start = missing[0]
+            name = f'"{spelling(start, context, scope.names)}"' if isinstance(start, s.Label) else start.text
+            attempt.refuse(start, f"the region's end is not computed from {name}", scope)
         elif found.unlisted:
             attempt.refuse(call, _not_listed(found.unlisted[0]), scope)
         else:
