@@ -152,6 +152,10 @@ class Dialect:
     def is_worth_folding(self, node: Node) -> bool:
         return True
 
+    def is_worth_merging(self, node: Node) -> bool:
+        """Whether an equal node may stand in for this pure one."""
+        return True
+
     def positive_sizes(self, node: Node) -> Sequence[sizes.Dim]:
         """Sizes that are at least 1 in every run in which the node does not fail."""
         return ()

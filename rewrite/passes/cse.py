@@ -28,7 +28,7 @@ class CommonSubexpressions(Pass):
         self._merge_constants(large=False)
 
     def visit(self, node: Node) -> bool:
-        if not self.dialect.is_pure(node) or not node.outputs:
+        if not (self.dialect.is_pure(node) and node.outputs and self.dialect.is_worth_merging(node)):
             return False
         first = node.outputs[0]
         if first.contents is not None and len(node.outputs) == 1:

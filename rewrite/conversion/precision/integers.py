@@ -14,10 +14,6 @@ from rewrite.graph.tensor import is_float
 from rewrite.language.load import LIBRARY, Loader, Phase
 from rewrite.support.text import some_of
 
-PACKED_PRODUCT = f"{MICROSOFT}.MatMulNBits"
-# Fusions that would take weights in, and keep them as floats.
-HOLDERS_OF_WEIGHTS = frozenset({f"{MICROSOFT}.Attention", f"{MICROSOFT}.EmbedLayerNormalization"})
-
 _PRODUCTS = ("MatMul", "Gemm", "Conv")
 _LEAST_OPSET = {8: 10, 4: 21}
 _BEST_OPSET = {8: 13, 4: 21}
@@ -26,9 +22,15 @@ _NAMES_SHOWN = 3
 
 
 class Quantizer:
-    def __init__(self, engine: Engine, dialect: OnnxDialect, loader: Loader, dtype: str, skip: Collection[str]) -> None:
+    """Applies `--precision int8` or `int4` to one model."""
+
+    packed_product = f"{MICROSOFT}.MatMulNBits"
+    # The fusions into these would take weights in, and keep them as floats.
+    barred_operators = frozenset({f"{MICROSOFT}.Attention", f"{MICROSOFT}.EmbedLayerNormalization"})
+
+    def __init__(self, engine: Engine, dialect: OnnxDialect, loader: Loader, bits: int, skip: Collection[str]) -> None:
         self.engine, self.model, self.dialect, self.loader = engine, engine.model, dialect, loader
-        self.bits = 4 if dtype == "int4" else 8
+        self.bits = bits
         self._packing, self._standard = (
             [self._for_these_bits(phase.without(skip)) for phase in self._load(name)]
             for name in ("onnxruntime", "standard")

@@ -65,12 +65,19 @@ class OnnxDialect(Dialect):
     def is_worth_folding(self, node: Node) -> bool:
         """False for dequantization, which would undo quantized weights, and for strings, whose size is unknown.
 
-        A tied embedding is not transposed either, as it would then be stored twice.
+        A tied embedding is not transposed either, as it would then be stored twice, and a quantized weight
+        keeps both nodes of its pair.
         """
         result = node.outputs[0]
         if node.op == "Transpose" and node.inputs and operand_queries.is_embedding(node.inputs[0]):
             return False
+        if _is_quantization(node) and any(map(_is_quantization, result.readers)):
+            return False
         return not (node.op.startswith("Dequantize") or result.dtype == "string" or _is_zero_divisor(result))
+
+    def is_worth_merging(self, node: Node) -> bool:
+        """False for quantization: a quantizer gives each reader a pair of its own if its compiler needs that."""
+        return not _is_quantization(node)
 
     def positive_sizes(self, node: Node) -> Sequence[Dim]:
         """The spatial sizes of a convolution's result, since the input must hold at least one window."""
@@ -156,6 +163,10 @@ class OnnxDialect(Dialect):
         node = Node(self.name, op, list(operands), [Value() for _ in range(outputs)], attributes)
         node.inputs, node.attributes = emit.emit(node, self.opset)
         return node
+
+
+def _is_quantization(node: Node) -> bool:
+    return node.op.endswith(("QuantizeLinear", "DequantizeLinear")) and node.op != "DynamicQuantizeLinear"
 
 
 def _infer_earliest(node: Node) -> bool:
