@@ -17,7 +17,7 @@ SMALL = 1024  # bytes up to which a tensor is compared and cached by its content
 _SPILLED_FROM = 1 << 16
 _DEEPEST_RECIPE = 64
 _BAND = 16
-_PIECE = 1 << 16  # elements: the arrays on the way from one piece to the next stay in the processor's cache
+_PIECE = 1 << 17  # elements: the arrays on the way from one piece to the next stay in the processor's cache
 _TRANSPOSED_AT_ONCE = 32 * CHUNK
 _MOST_PASSES = 8
 

@@ -11,11 +11,11 @@ from rewrite.graph.tensor import float_info, is_float
 from rewrite.language.evaluate.functions.facts import shape
 from rewrite.language.evaluate.functions.registry import builtin
 from rewrite.language.evaluate.functions.tensors import cast, pad, reshape
-from rewrite.language.evaluate.values import as_tensor
+from rewrite.language.evaluate.values import as_tensor, elementwise
 
 _SHORT_AXIS = 64  # numpy reduces a last axis of up to this length slowly
 # How many steps further out than the last level the search puts the largest element. Beyond 0, that one is clipped.
-_OVERSHOOTS = (0, -0.5, 0.45, 0.9)
+_OVERSHOOTS = (0, -0.85, 0.5)
 
 
 @builtin
@@ -61,20 +61,37 @@ def _search(piece: np.ndarray, low: int, high: int, axis: int, signed: bool) -> 
     plain = np.where(np.abs(plain) < smallest, smallest, plain)
     lines /= plain
     best, least_error = np.ones_like(plain), np.full_like(plain, np.inf)
-    levels, errors = np.empty_like(lines), np.empty_like(lines)
+    levels, errors, power = np.empty_like(lines), np.empty_like(lines), _dot(lines, lines)
     for overshoot in _OVERSHOOTS:
-        np.rint(np.multiply(lines, 1 + overshoot / reach, out=levels), out=levels).clip(low, high, out=levels)
-        np.subtract(lines, levels, out=errors)
-        shared = _dot(errors, levels)
-        correction = shared / _dot(levels, levels)
-        error = _dot(errors, errors) - correction * shared
-        best, least_error = np.where(error < least_error, 1 + correction, best), np.fmin(error, least_error)
+        stretch = 1 + overshoot / reach
+        np.multiply(lines, stretch, out=errors)
+        errors -= np.rint(errors, out=levels).clip(low, high, out=levels)
+        shared = _dot(errors, levels) / stretch**2
+        correction = shared / power
+        error = _dot(errors, errors) / stretch**2 - correction * shared
+        best = np.where(error < least_error, (1 + correction) / stretch, best)
+        least_error = np.fmin(error, least_error)
     scale = plain * best
     return np.expand_dims(np.where(np.abs(scale) < smallest, plain, scale).astype(piece.dtype), axis)
 
 
 def _dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("i...,i...->...", a, b)
+
+
+@builtin
+def quantize(x: Any, scale: Any, low: int, high: int, zero: Any = 0) -> Any:
+    """`clip(round(x / scale) + zero, low, high)`, but faster: in single precision, to integers of at most 16 bits."""
+    narrowest = np.min_scalar_type(high if low >= 0 else min(low, -high - 1))
+    if low > high or narrowest.kind not in "iu" or narrowest.itemsize > 2:
+        raise ValueError("quantize gives integers of at most 16 bits, from low up to high")
+
+    @np.errstate(divide="raise", invalid="raise", over="ignore")
+    def levels(array: np.ndarray, step: np.ndarray, offset: np.ndarray) -> np.ndarray:
+        result = np.rint(np.divide(array, step, dtype=np.float32))
+        return (result + offset.astype(np.float32) if offset.any() else result).clip(low, high).astype(narrowest)
+
+    return elementwise(levels, x, scale, zero)
 
 
 @builtin
