@@ -151,7 +151,7 @@ def join(first: Model, second: Model, connect: Settings = None) -> Model:
 
     pairs = setting_pairs(connect, "--connect takes OUTPUT=INPUT")
     with resources.explained(), paused_gc(), handles.scope() as opened:
-        return join(first, second, {taken: given for given, taken in pairs}).alias(opened)
+        return join(first, second, pairs).alias(opened)
 
 
 def _detach(report: Report) -> None:

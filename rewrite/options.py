@@ -71,10 +71,11 @@ class Options:
             raise InputError(f"--precision takes float16, bfloat16, int8 or int4, not {precision!r}")
         if keep_float32 and not precision:
             raise InputError("--keep-float32 needs --precision")
-        interface = Interface(_words(inputs), _words(outputs), _shapes(input_shape), freeze_initializers, signature)
+        interface = Interface(
+            _words(inputs), _words(outputs), _shapes(input_shape), freeze_initializers, signature, _sizes(size)
+        )
         surgery = Surgery(
             dict(setting_pairs(rename, "--rename takes OLD=NEW")),
-            _sizes(size),
             _input_values(input_value),
             _types(input_type, "--input-type"),
             _types(output_type, "--output-type"),

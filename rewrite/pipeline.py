@@ -55,7 +55,7 @@ class Pipeline:
         self.lowers = options.to == "onnx" and format.dialect != "onnx"
         if (options.opset or options.precision) and not self.lowers and format.dialect != "onnx":
             raise InputError(f"{'--opset' if options.opset else '--precision'} is for ONNX results")
-        if options.surgery.needs_onnx and not self.lowers and format.dialect != "onnx":
+        if options.surgery != Surgery() and not self.lowers and format.dialect != "onnx":
             raise InputError("--rename, --add-outputs, --input-value and the options for types are for ONNX results")
         opset = format.opset or min(max(options.opset or 0, LOWERED_OPSET), NEWEST)
         self.rulebook = rulebook = Rulebook(rules, format.dialect, opset, options.functions)
@@ -226,7 +226,7 @@ class Pipeline:
 
     def _operate(self) -> Surgery:
         """Carry out the surgery, and return the part of it that must wait for the lowering."""
-        if not self.options.surgery.needs_onnx:
+        if self.options.surgery == Surgery():
             return Surgery()
         from rewrite.conversion.surgery.surgeon import operate
 

@@ -1,6 +1,6 @@
 """Which of the first model's values feeds each of the second's inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rewrite.errors import InputError
 from rewrite.graph import sizes
@@ -12,7 +12,7 @@ from rewrite.support.text import some_of, suggestion
 Connections = dict[Value, Value]  # from an input of the second model to an output or an input of the first
 
 
-def find_connections(first: Model, second: Model, given: Mapping[str, str]) -> Connections:
+def find_connections(first: Model, second: Model, given: Sequence[tuple[str, str]]) -> Connections:
     """Those that the user gave, else those between equal names, else those that the types leave no doubt about.
 
     Inputs of one name that remain become one input.
@@ -32,23 +32,23 @@ def find_connections(first: Model, second: Model, given: Mapping[str, str]) -> C
     return found
 
 
-def _requested(given: Mapping[str, str], sources: Mapping[str, Value], inputs: Mapping[str, Value]) -> Connections:
-    found = {}
-    for wanted, pattern in given.items():
-        matched = {name: texts for name in sources if (texts := wildcards.captures(pattern, name)) is not None}
-        if not matched:
+def _requested(
+    given: Sequence[tuple[str, str]], sources: Mapping[str, Value], inputs: Mapping[str, Value]
+) -> Connections:
+    found: Connections = {}
+    for pattern, wanted in given:
+        if not (names := wildcards.matching(pattern, sources)):
             raise InputError(
                 f"--connect: the first model has no output named {pattern!r}{suggestion(pattern, sources)}"
             )
-        targets = {wildcards.filled(wanted, texts): name for name, texts in matched.items()}
-        if len(targets) < len(matched):
-            raise InputError(f"--connect: {pattern!r} gives several values for one input")
-        for target, name in targets.items():
+        for name in names:
+            target = wildcards.filled(wanted, wildcards.captures(pattern, name) or [])
             if target not in inputs:
                 raise InputError(
                     f"--connect: the second model has no input named {target!r}{suggestion(target, inputs)}"
                 )
-            found[inputs[target]] = sources[name]
+            if found.setdefault(inputs[target], sources[name]) is not sources[name]:
+                raise InputError(f"--connect gives several values for one input, {target}")
     return found
 
 

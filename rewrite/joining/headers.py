@@ -16,6 +16,8 @@ def merge_headers(first: Model, second: Model) -> None:
     assert isinstance(ours, OnnxFormat) and isinstance(theirs, OnnxFormat)
     if theirs.weights.carries or theirs.header.training_info:
         raise InputError("the second model has training_info or large sparse weights, which cannot be joined")
+    for format, model in ((ours, first), (theirs, second)):
+        format.functions = format.called_functions(node.source for node in model.graph.walk() if node.source)
     if clashes := [
         key[1] for key, function in theirs.functions.items() if ours.functions.get(key, function) != function
     ]:

@@ -1,6 +1,6 @@
 """Appending one model's graph to another's."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from rewrite.dialects.onnx.dialect import OLDEST
 from rewrite.frontends.onnx.format import OnnxFormat
@@ -19,8 +19,8 @@ from rewrite.rewriting.editor import Editor
 from rewrite.support.text import some_of
 
 
-def join(first: Model, second: Model, connect: Mapping[str, str]) -> Model:
-    """A new ONNX model. `connect` maps inputs of the second model to what feeds them. Both models stay as they are."""
+def join(first: Model, second: Model, connect: Sequence[tuple[str, str]]) -> Model:
+    """A new ONNX model. `connect` pairs names of the first model with those of the second. Neither is changed."""
     first, second = (_brought_to(clone_model(model), None).model for model in (first, second))
     opset = max(OLDEST, *(model.format.opset or 0 for model in (first, second)))
     editor, second_editor = _brought_to(first, opset), _brought_to(second, opset)

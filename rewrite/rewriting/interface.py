@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from rewrite.errors import InputError
 from rewrite.graph.nodes import Value
-from rewrite.graph.sizes import Dim
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.input_shapes import requested_shapes
 
@@ -16,9 +15,10 @@ class Interface:
 
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
-    input_shapes: Mapping[str, Sequence[Dim | str]] = field(default_factory=dict)
+    input_shapes: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
     freeze_initializers: bool = False
     signature: str | None = None
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
     def apply(self, editor: Editor) -> None:
         model = editor.model
@@ -30,8 +30,8 @@ class Interface:
             editor.infer_types()  # a value that becomes an input keeps its type
         if self.inputs or self.outputs:
             self._cut(editor)
-        if self.input_shapes:
-            editor.resize_inputs(requested_shapes(model, self.input_shapes))
+        if self.input_shapes or self.sizes:
+            editor.resize_inputs(requested_shapes(model, self.input_shapes, self.sizes))
 
     def _cut(self, editor: Editor) -> None:
         model, graph = editor.model, editor.model.graph

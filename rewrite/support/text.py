@@ -1,6 +1,6 @@
 """Wording for messages, and making text from a model safe to print."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 
 def printable(text: str) -> str:
@@ -15,6 +15,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
     nearest = get_close_matches(word.lower(), by_lower_case, n=1)
     return f"; did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def unknown_name(kind: str, name: str, known: Collection[str]) -> str:
+    hint = suggestion(name, known) or (f"; it has {some_of(list(known), 10)}" if known else "")
+    return f"the model has no {kind} named {name!r}{hint}"
 
 
 def one_line(text: str) -> str:

@@ -1,5 +1,7 @@
 """Names with wildcards: `*` stands for any text. Nothing else is special, as models' names hold `[`, `?` and `.`."""
 
+from collections.abc import Collection
+
 
 def captures(pattern: str, name: str) -> list[str] | None:
     """The text that each `*` stands for, the earlier ones as short as can be. None if the name does not match."""
@@ -19,6 +21,11 @@ def captures(pattern: str, name: str) -> list[str] | None:
 
 def matches(pattern: str, name: str) -> bool:
     return captures(pattern, name) is not None
+
+
+def matching(pattern: str, names: Collection[str]) -> list[str]:
+    """The names that match. One that is the pattern itself, stars and all, is the only one."""
+    return [pattern] if pattern in names else [name for name in names if matches(pattern, name)]
 
 
 def filled(pattern: str, texts: list[str]) -> str:

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from rewrite.conversion.surgery.request import spelt, unknown_name
+from rewrite.conversion.surgery.request import spelt
 from rewrite.errors import InputError
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph import sizes
 from rewrite.graph.nodes import Value
 from rewrite.rewriting.editor import Editor
 from rewrite.support import wildcards
+from rewrite.support.text import unknown_name
 
 
 def rename(editor: Editor, renames: Mapping[str, str]) -> None:
@@ -17,15 +18,13 @@ def rename(editor: Editor, renames: Mapping[str, str]) -> None:
     model, format = editor.model, editor.model.format
     values = {str(value.name): value for value in (*model.graph.inputs, *model.graph.outputs)}
     size_names = [name for value in model.graph.inputs for size in value.shape or () if (name := sizes.name_of(size))]
-    known = dict.fromkeys(
-        [*values, *size_names, *(format.output_size_names() if isinstance(format, OnnxFormat) else ())]
-    )
+    known = dict.fromkeys([*values, *size_names, *(format.size_names() if isinstance(format, OnnxFormat) else ())])
     new_names: dict[str, str] = {}
     for old, new in renames.items():
-        found = {old: new} if old in known else _matches(old, new, known)
+        found = _matches(old, new, known)
         found = found or {str(value.name): new for value in spelt(old, model, values.values())}
         if not found:
-            raise unknown_name("--rename", old, "input, output or size", known)
+            raise InputError(f"--rename: {unknown_name('input, output or size', old, known)}")
         new_names |= found
 
     of_sizes = {old: new for old, new in new_names.items() if old not in values or old in size_names}
@@ -37,8 +36,8 @@ def rename(editor: Editor, renames: Mapping[str, str]) -> None:
 def _matches(old: str, new: str, names: Mapping[str, None]) -> dict[str, str]:
     if new.count("*") > old.count("*"):
         raise InputError(f"--rename: {new!r} has more wildcards than {old!r}")
-    found = {name: wildcards.captures(old, name) for name in names}
-    return {name: wildcards.filled(new, texts) for name, texts in found.items() if texts is not None}
+    found = {name: wildcards.captures(old, name) for name in wildcards.matching(old, names)}
+    return {name: wildcards.filled(new, texts or []) for name, texts in found.items()}
 
 
 def _rename_values(editor: Editor, names: Mapping[Value, str]) -> None:

@@ -15,21 +15,31 @@ class Renamings(NamedTuple):
     """How the user's names relate to those in the file's declarations."""
 
     file_names: Mapping[str, str] = {}  # of the inputs and outputs, by their present names
-    size_names: Mapping[str, str] = {}  # the present ones, by the file's
+    size_names: Mapping[str, str | int] = {}  # the present name or number, by the file's name
 
     def with_values(self, names: Mapping[str, str]) -> "Renamings":
         """These renamings, and then one from each present name to its new one."""
         added = {new: self.file_names.get(old, old) for old, new in names.items()}
         return self._replace(file_names={**self.file_names, **added})
 
-    def with_sizes(self, names: Mapping[str, str]) -> "Renamings":
-        followed = {first: names.get(now, now) for first, now in self.size_names.items()}
+    def with_sizes(self, names: Mapping[str, str | int]) -> "Renamings":
+        followed = {first: names.get(str(now), now) for first, now in self.size_names.items()}
         return self._replace(size_names={**names, **followed})
 
-    def rename_sizes(self, declared: onnx.ValueInfoProto) -> None:
+    @property
+    def fixes_sizes(self) -> bool:
+        return int in map(type, self.size_names.values())
+
+    def rename_sizes(self, declared: onnx.ValueInfoProto, is_public: bool = True) -> None:
+        """Only an input or an output takes a number for a name. A runtime would fold a wrong one inside the model."""
         for dim in declared.type.tensor_type.shape.dim if self.size_names else ():
-            if dim.dim_param in self.size_names:
-                dim.dim_param = self.size_names[dim.dim_param]
+            match self.size_names.get(dim.dim_param):
+                case str(name):
+                    dim.dim_param = name
+                case int(number) if is_public:
+                    dim.dim_value = number
+                case int():
+                    dim.Clear()
 
 
 def redeclare(value: Value, message: onnx.ValueInfoProto) -> None:

@@ -1,6 +1,6 @@
 """Loading and saving an ONNX model."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from copy import deepcopy
 from io import BytesIO
 from pathlib import Path
@@ -28,7 +28,7 @@ from rewrite.graph.storage import File
 from rewrite.graph.tensor import Tensor
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
-from rewrite.support import files, limits
+from rewrite.support import files, limits, wildcards
 
 PROTOBUF_LIMIT = 2**31 - 1
 
@@ -89,11 +89,16 @@ class OnnxFormat(FileFormat):
         if interface.input_shapes:  # the file's value_info describes the old input shapes
             editor.forget_sources(value for node in editor.model.graph.walk() for value in node.outputs)
             self._reshaped = True
+        names = self.size_names() if interface.sizes else []
+        fixed = {name: n for pattern, n in interface.sizes.items() for name in wildcards.matching(pattern, names)}
+        self.renamings = self.renamings.with_sizes(fixed)
 
-    def output_size_names(self) -> list[str]:
-        """The names that the outputs' declarations give to sizes, which inference may not know."""
-        dims = (dim for declared in self.header.graph.output for dim in declared.type.tensor_type.shape.dim)
-        return [self.renamings.size_names.get(dim.dim_param, dim.dim_param) for dim in dims if dim.dim_param]
+    def size_names(self) -> list[str]:
+        """The names that the inputs and outputs declare for their sizes. Inference may not know all of them."""
+        declarations = (*self.header.graph.input, *self.header.graph.output)
+        dims = (dim for declared in declarations for dim in declared.type.tensor_type.shape.dim if dim.dim_param)
+        present = {old: new for old, new in self.renamings.size_names.items() if isinstance(new, str)}
+        return [present.get(dim.dim_param, dim.dim_param) for dim in dims]
 
     def adopt_declaration(self, output: Value, other: "OnnxFormat", original: Value) -> None:
         """Declare an output that was cloned from another model as that model did."""
@@ -138,13 +143,16 @@ class OnnxFormat(FileFormat):
         model.flow.rewire(model.kept.sink, [reader.top_level[name] for name in sorted(training.needed(self.header))])
         return model
 
+    def called_functions(self, nodes: Iterable[onnx.NodeProto]) -> dict[functions.Key, onnx.FunctionProto]:
+        called = functions.reachable(map(functions.callee, nodes), self.functions)
+        return {key: function for key, function in self.functions.items() if key in called}
+
     def _reader(self, model: Model, variables: Collection[str] = ()) -> Reader:
         return Reader(model, self.weights, self.ir_version, self.imports | {"": self.opset}, self.functions, variables)
 
     def _check_functions(self) -> None:
         """Check the nodes of the functions that are called. A runtime does not look at the others."""
-        called = functions.reachable(map(functions.callee, functions.all_nodes(self.header.graph.node)), self.functions)
-        for function in (function for key, function in self.functions.items() if key in called):
+        for function in self.called_functions(functions.all_nodes(self.header.graph.node)).values():
             opsets = arity.versions(function.opset_import)
             for node in functions.all_nodes(function.node):
                 if functions.callee(node) not in self.functions and node.op_type != "Constant":
@@ -220,12 +228,8 @@ class OnnxFormat(FileFormat):
                 redeclare(value, declared)
 
         nodes = functions.all_nodes(node for graph in (message.graph, *training.graphs(message)) for node in graph.node)
-        called = (
-            functions.reachable(map(functions.callee, nodes), self.functions)
-            if self._drops_uncalled_functions
-            else self.functions
-        )
-        message.functions.extend(function for key, function in self.functions.items() if key in called)
+        called = self.called_functions(nodes) if self._drops_uncalled_functions else self.functions
+        message.functions.extend(called.values())
         for stored in tensors_in(message) if self.weights.carries else ():
             if span := self.weights.tickets.span(stored.raw_data):
                 stored.ClearField("raw_data")

@@ -155,10 +155,10 @@ class Writer:
         copy_fields(original, message, leaving=_GRAPH_CONTENTS)
         if not message.name:
             message.name = "graph"
+        is_public = graph.owner is None
         for value in graph.inputs:
-            self._declare(
-                value, value.source, message.input.add(name=self.name(value)), update_sizes=graph.owner is None
-            )
+            declared = message.input.add(name=self.name(value))
+            self._declare(value, value.source, declared, is_public, update_sizes=is_public)
         node_names, outputs = Names(), set(graph.outputs)
         for node in running_order(graph):
             self.write_node(node, message.node.add())
@@ -182,7 +182,9 @@ class Writer:
             written.add(value)
             namesake = by_name.get(self._renamings.file_names.get(name, name), value.source)
             declared = original.output[slot] if graph.owner and original.output else namesake
-            self._declare(value, declared, message.output.add(name=name), update_sizes=False)
+            self._declare(
+                value, declared, message.output.add(name=name), is_public, is_public and self._renamings.fixes_sizes
+            )
 
     def write_node(self, node: Node, message: onnx.NodeProto) -> None:
         if isinstance(node.source, onnx.NodeProto):
@@ -225,7 +227,7 @@ class Writer:
             graph.value_info.append(value.source)
             message = graph.value_info[-1]
             message.name = self.name(value)
-            self._renamings.rename_sizes(message)
+            self._renamings.rename_sizes(message, is_public=False)
             if inferred:
                 refine(message, inferred)
         elif inferred:
@@ -236,14 +238,16 @@ class Writer:
             return declarations.is_compatible(value.source, value)
         return declarations.is_borne_out(value.source, value)
 
-    def _declare(self, value: Value, original: Any, message: onnx.ValueInfoProto, update_sizes: bool) -> None:
+    def _declare(
+        self, value: Value, original: Any, message: onnx.ValueInfoProto, is_public: bool, update_sizes: bool
+    ) -> None:
         """Declare a value's type, as the file did unless that is known to be wrong.
 
         With `update_sizes`, a declaration whose sizes are out of date is replaced too.
         """
         if isinstance(original, onnx.ValueInfoProto):
             copy_fields(original, message, leaving={"name"})
-            self._renamings.rename_sizes(message)
+            self._renamings.rename_sizes(message, is_public)
             declarations.retype(value, message)
             holds = declarations.is_borne_out if self._is_resized else declarations.is_compatible
             if holds(message, value) and not (update_sizes and declarations.is_outdated(message, value)):

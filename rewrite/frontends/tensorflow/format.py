@@ -98,7 +98,7 @@ class GraphDefFormat(FileFormat):
         if interface.outputs:
             editor.set_outputs(model.graph.outputs)  # this drops the graph's control inputs
         super().set_interface(editor, interface)
-        self._reshaped |= bool(interface.input_shapes)
+        self._reshaped |= bool(interface.input_shapes or interface.sizes)
         if interface.inputs:
             self._unread.clear()
 
