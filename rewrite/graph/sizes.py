@@ -17,22 +17,35 @@ from rewrite.support import limits
 
 LARGEST = 2**31 - 1  # no axis is assumed to be longer than this
 
+_LONGEST_TEXT = 48  # characters in a function's arguments, beyond which they are not printed
+
 _serials = count()
 
 
 class Atom:
     """A factor that is not a polynomial: an unknown, or a function of sizes."""
 
-    __slots__ = ("__weakref__", "arguments", "high", "kind", "low", "name", "serial")
+    __slots__ = ("__weakref__", "arguments", "ceilings", "high", "kind", "low", "name", "serial")
 
     def __init__(self, kind: str, arguments: Shape, low: int, high: int, name: str = "") -> None:
         self.kind, self.arguments, self.low, self.high, self.name = kind, arguments, low, high, name
         self.serial = next(_serials)
+        self.ceilings: Shape = ()  # sizes that an unknown is known not to exceed
+
+    def below(self, ceiling: Dim) -> Atom:
+        """A new unknown like this one, which is also known to be at most `ceiling`."""
+        atom = Atom("", (), self.low, max(self.low, min(self.high, bounds(ceiling)[1])), self.name)
+        atom.ceilings = (*self.ceilings, ceiling)
+        return atom
 
     def __repr__(self) -> str:
+        if not self.arguments:
+            return self.name or "?"
         if self.kind == "//":
-            return "({}//{})".format(*(f"({a})" if len(_terms(a)) > 1 else a for a in self.arguments))
-        return f"{self.kind}({', '.join(map(str, self.arguments))})" if self.arguments else self.name or "?"
+            name, text = "", "//".join(f"({a})" if len(_terms(a)) > 1 else str(a) for a in self.arguments)
+        else:
+            name, text = self.kind, ", ".join(map(str, self.arguments))
+        return f"{name}({text if len(text) <= _LONGEST_TEXT else '...'})"
 
 
 class Size:
@@ -131,10 +144,25 @@ def name_of(size: Dim) -> str:
     return atom.name if atom else ""
 
 
+def summands(size: Dim) -> list[Atom]:
+    """The unknowns, if the size is a plain sum of unknowns and perhaps a number. Otherwise none."""
+    terms = [term for term in _terms(size).items() if term[0]]
+    is_plain = all(factor == 1 and len(atoms) == 1 and not atoms[0].arguments for atoms, factor in terms)
+    return [atoms[0] for atoms, _ in terms] if is_plain else []
+
+
+def clamp_limit(clamped: Dim, size: Dim) -> int | None:
+    """The number n, if `clamped` is min(size, n) and n is above 1. The two then broadcast only if size <= n."""
+    atom = atom_of(clamped)
+    if atom is None or atom.kind != "min" or size not in atom.arguments:
+        return None
+    return next((n for n in atom.arguments if isinstance(n, int) and n > 1), None)
+
+
 def at_most(a: Dim, b: Dim) -> bool | None:
     """Whether a <= b, or None if that depends on the input."""
     low, high = bounds(b - a)
-    if low >= 0 or ((atom := atom_of(a)) and atom.kind == "min" and b in atom.arguments):
+    if low >= 0 or _is_under_ceiling(a, b) or ((atom := atom_of(a)) and atom.kind == "min" and b in atom.arguments):
         return True
     return False if high < 0 else None
 
@@ -178,12 +206,15 @@ def broadcast(a: Dim, b: Dim) -> Dim:
         return b
     if isinstance(a, int):
         return a
-    parts: dict[Dim, None] = {}
-    for size in (a, b):
-        atom = atom_of(size)
-        parts.update(dict.fromkeys(atom.arguments if atom and atom.kind == "broadcast" else [size]))
+    parts = dict.fromkeys(broadcast_parts(a) + broadcast_parts(b))
     kept = [size for size in parts if not _is_clamp_of(size, parts)]
     return kept[0] if len(kept) == 1 else _function("broadcast", tuple(kept), 0, LARGEST, ordered=False)
+
+
+def broadcast_parts(size: Dim) -> Shape:
+    """The sizes that were broadcast to give this one."""
+    atom = atom_of(size)
+    return atom.arguments if atom and atom.kind == "broadcast" else (size,)
 
 
 def first_nonzero(a: Dim, b: Dim) -> Dim:
@@ -251,6 +282,11 @@ def ceil_divide(size: Dim, divisor: int) -> Dim:
 
 def product(sizes: Iterable[Dim]) -> Dim:
     return prod(sizes)
+
+
+def _is_under_ceiling(a: Dim, b: Dim) -> bool:
+    """Whether a <= b holds even with one of a's unknowns at its ceiling."""
+    return any(bounds(b - a + Size.of(atom) - ceiling)[0] >= 0 for atom in summands(a) for ceiling in atom.ceilings)
 
 
 def _is_clamp_of(size: Dim, others: dict[Dim, None]) -> bool:

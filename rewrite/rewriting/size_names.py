@@ -1,50 +1,88 @@
-"""Decides which of the inputs' axes that share a name are equal.
+"""Learns what the sizes of the inputs must be for the model to run: which are equal, and how long a sum may be.
 
 Exporters give unrelated axes one name, and runtimes do not check it. So each axis starts with a size of its own, and
 two with one name become one size only when a node needs them equal or broadcasts them.
 """
 
 from collections import defaultdict
+from itertools import product
 
 from rewrite.dialects.base import SizeConstraint
+from rewrite.graph import sizes
 from rewrite.graph.nodes import Value
-from rewrite.graph.sizes import Atom, Shape, Size, atom_of
+from rewrite.graph.sizes import Atom, Dim, Shape, Size, atom_of
+
+_MOST_CEILINGS = 8  # for one unknown; each new one has the types below it inferred again
 
 
 class SizeNames:
     def __init__(self, inputs: list[Value]) -> None:
-        by_name: dict[str, dict[Atom, list[Value]]] = defaultdict(lambda: defaultdict(list))
+        self._holders: dict[Atom, list[Value]] = defaultdict(list)  # the inputs that have each unknown
         for value in inputs:
-            for atom in map(atom_of, value.shape or ()):
-                if atom and atom.name:
-                    by_name[atom.name][atom].append(value)
-        # For each size that still shares its name with another: the inputs that have it.
-        self._holders = {name: holders for name, holders in by_name.items() if len(holders) > 1}
+            for atom in filter(None, map(atom_of, value.shape or ())):
+                self._holders[atom].append(value)
+        # For a size and the names in a sum: the latest such sum that was broadcast with that size.
+        self._sums: dict[tuple[Dim, frozenset[str]], Dim] = {}
 
     @property
     def are_all_tied(self) -> bool:
-        return not self._holders
+        """Whether nothing is left to learn, as there are no two unknowns to relate."""
+        return len(self._holders) < 2
 
     def tie(self, constraint: SizeConstraint) -> dict[Value, Shape]:
-        """If the constraint makes two sizes of one name equal, merge them. Return the input shapes that change."""
-        pair = _unknowns_equated(constraint)
-        holders = self._holders.get(pair[0].name, {}) if pair else {}
-        if not pair or not all(atom in holders for atom in pair):
+        """Learn from the constraint, and return the input shapes that change."""
+        left, right, _ = constraint
+        if changed := self._merge(left, right):
+            return changed
+        for a, b in product(sizes.broadcast_parts(left), sizes.broadcast_parts(right)):
+            if changed := self._relate(a, b) or self._relate(b, a):
+                return changed
+        return {}
+
+    def _relate(self, size: Dim, other: Dim) -> dict[Value, Shape]:
+        """Learn from a sum of unknowns, such as past + sequence, that must agree with another size."""
+        parts = sizes.summands(size)
+        if len(parts) < 2 or not self._holders.keys() >= set(parts):
             return {}
-        kept, merged = sorted(pair, key=lambda atom: (-len(holders[atom]), atom.serial))
-        changed = holders.pop(merged)
-        holders[kept] += changed
-        if len(holders) == 1:
-            del self._holders[kept.name]
+        if limit := sizes.clamp_limit(other, size):
+            return self._limit(size, limit)
+        key = other, frozenset(atom.name for atom in parts)
+        changed = self._merge(size, other) or self._merge(size, self._sums.get(key, size))
+        if not changed:
+            self._sums[key] = size
+        return changed
+
+    def _merge(self, left: Dim, right: Dim) -> dict[Value, Shape]:
+        """Make two unknowns of one name one, if that is what it takes for these sizes to be equal."""
+        pair = _unknowns_equated(left, right)
+        if not pair or not pair[0].name or pair[0].name != pair[1].name or not self._holders.keys() >= set(pair):
+            return {}
+        kept, merged = sorted(pair, key=lambda atom: (not atom.ceilings, -len(self._holders[atom]), atom.serial))
+        return self._replace(merged, kept)
+
+    def _limit(self, total: Dim, limit: int) -> dict[Value, Shape]:
+        """Replace one unknown of a sum with one that has a ceiling, to keep the sum within `limit`.
+
+        The last to be replaced gets a ceiling that depends on the others. Those before it get a plain number.
+        """
+        ceilings = {atom: limit - total + Size.of(atom) for atom in sizes.summands(total)}
+        loose = [atom for atom, ceiling in ceilings.items() if atom.high > sizes.bounds(ceiling)[1]]
+        atom = loose[0] if loose else max(ceilings, key=lambda atom: atom.serial)
+        if len(atom.ceilings) >= _MOST_CEILINGS:
+            return {}
+        return self._replace(atom, atom.below(sizes.bounds(ceilings[atom])[1] if loose[1:] else ceilings[atom]))
+
+    def _replace(self, old: Atom, new: Atom) -> dict[Value, Shape]:
+        changed = self._holders.pop(old)
+        self._holders[new] += changed
         return {
-            value: tuple(Size.of(kept) if atom_of(size) is merged else size for size in value.shape or ())
+            value: tuple(Size.of(new) if atom_of(size) is old else size for size in value.shape or ())
             for value in changed
         }
 
 
-def _unknowns_equated(constraint: SizeConstraint) -> tuple[Atom, Atom] | None:
+def _unknowns_equated(left: Dim, right: Dim) -> tuple[Atom, Atom] | None:
     """The unknowns a and b, if the two sides differ by a multiple of a - b."""
-    left, right, _ = constraint
     difference = left - right
     match list(difference.terms.items()) if isinstance(difference, Size) else []:
         case [((a,), m), ((b,), n)] if m == -n:

@@ -40,3 +40,18 @@ def test_equal_sizes_are_one_object():
     assert (n + 1) // 2 // 2 is (n + 1) // 4
     assert sizes.broadcast(sizes.minimum(n, 512), n) is n
     assert sizes.equal(n, m) is None
+
+
+def test_a_ceiling_decides_only_what_follows_from_it():
+    new = sizes.unknown("new")
+    past = sizes.Size.of(sizes.atom_of(sizes.unknown("past")).below(10 - new))
+    assert sizes.minimum(past + new, 10) == past + new
+    assert sizes.minimum(past, 10) == past
+    assert [sizes.at_most(size, 10) for size in (past + new + 1, past + 2 * new, past + sizes.unknown())] == [None] * 3
+
+
+def test_a_deep_nest_prints_short():
+    size = sizes.unknown("sequence")
+    for limit in range(1000, 1012):
+        size = sizes.minimum(size + sizes.unknown("past"), limit)
+    assert len(str(size)) < 60

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, op_counts, parse, rewritten, run
+from support import assert_close, assert_same_results, op_counts, parse, rewritten, run
 
 import rewrite
 
@@ -59,3 +59,15 @@ def test_a_name_that_the_user_gives_twice_is_one_size():
     model = rewrite.load(model_with("y = Concat<axis=0>(a, b)"))
     rewrite.apply(model, input_shape=["a=B,4", "b=B,4"])
     assert "Shape" not in op_counts(model.to_proto())
+
+
+@pytest.mark.parametrize(("limit", "is_learnt"), [(8, True), (1, False)])
+def test_a_sum_that_meets_its_own_clamp_is_within_the_limit(limit, is_learnt):
+    """A clamp to 1 broadcasts with any length, and so proves nothing."""
+    model = parse(f"""(float[P] past, float[S] new, float[{limit}] table) => (float[?] y, int64[1] kept)
+        <int64[1] zero = {{0}}, int64[1] limit = {{{limit}}}> {{
+        all = Concat<axis=0>(past, new)  n = Shape(all)  cut = Slice(table, zero, n)  y = Add(all, cut)
+        p = Shape(past)  kept = Min(p, limit) }}""")
+    result, _ = rewritten(model)
+    assert ("Min" not in op_counts(result)) == is_learnt
+    assert_same_results(model, result, P=5, S=3)

@@ -8,7 +8,7 @@ from rewrite.dialects.onnx import schemas
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.operand_queries import dims, einsum_sizes, numbers, operand, shape
 from rewrite.graph.nodes import Node
-from rewrite.graph.sizes import Shape
+from rewrite.graph.sizes import Shape, summands
 
 Constraints = Iterator[SizeConstraint]
 
@@ -44,6 +44,11 @@ def _broadcast(shapes: Sequence[Shape]) -> Constraints:
 
 def _elementwise(node: Node) -> Constraints:
     return _broadcast(_known_shapes(node))
+
+
+def _expand(node: Node) -> Constraints:
+    """Only sums such as past + sequence count. A plain size is often 1, as that is what an Expand is for."""
+    return (each for each in _broadcast([shape(node), tuple(dims(node, 1))]) if len(summands(each.left)) > 1)
 
 
 def _matmul(node: Node) -> Constraints:
@@ -121,6 +126,7 @@ _CONSTRAINTS = {
     "Concat": _concat,
     "Conv": _conv,
     "Einsum": _einsum,
+    "Expand": _expand,
     "Gemm": _gemm,
     "Reshape": _reshape,
     "Split": _split,
