@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from rewrite.conversion.legalization.legalizer import Legalizer
     from rewrite.conversion.legalization.request import Request
     from rewrite.conversion.legalization.target import Target
-    from rewrite.conversion.precision.stage import Stage
+    from rewrite.conversion.precision.integers import Quantizer
     from rewrite.conversion.resizing.claims import Claim
     from rewrite.conversion.resizing.resizer import Workbench
 
@@ -69,6 +69,7 @@ class Pipeline:
         self.fusion_phases = self._load_fusions()
         self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
         self.engine = Engine(self.editor, {**PASSES, FitKernels.name: FitKernels}, hooks or Hooks())
+        self.quantizer = self._load_quantizer()
         limits = (self.request.opset, self.request.ir_version) if self.request else (None, None)
         self.aim_for(Versions.asked(format.opset, options.opset, *limits))
         self.require_rules(options.skip)
@@ -154,10 +155,9 @@ class Pipeline:
                 self._run(self.onnx_phases, rulebook.onnx, rulebook.onnx)
             if self.lowers or self._needs_kernels:
                 self._fit_kernels()
-            if self.options.precision in INTEGER_PRECISIONS:
-                self._precision_stage().quantize(self.options.precision)
             self._run(self.target_phases, rulebook.onnx, rulebook.onnx)
             self._fuse_for_target()
+            self._quantize()
             self._choose_opset(may_rise=False)  # for the operators that rules have built
             self.legalize()
             self.editor.infer_types()
@@ -262,13 +262,20 @@ class Pipeline:
         for phase in map(Phase.without_legalizations, phases):
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
 
-    def _precision_stage(self) -> "Stage":
-        from rewrite.conversion.precision.stage import Stage
+    def _load_quantizer(self) -> "Quantizer | None":
+        if self.options.precision not in INTEGER_PRECISIONS:
+            return None
+        from rewrite.conversion.precision.integers import Quantizer
 
-        onnx = self.rulebook.onnx
-        return Stage(
-            self.engine, onnx, lambda name: self._run(self.rulebook.load(LIBRARY / name, onnx, onnx), onnx, onnx)
-        )
+        bits = 4 if self.options.precision == "int4" else 8
+        return Quantizer(self.engine, self.rulebook.onnx, self.rulebook.loader, bits, self.options.skip)
+
+    def _quantize(self) -> None:
+        """Store the weights as integers. This follows the fusions, which look for products by plain weights."""
+        if self.quantizer and self.request and self.legalizer:
+            self.quantizer.use_runtime_operators(self.legalizer, self.request.invitations)
+        if self.quantizer:
+            self.quantizer.use_standard_operators(None if self._chooses_opset else self.versions.opset)
 
     @property
     def _needs_kernels(self) -> bool:
@@ -290,7 +297,8 @@ class Pipeline:
         if self.request and self.legalizer and self.fusion_phases:
             from rewrite.conversion.legalization.target import Target
 
-            with self.legalizer.keeping_legal(Target([self.request.invitations])):
+            constraints = (self.request.invitations, self.quantizer)
+            with self.legalizer.keeping_legal(Target([each for each in constraints if each])):
                 self._run(self.fusion_phases, self.rulebook.onnx, self.rulebook.onnx)
 
     def _choose_opset(self, may_rise: bool) -> None:

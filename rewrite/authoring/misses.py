@@ -68,6 +68,8 @@ class MissExplainer:
             self.rows = self._rows_in(
                 [*pipeline.target_phases, *pipeline.fusion_phases, Phase(rules=pipeline.legalizer.rules)]
             )
+        if not self.rows and pipeline.quantizer:
+            self.rows = self._rows_in(pipeline.quantizer.phases)
         pipeline.require_rules([name])
         self._checker, hooks.check = check_lazily(pipeline.rulebook), self._check
         self._latest: dict[Node, Match | Miss] = {}

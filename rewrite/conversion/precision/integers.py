@@ -4,16 +4,20 @@ from collections.abc import Collection
 from dataclasses import replace
 from math import inf
 
+from rewrite.conversion.legalization.fusions import Invitations
+from rewrite.conversion.legalization.legalizer import Legalizer
+from rewrite.conversion.legalization.target import Target
 from rewrite.conversion.raise_opset import raise_opset
 from rewrite.dialects.onnx.dialect import OnnxDialect
 from rewrite.dialects.onnx.schemas import MICROSOFT
 from rewrite.engine import Engine
 from rewrite.errors import InputError, OpsetTooOld
-from rewrite.graph.nodes import Value
+from rewrite.graph.nodes import Node, Value
 from rewrite.graph.tensor import is_float
 from rewrite.language.load import LIBRARY, Loader, Phase
 from rewrite.support.text import some_of
 
+_HOLDERS_OF_WEIGHTS = (f"{MICROSOFT}.Attention", f"{MICROSOFT}.EmbedLayerNormalization")
 _PRODUCTS = ("MatMul", "Gemm", "Conv")
 _LEAST_OPSET = {8: 10, 4: 21}
 _BEST_OPSET = {8: 13, 4: 21}
@@ -24,10 +28,6 @@ _NAMES_SHOWN = 3
 class Quantizer:
     """Applies `--precision int8` or `int4` to one model."""
 
-    packed_product = f"{MICROSOFT}.MatMulNBits"
-    # The fusions into these would take weights in, and keep them as floats.
-    barred_operators = frozenset({f"{MICROSOFT}.Attention", f"{MICROSOFT}.EmbedLayerNormalization"})
-
     def __init__(self, engine: Engine, dialect: OnnxDialect, loader: Loader, bits: int, skip: Collection[str]) -> None:
         self.engine, self.model, self.dialect, self.loader = engine, engine.model, dialect, loader
         self.bits = bits
@@ -36,9 +36,19 @@ class Quantizer:
             for name in ("onnxruntime", "standard")
         )
 
-    def use_runtime_operators(self) -> None:
-        """Quantize the weights that ONNX Runtime has operators of its own for."""
-        self._run(self._packing)
+    @property
+    def phases(self) -> list[Phase]:
+        return [*self._packing, *self._standard]
+
+    def objection(self, node: Node) -> str | None:
+        """The constraint on the fusions that come before."""
+        return "it would keep its weights as floats" if node.op in _HOLDERS_OF_WEIGHTS else None
+
+    def use_runtime_operators(self, legalizer: Legalizer, invitations: Invitations) -> None:
+        """Quantize the weights that ONNX Runtime has operators of its own for, if the target asks for those."""
+        if f"{MICROSOFT}.MatMulNBits" in invitations.usages:
+            with legalizer.keeping_legal(Target([invitations])):
+                self._run(self._packing)
 
     def use_standard_operators(self, newest_opset: int | None) -> None:
         """Quantize the other weights. The opset rises as far as that needs, unless it would pass the newest allowed."""

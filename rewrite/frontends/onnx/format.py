@@ -199,13 +199,16 @@ class OnnxFormat(FileFormat):
 
         def store(tensor: Tensor, message: onnx.TensorProto) -> None:
             span = self.weights.packed.get(tensor)
-            if not span and (tensor.dtype == "string" or tensor.dtype in messages.PACKED):
+            is_streamed = tensor.dtype in ("int4", "uint4") and tensor.nbytes >= 2 * wire.LARGE
+            if not (span or is_streamed) and (tensor.dtype == "string" or tensor.dtype in messages.PACKED):
                 message.MergeFrom(messages.encode_tensor(tensor))
                 return
             message.data_type = messages.TYPE_CODES[tensor.dtype]
             message.dims.extend(tensor.shape)
             if span:
                 place(wire.Payload(span.length, span.chunks), message)
+            elif is_streamed:
+                place(wire.Payload((tensor.size + 1) // 2, lambda: messages.packed_nibbles(tensor)), message)
             elif tensor.nbytes < wire.LARGE:
                 message.raw_data = tensor.array().tobytes()
             else:
