@@ -22,7 +22,7 @@ from rewrite.options import Options, Settings, setting_pairs
 from rewrite.pipeline import Pipeline
 from rewrite.report import views
 from rewrite.report.advice import advise
-from rewrite.report.record import ModelStats
+from rewrite.report.record import ModelStats, precision_record
 from rewrite.report.views import Report
 from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import RuleSource
@@ -34,6 +34,7 @@ from rewrite.verify.lazy import check_lazily
 if TYPE_CHECKING:
     from rewrite.probing.runtime import RuntimeOption
     from rewrite.verify.feeds import Feed
+    from rewrite.verify.model import Verifier
 
 __all__ = ["Model", "Report", "apply", "join", "load", "run"]
 
@@ -93,12 +94,17 @@ def apply(
         with resources.temporary_space():
             check_claims(pipeline, progress)
     pipeline.change_interface()
-    fitter = verifier = None
+    fitter = None
+    verifier: Verifier | None = None
     if runtime is not None:
         from rewrite.probing.fitter import Fitter
 
         fitter = Fitter(pipeline, runtime, runtime_timeout, runtime_tolerance, progress)
-    if verify or feeds:
+    if (verify or feeds) and pipeline.options.precision:
+        from rewrite.verify.lossy import LossyVerifier
+
+        verifier = LossyVerifier(pipeline, feeds, progress)
+    elif verify or feeds:
         from rewrite.verify.model import Verifier
 
         verifier = Verifier(pipeline, feeds, progress)
@@ -110,6 +116,8 @@ def apply(
     pipeline.enforce_forbidden()
     sources, nodes = [*map(str, pipeline.rulebook.sources)], [*model.graph.walk()]
     result = Report(pipeline.log, sources, before, ModelStats.of(model), nodes, perf_counter() - start)
+    if precision := pipeline.options.precision:
+        result.precision = precision_record(precision, pipeline.kept_float32)
     advice = [*advise(pipeline, before.opset)]
     if verifier:
         with resources.temporary_space():

@@ -37,6 +37,7 @@ class Options:
     precision: str | None = None
     keep_float32: Sequence[str] = ()  # operators, and names with wildcards
     value_info: bool = True  # whether an ONNX result declares the types that were inferred
+    min_snr: float | None = None  # in decibels
     lowerings_only: bool = False  # whether to ignore all other rules, as when a model is only to be run
 
     @classmethod
@@ -66,11 +67,14 @@ class Options:
         max_growth: int | str | None = None,
         precision: str | None = None,
         keep_float32: Words = None,
+        min_snr: float | None = None,
     ) -> "Options":
         if precision not in (None, *HALF_PRECISIONS, *INTEGER_PRECISIONS):
             raise InputError(f"--precision takes float16, bfloat16, int8 or int4, not {precision!r}")
-        if keep_float32 and not precision:
-            raise InputError("--keep-float32 needs --precision")
+        if (keep_float32 or min_snr is not None) and not precision:
+            raise InputError(f"{'--keep-float32' if keep_float32 else '--min-snr'} needs --precision")
+        if min_snr is not None and not -100 <= min_snr <= 200:
+            raise InputError(f"--min-snr takes decibels from -100 to 200, not {min_snr}")
         interface = Interface(
             _words(inputs), _words(outputs), _shapes(input_shape), freeze_initializers, signature, _sizes(size)
         )
@@ -96,6 +100,7 @@ class Options:
             functions=load_functions(functions),
             precision=precision,
             keep_float32=_words(keep_float32),
+            min_snr=min_snr,
         )
 
     def growth_budget(self, stored_bytes: int) -> float:

@@ -21,9 +21,10 @@ from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.frontends.registry import PASSES
 from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
+from rewrite.graph.nodes import Node
 from rewrite.language.load import LIBRARY, Phase
 from rewrite.language.rule import Rule
-from rewrite.options import INTEGER_PRECISIONS, Options
+from rewrite.options import HALF_PRECISIONS, INTEGER_PRECISIONS, Options
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
 from rewrite.rewriting.log import Log
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from rewrite.conversion.legalization.legalizer import Legalizer
     from rewrite.conversion.legalization.request import Request
     from rewrite.conversion.legalization.target import Target
+    from rewrite.conversion.precision.half.conversion import Calibration
     from rewrite.conversion.precision.integers import Quantizer
     from rewrite.conversion.resizing.claims import Claim
     from rewrite.conversion.resizing.resizer import Workbench
@@ -67,6 +69,8 @@ class Pipeline:
             rulebook.lowering  # noqa: B018 (a mistake in it should show now)
         self.request = self._read_request() if options.targets or options.without else None
         self.fusion_phases = self._load_fusions()
+        self.calibration: Calibration | None = None  # runs the model on the user's inputs, for half precision
+        self.kept_float32: dict[Node, str] = {}  # the nodes that --precision has left, each with the reason
         self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
         self.engine = Engine(self.editor, {**PASSES, FitKernels.name: FitKernels}, hooks or Hooks())
         self.quantizer = self._load_quantizer()
@@ -160,6 +164,8 @@ class Pipeline:
             self._quantize()
             self._choose_opset(may_rise=False)  # for the operators that rules have built
             self.legalize()
+            if self.options.precision in HALF_PRECISIONS:
+                self._convert_to_half(self.options.precision)
             self.editor.infer_types()
         self._import_domains()
         if isinstance(self.model.format, OnnxFormat) and not self.options.lowerings_only:
@@ -261,6 +267,17 @@ class Pipeline:
     def _run(self, phases: list[Phase], source: Dialect, target: Dialect) -> None:
         for phase in map(Phase.without_legalizations, phases):
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
+
+    def _convert_to_half(self, dtype: str) -> None:
+        """This comes after legalization, which may take apart a node whose parts would overflow."""
+        from rewrite.conversion.precision.half.conversion import RULES, Conversion
+
+        onnx, legalizer = self.rulebook.onnx, self.legalizer
+        (phase,) = self.rulebook.load(LIBRARY / RULES, onnx, onnx)
+        conversion = Conversion(self.engine.rewriter, onnx, dtype, legalizer.target if legalizer else None)
+        conversion.run(phase.without(self.options.skip).rules, self.options.keep_float32, self.calibration)
+        self.kept_float32 = conversion.kept
+        self.versions.set_ir_version(self.model)
 
     def _load_quantizer(self) -> "Quantizer | None":
         if self.options.precision not in INTEGER_PRECISIONS:

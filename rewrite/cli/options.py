@@ -48,6 +48,7 @@ rewriting = _together(
     targets,
     click.option("--precision", metavar="TYPE", help="Compute in float16 or bfloat16; store weights in int8 or int4."),
     click.option("--keep-float32", multiple=True, metavar="OP|NAME,...", help="Exempt these nodes from --precision."),
+    click.option("--min-snr", type=float, metavar="DB", help="The accuracy that --precision must keep when verified."),
     click.option("--skip", multiple=True, metavar="RULE", help="Leave a rule out."),
     click.option("--keep", multiple=True, metavar="VALUE", help="Protect a value from being rewritten away."),
     click.option("--max-growth", metavar="SIZE", help="What constants may add, such as 10MB or 5%.  [default: 1%]"),

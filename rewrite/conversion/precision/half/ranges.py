@@ -15,6 +15,9 @@ import numpy as np
 
 from rewrite.conversion.precision.half.operators import ATTENTIONS, LINEAR, NORMALIZATIONS, floats, is_product
 from rewrite.conversion.precision.half.weights import Spread
+from rewrite.dialects.onnx.kernels import MOVES
+from rewrite.errors import Unknown
+from rewrite.graph.lookahead import readers_below
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.tensor import Tensor, float_info, is_float
 
@@ -92,6 +95,8 @@ class Ranges(dict[Value, Range]):
             found = Range(peak, Kind.MASK if peak > self.limit else Kind.DATA, products=0)
         elif value in self._carried:
             found = self[self._carried[value]]
+        elif _is_added_to_scores(value):
+            found = Range(_HUGE, Kind.MASK)
         else:
             found = self._with_measurement(value, Range(ORDINARY))
         self[value] = found
@@ -231,6 +236,8 @@ class Ranges(dict[Value, Range]):
 
     def _attention(self, node: Node, slot: int) -> Range:
         """Its result is an average of its values."""
+        if slot == 3:  # the scores, with the masks added
+            return Range(_HUGE, Kind.MASK)
         operands = [value for value in floats(node) if value not in node.inputs[ATTENTIONS[node.op] :][:1]]
         if node.op == "com.microsoft.Attention" and (weights := self.weights(node)):
             return self._projected(self[operands[0]], weights)
@@ -250,6 +257,16 @@ class Ranges(dict[Value, Range]):
         if x.kind == Kind.DATA and x.products < _BOUNDED_PRODUCTS:
             return Range(x.peak * longest, products=x.products + 1)
         return Range(max(ORDINARY * longest, x.peak * float(np.median(weights.lengths)) / 2))
+
+
+def _is_added_to_scores(given: Value) -> bool:
+    """Whether an input reaches a Softmax by sums alone, as a mask does that the caller has made."""
+    addends = [node.outputs[0] for node, slot in given.uses() if node.op == "Gemm" and slot == 2]
+    try:
+        below = (node for start in (given, *addends) for node in readers_below(start, {*MOVES, "Add", "Where"}))
+        return any(node.op == "Softmax" for node in below)
+    except Unknown:
+        return False
 
 
 def _usual_axis(constant: Value) -> int:

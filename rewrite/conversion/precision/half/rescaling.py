@@ -14,7 +14,7 @@ from rewrite.rewriting.rewriter import Rewriter
 
 NAME = "rescale"
 
-_MOST = 2**12  # beyond this, the ordinary numbers beside the outliers would vanish
+_MOST = 2**16  # beyond this, the ordinary numbers beside the outliers would vanish
 _SUBNORMAL = 4  # how far below the least normal number a typical weight may sink, at a bit for each doubling
 
 

@@ -23,7 +23,7 @@ _FILLERS = ("Cast", "ConstantOfShape")  # an attribute gives their result's type
 def changed_slots(node: Node, old: str, new: str, opset: int) -> tuple[list[int], list[int]]:
     """The inputs and the outputs that change type together. Raises Declined, with a reason that fits many nodes."""
     found = schema(node.op, opset)
-    if found is None or node.opaque or node.bodies:
+    if found is None or node.opaque or node.bodies or node.op.startswith("ai.onnx.ml."):
         raise Declined("their operators are unknown, or fix their types")
     if any(value and not value.is_omitted and value.dtype not in TYPE_CODES for value in (*node.inputs, *node.outputs)):
         raise Declined("they work on sequences, or on values of unknown type")
