@@ -1,0 +1,233 @@
+import tracemalloc
+
+import numpy as np
+import onnx
+import pytest
+
+import rewrite
+from rewrite.errors import InputError
+from tests.graphdef_text import constant, node, placeholder
+from tests.half_precision import between_products, model, normal, operators_in, perceptron, snr
+from tests.support import command_line, op_counts, rewritten, write_rules
+
+LOWEST = np.finfo(np.float32).min
+X = {"x": normal(4, 32)}
+
+
+def halved(original, *rules, **options):
+    return rewritten(original, *rules or ["optimize"], **{"precision": "float16", **options})
+
+
+def test_two_casts_keep_the_interface():
+    original = perceptron()
+    result, report = halved(original)
+    assert operators_in("float16", result) == ["MatMul", "MatMul", "Tanh"]
+    assert op_counts(result)["Cast"] == 2
+    assert (result.graph.input, result.graph.output) == (original.graph.input, original.graph.output)
+    assert {"a", "b", "first", "bend", "second"} <= {name for n in result.graph.node for name in (n.name, *n.output)}
+    assert report.after.constant_bytes * 2 == report.before.constant_bytes
+    assert snr(original, result, X) > 55
+
+
+@pytest.mark.parametrize(
+    ("middle", "weights"),
+    [
+        ("s = Mul(a, a) m = ReduceMean<axes=[1]>(s) r = Sqrt(m) b = Div(a, r)", {"v": ([32, 32], 100)}),
+        (
+            "z = Mul(a, k) s = ReduceL2<axes=[1]>(z) m = Max(s, e) b = Div(z, m)",
+            {"k": [[0], [1], [1], [1]], "e": 1e-12},
+        ),
+        ("z = Mul(a, k) e = Exp(z) s = ReduceSum(e) b = Div(e, s)", {"k": 8}),
+        ("z = Mul(a, k) p = Sigmoid(z) b = Log(p)", {"k": 4}),
+        ("z = Mul(a, k) b = Sin(z)", {"k": normal(4, 32, scale=1e-2), "v": ([32, 32], 1)}),
+        ("z = Mul(a, k) r = Abs(z) t = Mul(r, r) b = Mul(t, e)", {"k": 1e3, "e": 1e-6}),
+        ("z = Mul(a, k) r = Abs(z) b = Mul(r, e)", {"k": 1e-8, "e": 1e8}),
+        ("b = Abs(a)", {"v": ([32, 32], 1e-9), "w": ([32, 32], 1e4)}),
+        ("b = Abs(a)", {"v": ([32, 32], 1e6)}),
+        ("r = Abs(a) c = MatMul(r, v) s = Abs(c) b = MatMul(s, v)", {"v": ([32, 32], 10)}),
+    ],
+    ids=["squares", "epsilon", "exp", "log", "angle", "large", "small", "tiny weights", "huge weights", "gains"],
+)
+def test_what_float16_cannot_hold_stays(middle, weights):
+    original = between_products(middle, **weights)
+    assert snr(original, halved(original, "prune")[0], X) > 45
+
+
+def test_positions_and_angles_keep_their_digits():
+    middle = "p = Cast<to=1>(at) t = MatMul(p, rates) c = Cos(t) b = Mul(a, c)"
+    original = between_products(middle, more=", int64[4, 1] at", rates=np.geomspace(1, 1e-4, 32)[None])
+    result, _ = halved(original)
+    assert operators_in("float16", result) == ["MatMul", "MatMul", "Mul"]
+    assert snr(original, result, {**X, "at": np.array([[3], [2049], [30001], [100003]])}) > 50
+
+
+@pytest.mark.parametrize("mask", ["m = Mul(hidden, lowest)", "m = Identity(given)"])
+def test_a_row_that_is_masked_throughout_comes_out_as_before(mask):
+    more = ", float[4, 32] hidden, float[4, 32] given"
+    original = between_products(f"{mask} s = Add(a, m) b = Softmax(s)", more=more, lowest=LOWEST)
+    hidden = 1 - np.tri(4, 32, -1, np.float32)
+    result, _ = halved(original, "prune")
+    assert operators_in("float16", result) == ["MatMul", "MatMul"]
+    assert snr(original, result, {**X, "hidden": hidden, "given": hidden * LOWEST}) > 55
+
+
+def test_a_fused_attention_gets_a_finite_mask():
+    text = """(float[1, 2, 4, 8] x, float[4, 4] hidden) => (float[1, 2, 4, 8] y) {
+        m = Mul(hidden, lowest)  y = Attention(x, x, x, m) }"""
+    original = model(text, 23, lowest=LOWEST)
+    result, _ = halved(original)
+    feed = {"x": normal(1, 2, 4, 8), "hidden": 1 - np.tri(4, 4, 0, np.float32)}
+    assert operators_in("float16", result) == ["Attention"]
+    assert snr(original, result, feed) > 55
+
+
+@pytest.mark.parametrize("gate", ["h = Relu(u)", "h = Mul(u, u2)"])
+def test_a_growing_residual_stream_stays_and_its_products_are_scaled(gate):
+    text = f"""(float[4, 32] x) => (float[4, 32] y) {{
+        n = LayerNormalization(x, ones)  u = MatMul(n, up)  u2 = MatMul(n, other)  {gate}
+        d = Gemm(h, down, ones)  r = Add(x, d)  y = LayerNormalization(r, ones) }}"""
+    down = 10 if "Mul" in gate else 500
+    original = model(text, ones=np.ones(32), up=([32, 32], 20), other=([32, 32], 20), down=([32, 32], down))
+    result, report = halved(original)
+    assert report.fired["rescale"] == 1
+    assert not {"MatMul", "Gemm"} & {*operators_in("float", result)}
+    assert snr(original, result, X) > 50
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        """b = If(go) <then_branch = t () => (float[4, 32] p) { p = MatMul(a, u) },
+                       else_branch = e () => (float[4, 32] q) { r = Tanh(a) q = MatMul(r, u) }>""",
+        """n = Constant<value = int64 {3}>()
+           b = Loop(n, go, a) <body = l (int64 i, bool c, float[4, 32] s) => (bool d, float[4, 32] t) {
+               d = Identity(c)  p = MatMul(s, u)  q = Tanh(p)  t = Add(q, a) }>""",
+        """last, b = Scan(start, a) <num_scan_inputs = 1,
+           body = s (float[32] h, float[32] r) => (float[32] g, float[32] o) {
+               p = MatMul(h, u)  q = Add(p, r)  g = Tanh(q)  o = Neg(g) }>""",
+    ],
+    ids=["If", "Loop", "Scan"],
+)
+def test_bodies_are_converted(middle):
+    original = between_products(middle, more=", bool go", u=([32, 32], 0.2), start=([32], 1))
+    result, _ = halved(original)
+    assert "MatMul" not in operators_in("float", result)
+    assert snr(original, result, {**X, "go": np.array(True)}) > 50
+
+
+def test_a_sum_that_a_loop_carries_may_grow():
+    middle = """n = Constant<value = int64 {200}>()  z = Mul(a, k)
+        b = Loop(n, go, z) <body = l (int64 i, bool c, float[4, 32] s) => (bool d, float[4, 32] t) {
+            d = Identity(c)  t = Add(s, z) }>"""
+    original = between_products(middle, more=", bool go", k=300)
+    assert snr(original, halved(original)[0], {**X, "go": np.array(True)}) > 50
+
+
+def test_casts_at_the_boundary_cancel():
+    text = """(float[1, 32] x, float[N, 32] past) => (float[M, 32] present, float[M, 32] y) {
+        k = MatMul(x, w)  present = Concat<axis=0>(past, k)  y = MatMul(present, w) }"""
+    result, _ = halved(model(text, w=([32, 32], 0.2)), input_type="*=float16", output_type="*=float16")
+    onnx.checker.check_model(result, full_check=True)
+    assert op_counts(result) == {"MatMul": 2, "Concat": 1}
+
+
+@pytest.mark.parametrize(("word", "halves"), [("sec*", 1), ("y", 1), ("MatMul", 0), ("Conv", 2)])
+def test_users_keep_nodes_by_name_or_operator(word, halves):
+    result, _ = halved(perceptron(), keep_float32=word)
+    assert operators_in("float16", result).count("MatMul") == halves
+
+
+def test_a_name_still_counts_after_its_node_is_fused():
+    original = between_products("[inner] c = MatMul(a, u) b = Add(c, k)", u=([32, 32], 0.2), k=([32], 1))
+    result, report = halved(original, keep_float32="inner")
+    assert operators_in("float", result) == ["Gemm"]
+    (group,) = report.to_dict()["precision"]["float32"]
+    assert (group["reason"], [each["op"] for each in group["nodes"]]) == ("--keep-float32 names them", ["Gemm"])
+    assert "as --keep-float32 names them:\n    1 Gemm" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"keep_float32": "secnod"}, "did you mean second"),
+        ({"precision": "bfloat16", "opset": 12}, "needs a newer opset"),
+        ({"precision": "half"}, "takes float16"),
+        ({"without": "Cast"}, "needs a Cast"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        halved(perceptron(), **options)
+
+
+def test_a_target_keeps_what_it_does_not_take_in_half(tmp_path):
+    target = write_rules(tmp_path, "illegal Tanh(x) if dtype(x) == float16")
+    result, report = halved(perceptron(), target=target, opset=9)
+    assert operators_in("float", result) == ["Tanh"]
+    assert "the target does not take them" in str(report)
+
+
+def test_a_norm_that_an_older_opset_takes_apart_keeps_its_squares():
+    original = between_products("b = LayerNormalization(a, ones)", ones=np.ones(32), v=([32, 32], 100))
+    result, _ = halved(original, opset=11)
+    assert "ReduceMean" in operators_in("float", result)
+    assert snr(original, result, X) > 50
+
+
+@pytest.mark.parametrize(("opset", "halves"), [(17, []), (22, ["Conv"])])
+def test_bfloat16_goes_where_the_opset_allows_it(opset, halves):
+    original = model("(float[1, 4, 8] x) => (float[1, 4, 6] y) { y = Conv(x, w) }", w=([4, 4, 3], 1))
+    result, report = halved(original, precision="bfloat16", opset=opset, verify=True)
+    onnx.checker.check_model(result, full_check=True)
+    assert operators_in("bfloat16", result) == halves
+    assert ("ONNX does not allow them bfloat16" in str(report)) == (not halves)
+
+
+def test_another_format_is_converted_on_its_way_to_onnx(tmp_path):
+    net, weights = (
+        tmp_path / "net.pbtxt",
+        "dtype: DT_FLOAT tensor_shape { dim { size: 8 } dim { size: 8 } } float_val: 0.3",
+    )
+    net.write_text(placeholder("x", 1, 8) + constant("w", weights) + node("y", "MatMul", "x", "w"))
+    rewrite.apply(rewrite.load(net), output=tmp_path / "net.onnx", precision="float16", feed={"x": normal(1, 8)})
+    assert operators_in("float16", onnx.load(tmp_path / "net.onnx")) == ["MatMul"]
+
+
+def test_weights_stream_from_disk(tmp_path):
+    original = model("(float[1, 2048] x) => (float[1, 4096] y) { y = MatMul(x, w) }", w=np.full([2048, 4096], 0.25))
+    onnx.save(original, tmp_path / "in.onnx")
+    halved(perceptron())  # so that loading the rules is not counted
+    tracemalloc.start()
+    rewrite.apply(rewrite.load(tmp_path / "in.onnx"), output=tmp_path / "out.onnx", precision="float16")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    (weight,) = map(onnx.numpy_helper.to_array, onnx.load(tmp_path / "out.onnx").graph.initializer)
+    assert weight.dtype == np.float16 and (weight == 0.25).all()
+    assert peak < weight.nbytes / 2
+
+
+STEPS = [
+    "{1} = MatMul({0}, v)",
+    "{1} = Relu({0})",
+    "{1} = Mul({0}, large)",
+    "{1} = Mul({0}, small)",
+    "{1} = Add({0}, a)",
+    "{1} = Mul({0}, a)",
+    "{1} = LayerNormalization({0}, ones)",
+    "{1}s = Mul({0}, {0}) {1}m = ReduceMean<axes=[1]>({1}s) {1}r = Sqrt({1}m) {1} = Div({0}, {1}r)",
+]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_random_chains_keep_their_signal(seed):
+    names = ["a", *"cdefg", "b"]
+    steps = np.random.default_rng(seed).choice(STEPS, 6)
+    middle = " ".join(step.format(*pair) for step, *pair in zip(steps, names, names[1:]))
+    original = between_products(middle, large=300, small=1e-3, ones=np.ones(32))
+    result, report = halved(original)
+    assert report.fired["float16"]
+    assert snr(original, result, X) > 40
+
+
+def test_the_marking_rules_pass_their_examples():
+    assert command_line("test", "onnx/precision/float32.rules").returncode == 0
