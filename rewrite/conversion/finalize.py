@@ -7,6 +7,7 @@ from rewrite.errors import InputError, SizeNeeded
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import is_static
 from rewrite.language.evaluate.scope import Attempt, Miss
 from rewrite.language.rule import Rule
 from rewrite.rewriting.editor import Editor
@@ -14,6 +15,7 @@ from rewrite.rewriting.log import Log
 from rewrite.support.text import some_of
 
 _NODES_SHOWN, _CAUSES_SHOWN = 5, 40
+_ML_DOMAIN, _ML_OPSET = "ai.onnx.ml", 2  # the first in which LabelEncoder has keys and values
 
 
 def finalize_lowering(editor: Editor, opset: int, rules: Sequence[Rule], log: Log) -> None:
@@ -25,6 +27,8 @@ def finalize_lowering(editor: Editor, opset: int, rules: Sequence[Rule], log: Lo
     stored_bytes = model.format.stored_bytes
     model.format = OnnxFormat.blank(opset)
     model.format.stored_bytes = stored_bytes
+    if any(node.op.startswith(_ML_DOMAIN) for node in graph.walk()):
+        model.format.imports[_ML_DOMAIN] = _ML_OPSET
     editor.forget_sources(vertex for vertex in model.flow if isinstance(vertex, Value))
     editor.set_outputs(graph.outputs)  # without the control inputs
     input_names = {value.name for value in graph.inputs}
@@ -46,13 +50,19 @@ def _explain(left: list[Node], model: Model, rules: Sequence[Rule], log: Log) ->
         for op in rule.root_operators:
             by_root[op].append(rule)
     causes: defaultdict[tuple[str, str | None], list[str]] = defaultdict(list)
-    needs_sizes = False
+    needs_sizes, obscured = False, _obscured_by(left)
     for node in left:
-        reason = None
+        reason, lacks_sizes = None, False
         if decline := declines.get(node):
-            reason, needs_sizes = decline.reason, needs_sizes or isinstance(decline.cause, SizeNeeded)
+            reason, lacks_sizes = decline.reason, isinstance(decline.cause, SizeNeeded)
         elif miss := _nearest_miss(node, by_root[node.op]):
-            reason, needs_sizes = miss.reason, needs_sizes or miss.needs_sizes
+            reason, lacks_sizes = miss.reason, miss.needs_sizes
+        if any((value.dtype or "").startswith("complex") for value in (*node.reads(), *node.outputs)):
+            reason = reason or "ONNX does not compute on complex numbers"
+        unknowns = obscured.intersection(node.reads())
+        if unknowns and (lacks_sizes or node.bodies or (reason and any(value.dtype is None for value in unknowns))):
+            continue  # it may well be lowered once the cause upstream is
+        needs_sizes |= lacks_sizes
         causes[node.op, reason].append(node.label)
 
     without_rule_first = sorted(causes.items(), key=lambda cause: cause[0][1] is not None)
@@ -67,6 +77,17 @@ def _explain(left: list[Node], model: Model, rules: Sequence[Rule], log: Log) ->
     elif needs_sizes:
         advice += " Where a size is unknown, --input-shape can fix it."
     return "\n".join(["these nodes cannot be lowered to ONNX:", *lines, advice])
+
+
+def _obscured_by(left: list[Node]) -> set[Value]:
+    """The values whose type or sizes may be unknown only because these nodes upstream were not lowered."""
+    obscured, pending = set[Value](), [value for node in left for value in node.outputs]
+    while pending:
+        value = pending.pop()
+        if value not in obscured and not (value.dtype and is_static(value.shape)):
+            obscured.add(value)
+            pending += [result for reader in value.readers for result in reader.outputs]
+    return obscured
 
 
 def _nearest_miss(node: Node, rules: list[Rule]) -> Miss | None:
