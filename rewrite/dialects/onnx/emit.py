@@ -191,8 +191,8 @@ def _as_kind(op: str, name: str, value: Any, kind: int) -> Any:
                 return tuple(map(single, value))
             case AttributeProto.STRING if isinstance(value, str):
                 return value
-            case AttributeProto.STRINGS if isinstance(value, tuple) and all(isinstance(item, str) for item in value):
-                return value
+            case AttributeProto.STRINGS if isinstance(value, tuple) and {*map(type, value)} <= {str, bytes}:
+                return tuple(item.decode(errors="surrogateescape") if type(item) is bytes else item for item in value)
             case AttributeProto.TENSOR if isinstance(value, Tensor):
                 return value
             case AttributeProto.TENSOR:

@@ -202,4 +202,6 @@ def _as_kind(op: str, name: str, value: Any, kind: str | None) -> Any:
             return value
         case "ints" | "shape", tuple() if all(isinstance(item, int) and abs(item) < 2**63 for item in value):
             return tuple(map(int, value))
+        case "floats" | "strings", tuple():
+            return tuple(_as_kind(op, name, item, kind.removesuffix("s")) for item in value)
     raise Declined(f"{op}'s {name} must be of type {kind}, not {value!r}" if kind else f"{op} has no attribute {name}")

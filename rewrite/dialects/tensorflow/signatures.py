@@ -94,8 +94,9 @@ class Signature:
 
 
 def _spread(ports: list[Port], count: int) -> list[Port]:
-    """The port of each of `count` slots. No operator here has two variadic ports on one side."""
-    return [port for port in ports for _ in range(count - len(ports) + 1 if port.length else 1)]
+    """The port of each of `count` slots. Variadic ports on one side are equally long."""
+    lists = sum(port.length is not None for port in ports)
+    return [port for port in ports for _ in range((count - len(ports)) // lists + 1 if port.length else 1)]
 
 
 @cache

@@ -202,7 +202,8 @@ def like(x: Any) -> Type:
 @builtin
 def typed(element_type: str, sizes: tuple | None = None) -> Type:
     """In an `op` declaration: a result of this type and shape."""
-    if element_type not in CONSTANTS or not all(isinstance(size, int | Size | None) for size in sizes or ()):
+    is_type = element_type in (*CONSTANTS, "complex64", "complex128")
+    if not is_type or not all(isinstance(size, int | Size | None) for size in sizes or ()):
         raise TypeError("typed takes an element type and a list of sizes")
     return Type(element_type, sizes)
 
