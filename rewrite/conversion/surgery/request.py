@@ -24,7 +24,7 @@ class Surgery:
     input_values: Mapping[str, Any] = field(default_factory=dict)
     input_types: Mapping[str, str] = field(default_factory=dict)
     output_types: Mapping[str, str] = field(default_factory=dict)
-    added_outputs: Sequence[str] = ()
+    added_outputs: list[str] = field(default_factory=list)
 
     def spelt_out(self, interface: Interface, model: Model) -> Interface:
         """The interface with the model's own names. Its shapes and sizes keep their wildcards until it has been cut."""
