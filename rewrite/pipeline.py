@@ -284,8 +284,10 @@ class Pipeline:
             return None
         from rewrite.conversion.precision.integers import Quantizer
 
-        bits = 4 if self.options.precision == "int4" else 8
-        return Quantizer(self.engine, self.rulebook.onnx, self.rulebook.loader, bits, self.options.skip)
+        options, bits = self.options, 4 if self.options.precision == "int4" else 8
+        return Quantizer(
+            self.engine, self.rulebook.onnx, self.rulebook.loader, bits, options.skip, options.keep_float32
+        )
 
     def _quantize(self) -> None:
         """Store the weights as integers. This follows the fusions, which look for products by plain weights."""
