@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from rewrite.conversion.precision.half.conversion import Calibration
     from rewrite.conversion.precision.integers import Quantizer
     from rewrite.conversion.resizing.claims import Claim
-    from rewrite.conversion.resizing.resizer import Workbench
+    from rewrite.conversion.resizing.planning import Workbench
 
 _NODES_SHOWN = 50
 
@@ -247,7 +247,7 @@ class Pipeline:
         self.engine.reset()
 
     def _workbench(self) -> "Workbench":
-        from rewrite.conversion.resizing.resizer import Workbench
+        from rewrite.conversion.resizing.planning import Workbench
 
         onnx = self.rulebook.onnx
 

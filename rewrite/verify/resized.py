@@ -82,14 +82,14 @@ def _check_items(claim: SameItems, pipeline: Pipeline) -> None:
 
 def _baselines(original: Executable, claim: SameItems, count: int) -> list[Baseline]:
     """The original's results on this many feeds, which differ only in the inputs with the batch."""
-    first = Trials(original).baselines[0]
+    first, axes = Trials(original).baselines[0], claim.change.axes_by_name
     shapes = {name: array.shape for name, array in first.feed.items()}
     generator = InputGenerator(original.as_onnx(shapes), shapes, Sampler(seed=1))
     feeds = (feed for style in generator.styles() for _ in range(count) for feed in generator.feeds(style))
     baselines = [first]
     while len(baselines) < count and (feed := next(feeds, None)) is not None:
         with suppress(CannotRun):
-            baselines.append(Baseline(original, first.feed | {name: feed[name] for name in claim.axes if name in feed}))
+            baselines.append(Baseline(original, first.feed | {name: feed[name] for name in feed if name in axes}))
     return (baselines * count)[:count]
 
 
@@ -97,8 +97,9 @@ def _fault(claim: SameItems, result: Executable, baselines: list[Baseline], item
     """What goes wrong when the result runs on these of the baselines' items."""
     size, first = claim.change.old, baselines[0]
     feed = dict(first.feed)
-    for name in claim.axes.keys() & feed.keys():
-        feed[name] = _batch_of([each.feed[name] for each in baselines], Place(claim.axes[name]), size, items)
+    for name, axis in claim.change.axes_by_name.items():
+        if name in feed:
+            feed[name] = _batch_of([each.feed[name] for each in baselines], Place(axis), size, items)
     try:
         results = result.results(feed)
     except (CannotRun, InputError) as error:

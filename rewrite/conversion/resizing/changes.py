@@ -23,6 +23,10 @@ class Change(NamedTuple):
         """Whether it is where a batch usually is. The only axis of a vector is more likely a signal's length."""
         return self.may_be_batch and any(axis == 0 and len(value.shape or ()) > 1 for value, axis in self.axes)
 
+    @property
+    def axes_by_name(self) -> dict[str, int]:
+        return {str(value.name): axis for value, axis in self.axes}
+
     def __str__(self) -> str:
         value, axis = self.axes[0]
         return f"axis {axis} of {value} cannot change from {self.old} to {self.new}"

@@ -13,7 +13,6 @@ class SameItems(NamedTuple):
     """In a batch of any size, each item must get what the original gave it."""
 
     change: Change
-    axes: dict[str, int]  # where the batch is in each input
     original: Model
     result: Model  # with a free batch
     places: Sequence[Place | None]  # where it is in each output, if that is known

@@ -30,12 +30,14 @@ class Lengths:
         self._contents = {value: value.contents.tolist() for value in values if value.contents is not None}
         self._merged: dict[Factor, list[Factor]] = {}  # what Reshapes have merged into an axis of these sizes
         self._changed: set[tuple[int, Dim]] = set()  # the axis and the old size of each change that was seen
+        self._unseen: dict[Value, Dim] = {}  # values of unknown shape that a changed batch reaches, with its old size
 
     def needed_shape(self, node: Node) -> Shape | None:
         """The shape that a Reshape should give and does not, else None. Raises Obstacle for another stale constant."""
         data, result = next(iter(node.reads()), None), next(iter(node.outputs), None)
         if data is None or result is None:
             return None
+        self._follow_blindly(node)
         factors = self._factors(data)
         changed = {axis: old for axis, (old, new) in enumerate(factors) if _has_changed(old, new)}
         self._changed.update(changed.items())
@@ -53,6 +55,16 @@ class Lengths:
             raise
         is_right = self._moved(result) == _differing(self._shapes[result] or (), needed)
         return None if is_computed or is_right else needed
+
+    def _follow_blindly(self, node: Node) -> None:
+        """Past an operator that gives no shapes, refuse a Reshape whose target starts with the old batch."""
+        data, *others = node.reads()
+        target = others[0].tensor if node.op == "Reshape" and data in self._unseen and others else None
+        if target and target.array().ravel()[:1].tolist() == [self._unseen[data]]:
+            raise Obstacle(node, f"may have the old batch in its target, and the shape of {data} is not known")
+        batches = (self._unseen.get(v) or (self._factors(v)[0][0] if 0 in self._moved(v) else 0) for v in node.reads())
+        if batch := next(filter(None, batches), None):
+            self._unseen.update((value, batch) for value in node.outputs if value.shape is None)
 
     def _factors(self, value: Value) -> list[Factor]:
         old, new = self._shapes.get(value), value.shape

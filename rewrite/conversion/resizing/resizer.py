@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
 
-import networkx as nx
 import numpy as np
 
-from rewrite.conversion.resizing.batch import BatchPlan, Obstacle
+from rewrite.conversion.resizing.batch import Obstacle
 from rewrite.conversion.resizing.builder import BatchBuilder, Builder
 from rewrite.conversion.resizing.changes import Change, find_changes, is_unknown, with_sizes
 from rewrite.conversion.resizing.claims import Claim, Runs, SameItems
 from rewrite.conversion.resizing.contradictions import first_contradiction
 from rewrite.conversion.resizing.dormant import DormantBodies
 from rewrite.conversion.resizing.lengths import STALE_SHAPE, Lengths
+from rewrite.conversion.resizing.planning import FOLD, Workbench, find_obstacle, plan_batch
 from rewrite.errors import CheckFailed, Declined, InputError
 from rewrite.graph import sizes
 from rewrite.graph.clone import clone_model
@@ -26,18 +25,8 @@ from rewrite.language.evaluate.materialize_sizes import materialize
 from rewrite.passes.inline import Inline
 from rewrite.rewriting.edit import Edit, Update
 from rewrite.rewriting.editor import Editor
-from rewrite.rewriting.rewriter import Rewriter
 
 NAME = "resize"  # of its firings
-
-
-class Workbench(NamedTuple):
-    """A model with the means to change it."""
-
-    rewriter: Rewriter
-    run: Callable[[str], None]  # a rule file of the library, on an ONNX model
-    lower: Callable[[], None] | None  # take it to ONNX now, if it is on its way there
-    onnx_copy: Callable[[], "Workbench"]  # raises InputError if there is no lowering
 
 
 class Resizer:
@@ -70,29 +59,20 @@ class Resizer:
         dialect = self._editor.dialects[self._model.format.dialect]
         Inline(self._rewriter, dialect, dialect).start()  # a function's body may hold a size too
         self._editor.infer_types()  # a fault at the old sizes is not the change's
-        batches = [outcome for outcome in self._try_as_batches() if self._is_batch(*outcome)]
+        outcomes = []
+        with suppress(InputError):  # without a lowering, only the shapes can be compared
+            outcomes = [(each, find_obstacle(self._bench, each)) for each in self._pending if each.may_be_batch]
+        batches = [outcome for outcome in outcomes if self._is_batch(*outcome)]
         if lengths := [change for change in self._pending if all(change is not batch for batch, _ in batches)]:
             with _refusing(lengths[0]):
                 self._change_lengths(lengths)
-        for change, obstacle in batches:
+        # Repairs come last, as their folding would keep the old size of a change that is still pending.
+        for change, obstacle in sorted(batches, key=lambda outcome: outcome[1] is None):
             with _refusing(change):
                 if obstacle or not self._is_onnx:
                     self._leave_or_lower(change, obstacle)
                 else:
                     self._change_batch(change)
-
-    def _try_as_batches(self) -> list[tuple[Change, Obstacle | None]]:
-        """Follow each change that may be of a batch through a copy, since that takes folding at the old sizes."""
-        candidates = [change for change in self._pending if change.may_be_batch]
-        outcomes: list[tuple[Change, Obstacle | None]] = []
-        with suppress(InputError):
-            for change in candidates:
-                try:
-                    _plan(self._bench.onnx_copy(), change)
-                    outcomes.append((change, None))
-                except Obstacle as obstacle:
-                    outcomes.append((change, obstacle))
-        return outcomes
 
     def _is_batch(self, change: Change, obstacle: Obstacle | None) -> bool:
         """Whether the items along the axis must stay apart, as they do or as a leading axis suggests."""
@@ -109,9 +89,8 @@ class Resizer:
     def _change_batch(self, change: Change) -> None:
         """Free the batch, and then give it its new size."""
         original, editor = clone_model(self._model), self._editor
-        plan = _plan(self._bench, change)
-        axes = [(value, axis) for value, axis in change.axes if value in self._model.graph.inputs]
-        source, axis = next((pair for pair in axes if pair[0].readers), axes[0])
+        plan = plan_batch(self._bench, change)
+        source, axis = max(change.axes, key=lambda pair: bool(pair[0].readers))
         build = BatchBuilder(editor.dialects["onnx"], source, axis, change.old)
         repairs = {}
         for node in editor.infer_types():
@@ -124,9 +103,9 @@ class Resizer:
                 edit = Edit(node, replaced, detached_nodes(results), [node], changes_results=True)
                 self._rewriter.commit(NAME, edit)
         suspect = f"{plan.guesses[0]} reads a constant that differs from item to item" if plan.guesses else ""
-        self._claims.append(SameItems(change, _by_name(change), original, self._freed(change), places, None, suspect))
+        self._claims.append(SameItems(change, original, self._freed(change), places, None, suspect))
         if isinstance(change.new, int):
-            self._bench.run("onnx/resizing/fold.rules")
+            self._bench.run(FOLD)
 
     def _leave_or_lower(self, change: Change, obstacle: Obstacle | None) -> None:
         """Change a batch in a graph that seems to take any. One of another format that does not is lowered first."""
@@ -148,7 +127,7 @@ class Resizer:
             self._model.note("The model was lowered before its batch changed, so --verify starts from there.")
             self._change_batch(change)
         else:
-            self._claims.append(SameItems(change, _by_name(change), original, self._freed(change), (), obstacle))
+            self._claims.append(SameItems(change, original, self._freed(change), (), obstacle))
 
     def _freed(self, change: Change) -> Model:
         """Carry out the change, and return a copy of the model in which that size is free."""
@@ -228,28 +207,10 @@ def require_consistent(editor: Editor) -> None:
         raise CheckFailed("the model cannot run at the new input shapes: {} {}".format(*found))
 
 
-def _plan(bench: Workbench, change: Change) -> BatchPlan:
-    """Fold an ONNX model at its present sizes, and follow the batch through it. Raises Obstacle."""
-    model, names = bench.rewriter.model, _by_name(change)
-    axes = {value: names[value.name] for value in model.graph.inputs if value.name in names}
-    reached = {vertex for layer in nx.bfs_layers(model.flow, [v for v in axes if v.readers]) for vertex in layer}
-    makers = [value.producer if value in reached else None for value in model.graph.outputs]
-    bench.run("onnx/resizing/fold.rules")
-    plan = BatchPlan(bench.rewriter.editor.infer_types(), model.graph.inputs, axes, change.old)
-    for maker, value in zip(makers, model.graph.outputs):
-        if maker and plan.place(value) is None:
-            raise Obstacle(maker, "gives an output that is computed from the batch's size", is_certain=False)
-    return plan
-
-
 def _is_harmless_reshape(node: Node) -> bool:
     """Whether it is a Reshape that either fails at other sizes, or leaves its leading axis open for the batch."""
     shape = node.outputs[0].shape
     return node.op == "Reshape" and shape is not None and sizes.is_static(shape) == sizes.is_static(shape[:1])
-
-
-def _by_name(change: Change) -> dict[str, int]:
-    return {str(value.name): axis for value, axis in change.axes}
 
 
 def _may_be_miscounted(node: Node) -> bool:

@@ -10,7 +10,7 @@ from rewrite.conversion.resizing.places import Place, divides, places_in
 from rewrite.dialects.onnx.operand_queries import dims, dims_or_unknown, numbers, operand, shape
 from rewrite.dialects.onnx.shapes.moves import slice_bounds
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.sizes import Shape, is_static
+from rewrite.graph.sizes import LARGEST, Shape, is_static
 
 # Given a node's operands, which already have the new batch, it builds the node's results anew.
 Repair = Callable[[BatchBuilder, list[Any]], Sequence[Value]]
@@ -205,6 +205,9 @@ def _slice(arrival: Arrival) -> Routes:
 
     def repair(position: int, taken: range, build: BatchBuilder, operands: list[Any]) -> list[Value]:
         starts[position], ends[position] = taken.start, taken.stop
+        if len(taken) == shape(node)[axes[position]]:
+            ends[position] = LARGEST
+            return build.like(node, [operands[0], starts, ends, axes, steps])
         bounds = [build.scaled(each, one_hot(position, len(axes))) for each in (starts, ends)]
         return build.like(node, [operands[0], *bounds, axes, steps])
 
