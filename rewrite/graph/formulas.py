@@ -46,8 +46,11 @@ def cropped(source: Tensor, shape: tuple[int, ...]) -> Tensor:
     """The part of the source that starts at its first element."""
 
     def stream(count: int) -> Iterator[np.ndarray]:
-        for start, piece in zip(range(0, shape[0], count), source.pieces(count)):
-            yield piece[tuple(map(slice, (shape[0] - start, *shape[1:])))]
+        missing = shape[0]
+        for piece in source.pieces():
+            yield piece[tuple(map(slice, (missing, *shape[1:])))]
+            if (missing := missing - len(piece)) <= 0:
+                return
 
     return formula(source.dtype, shape, [source], stream)
 
