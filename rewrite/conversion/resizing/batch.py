@@ -82,6 +82,9 @@ class BatchPlan:
         if not any(value in self._places for value in reads):
             return
         is_typed = all(value.shape is not None for value in node.outputs if value.readers)
+        if node.op == "If" and is_typed:
+            self._join_branches(node)
+            return
         if node.bodies or node.opaque or not is_typed or schema(node.op) is None:
             raise Obstacle(node, "does not tell where the batch goes", is_certain=False)
         places = {slot: self._places[v] for slot, v in enumerate(node.canonical_inputs) if v in self._places}
@@ -92,6 +95,17 @@ class BatchPlan:
             for slot, value in enumerate(node.outputs):
                 if reached := [place for route in found if (place := route.results[slot])]:
                     self._places[value] = list(dict.fromkeys(reached))
+
+    def _join_branches(self, node: Node) -> None:
+        """Settle on one place for each result of an If, which both branches must then give."""
+        if node.inputs[0] in self._places:
+            raise Obstacle(node, "chooses one branch for all the items of the batch")
+        for result, *returned in zip(node.outputs, *(body.outputs for body in node.bodies.values())):
+            first, second = (self._places.get(value, []) for value in returned)
+            if first or second:
+                if not (common := [place for place in first if place in second][:1]):
+                    raise Obstacle(node, "has branches that do not agree on the batch", is_certain=False)
+                self._places.update(dict.fromkeys((result, *returned), common))
 
     def _usable_routes(self, arrival: Arrival) -> list[Route]:
         node, offered, is_certain = arrival.node, [], False

@@ -12,7 +12,7 @@ from typing import Any
 from rewrite.conversion.resizing.batch import Obstacle
 from rewrite.conversion.resizing.places import divides, places_in
 from rewrite.dialects.onnx.inference import INVALID
-from rewrite.dialects.onnx.operand_queries import numbers, operand
+from rewrite.dialects.onnx.operand_queries import numbers, shape
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import LARGEST, Dim, Shape, is_static
 
@@ -41,9 +41,10 @@ class Lengths:
         factors = self._factors(data)
         changed = {axis: old for axis, (old, new) in enumerate(factors) if _has_changed(old, new)}
         self._changed.update(changed.items())
-        if changed and node.dialect == "onnx":
-            with suppress(*INVALID):
-                self._refuse_stale_positions(node, changed)
+        with suppress(*INVALID):
+            for axis, size in self._sizes_told(node, changed):
+                if (axis, size) in self._changed:
+                    raise Obstacle(node, f"has a constant that may stand for the old size {size} of axis {axis}")
         if not changed or node.op not in ("Reshape", "Flatten") or not self._factors(result):
             return None
         is_computed = node.op == "Flatten" or not all(map(self._is_as_before, node.reads()[1:]))
@@ -108,16 +109,15 @@ class Lengths:
                 self._merged[length, needed[-1]] = []  # it could be either
         return tuple(needed)
 
-    def _refuse_stale_positions(self, node: Node, changed: dict[int, Dim]) -> None:
-        for axis, size in self._sizes_told(node, changed):
-            if (axis, size) in self._changed:
-                raise Obstacle(node, f"has a constant that may stand for the old size {size} of axis {axis}")
-
     def _sizes_told(self, node: Node, changed: dict[int, Dim]) -> Iterator[tuple[int, Any]]:
-        """The changed axes for which the node has a constant that an exporter may have computed from a size."""
-        if node.op == "Resize" and operand(node, 3):
-            moved = self._moved(node.outputs[0])
-            yield from ((axis, self._factors(node.outputs[0])[axis][0]) for axis in changed if axis not in moved)
+        """The sizes, with their axes, that the node has as constants and that an exporter may have read off a shape."""
+        kept = {axis: old for axis, (old, new) in enumerate(self._factors(node.outputs[0])) if old == new}
+        if node.op.startswith("Resize"):  # TensorFlow has several
+            yield from ((axis, kept[axis]) for axis in changed if axis in kept)
+        elif node.op == "Expand" and len(own := shape(node)) == len(node.outputs[0].shape or ()):
+            yield from ((axis, size) for axis, size in kept.items() if own[axis] == 1 and size != 1)
+        elif node.dialect != "onnx" or not changed:
+            return
         elif node.op == "Slice" and self._is_as_before(node.canonical_inputs[2]):  # type: ignore[arg-type]
             ends = zip(numbers(node, 3), numbers(node, 2))
             yield from ((axis, end) for axis, end in ends if changed.get(axis) == end and 1 < end < LARGEST)

@@ -102,6 +102,7 @@ class Resizer:
             if replaced := {old: new for old, new in zip(node.outputs, results) if old.readers}:
                 edit = Edit(node, replaced, detached_nodes(results), [node], changes_results=True)
                 self._rewriter.commit(NAME, edit)
+        self._pending.remove(change)
         suspect = f"{plan.guesses[0]} reads a constant that differs from item to item" if plan.guesses else ""
         self._claims.append(SameItems(change, original, self._freed(change), places, None, suspect))
         if isinstance(change.new, int):
@@ -110,28 +111,28 @@ class Resizer:
     def _leave_or_lower(self, change: Change, obstacle: Obstacle | None) -> None:
         """Change a batch in a graph that seems to take any. One of another format that does not is lowered first."""
         original = clone_model(self._model)
-        can_lower = self._bench.lower is not None and obstacle is None
+        lower = self._bench.lower if obstacle is None else None
         try:
-            self._follow_lengths([change], may_repair=not can_lower)
+            self._follow_lengths([change], [(change, sizes.unknown("batch"))], may_repair=lower is None)
+            self._set_shapes()
             if found := first_contradiction(self._editor):
                 raise Obstacle(*found)
-            is_seen_through = all(value.shape is not None for value in self._model.graph.outputs)
+            takes_any = all(value.shape is not None for value in self._model.graph.outputs)
         except Obstacle as another:
-            if not can_lower:
+            if lower is None:
                 raise (obstacle if obstacle and obstacle.is_certain else another) from None
-            is_seen_through = False
-        self._pending.append(change)
-        if self._bench.lower and can_lower and not is_seen_through:
+            takes_any = False
+        if lower and not takes_any:
+            self._pending.append(change)
             self._set_shapes()
-            self._bench.lower()
+            lower()
             self._model.note("The model was lowered before its batch changed, so --verify starts from there.")
             self._change_batch(change)
         else:
             self._claims.append(SameItems(change, original, self._freed(change), (), obstacle))
 
     def _freed(self, change: Change) -> Model:
-        """Carry out the change, and return a copy of the model in which that size is free."""
-        self._pending.remove(change)
+        """A copy of the model in which the changed size is free."""
         self._set_shapes([(change, sizes.unknown("batch"))])
         copy = clone_model(self._model)
         self._set_shapes()
@@ -155,10 +156,13 @@ class Resizer:
             failures.append(found)
         raise Obstacle(*failures[0])
 
-    def _follow_lengths(self, changes: list[Change], may_repair: bool = True) -> None:
+    def _follow_lengths(
+        self, changes: list[Change], others: Iterable[tuple[Change, Dim]] = (), may_repair: bool = True
+    ) -> None:
+        """Carry out the changes, or take their axes to other sizes, and mend the Reshapes on the way."""
         lengths = Lengths(self._editor.infer_types(), self._model.graph.inputs)
         self._pending = [change for change in self._pending if change not in changes]
-        self._set_shapes()
+        self._set_shapes(others)
         for node in renumber(self._model.graph):
             self._editor.refresh(node)
             try:

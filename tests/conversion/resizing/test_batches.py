@@ -116,6 +116,24 @@ def test_another_size_may_stay_open(batch):
     assert_same_items(original, rewritten(original, input_shape="x=N,T,4")[0], batch, 5, T=7)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        """f = If<then_branch = p () => (float[2,8] u) { u = Reshape(x, s) },
+                  else_branch = q () => (float[2,8] v) { e = Exp(x) v = Reshape(e, s) }>(c) y = Concat<axis=1>(f, k)""",
+        """l = Loop<body = p (int64 i, bool on, float[2,2,4] a) => (bool more, float[2,2,4] u)
+            { more = Identity(on) e = Sin(a) t = Shape(a) u = Reshape(e, t) }>(n, c, x) y = Flatten(l)""",
+    ],
+)
+def test_the_batch_passes_through_bodies(body):
+    constants = "int64[2] s = {2, 8}, int64 n = {2}, float[2,1] k = {3, 3}"
+    original = parse(f"(float[2,2,4] x, bool c) => (float[?,?] y) <{constants}> {{ {body} }}")
+    result, _ = rewritten(original, input_shape="x=N,2,4")
+    for flag in (True, False):
+        feeds = random_feeds(original) | {"c": np.array(flag)}
+        assert_close([run(original, feeds)[0][[1, 0, 1]]], run(result, feeds | {"x": feeds["x"][[1, 0, 1]]}))
+
+
 def test_the_batch_need_not_lead():
     body = f"{weight('w', 1, 2, 4)} {weight('r', 1, 2, 2)} {weight('h', 1, 1, 2)} {ints('s', 3, 1, 2)}"
     original = model_of(3, body + ' all = RNN<hidden_size=2>(x, w, r, "", "", h) y = Reshape(all, s)', sizes="1, 4")
@@ -188,4 +206,4 @@ def test_tensorflow_gets_the_same_on_its_way_to_onnx(tmp_path, target):
 def test_tensorflow_that_stays_tensorflow_is_not_scrambled(tmp_path):
     model = tensorflow_model(tmp_path, 1, -1)
     rewrite.apply(model, input_shape="x=3,2,4")
-    assert rewrite.run(model, {"x": np.ones((3, 2, 4), np.float32)})["y"].shape == (3, 8)
+    assert rewrite.run(model, {"x": np.ones((3, 2, 4), np.float32)})["y:0"].shape == (3, 8)

@@ -48,6 +48,7 @@ def test_the_result_is_what_an_export_at_the_new_size_gives(name, shape):
         ("r = Reshape(c, s) y = Relu(r)", "int64[4] s = {-1, 2, 2, 8}", "Reshape r"),
         ("y = Slice(c, s, e, a)", "int64[1] s = {1}, int64[1] e = {4}, int64[1] a = {2}", "Slice y"),
         ("y = Gather<axis=2>(c, i)", "int64[1] i = {3}", "Gather y"),
+        ("m = ReduceMax<axes=[2]>(c) y = Expand(m, s)", "int64[4] s = {1, 2, 4, 4}", "Expand y"),
         ('y = Resize(c, "", "", s)', "int64[4] s = {1, 2, 4, 8}", "Resize y"),
     ],
 )
