@@ -20,6 +20,7 @@ from rewrite.verify.signal import ratios
 
 _MARGIN = 3  # decibels to spare, for inputs other than those given
 _MOST_SPLITS = 48  # each takes two runs
+_SEARCHED_BYTES = 4 << 30  # a large model gets fewer: their number times its size is at most this
 
 Group = tuple[Node, ...]
 
@@ -38,6 +39,8 @@ class Calibration:
         """The largest magnitude of each float32 value of the main graph, if that is finite."""
         self._progress("measuring ranges")
         model = self._pipeline.model
+        if not any(value.dtype == "float32" and not value.tensor for value in model.values()):
+            return {}
         with resources.temporary_space(), _Peaks(model, self._pipeline, seeded=True) as probe:
             try:
                 runs = [list(probe.run(feed).values()) for feed in self._feeds]
@@ -63,20 +66,22 @@ class Calibration:
                 trial = _Trial.like(runs[min(len(runs) - 1, 1)], original.model)  # the first writes the weights
                 trial.conversion, trial.halves = conversion, halves
                 runs.append(stack.enter_context(trial))
-                found = [ratios(old, trial.run(feed), original.model) for feed, old in zip(self._feeds, expected)]
-                trial.unload()
-                if len(runs) > 2:
-                    trial.close()
+                try:
+                    found = [ratios(old, trial.run(feed), original.model) for feed, old in zip(self._feeds, expected)]
+                except CannotRun:  # a size may rest on the numbers
+                    return _noise(-inf)
+                finally:
+                    trial.close() if len(runs) > 2 else trial.unload()
                 return _noise(min((ratio for each in found for ratio in each.values()), default=inf))
 
             return self._search(conversion, noise_of)
 
     def _search(self, conversion: Conversion, noise_of: Callable[[Collection[Node]], float]) -> list[Node]:
-        """Halve the noisiest group of nodes again and again. The noises of separate groups roughly add up."""
-        plan = tuple(conversion.plan())
-        noises = {plan: noise_of(plan)}
-        if noises[plan] <= self._allowed:
+        """Group the nodes by operator, and halve the noisy groups again and again. Their noises roughly add up."""
+        if noise_of(plan := conversion.plan()) <= self._allowed:
             return []
+        by_operator = (tuple(node for node in plan if node.op == op) for op in dict.fromkeys(node.op for node in plan))
+        noises = {group: noise_of(group) for group in by_operator}
 
         def ranking() -> tuple[list[Group], int]:
             """The groups by noise per node, and how many of the first must stay."""
@@ -84,7 +89,8 @@ class Calibration:
             rests = (sum(map(noises.__getitem__, groups[count:])) for count in range(1, len(groups) + 1))
             return groups, next(count for count, rest in enumerate(rests, 1) if rest <= self._allowed)
 
-        for _ in range(_MOST_SPLITS):
+        affordable = _SEARCHED_BYTES // max(self._pipeline.model.format.stored_bytes, 1)
+        for _ in range(min(affordable, _MOST_SPLITS)):
             groups, count = ranking()
             if len(group := max(groups[:count], key=len)) == 1:
                 break

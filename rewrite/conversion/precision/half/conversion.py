@@ -52,8 +52,8 @@ class Conversion:
         self._find_what_must_stay(nodes)
         self.kept.update(dict.fromkeys(calibration.noisiest(self) if calibration else (), _MEASURED))
         plan = dict.fromkeys(self.plan())
-        self.kept = {node: self.kept.get(node, _SAVES_CASTS) for node in self.nodes if node not in plan}
         Narrowing(self.rewriter, self.dialect, self.dtype, self.weights).run(plan)
+        self.kept = {node: self.kept.get(node, _SAVES_CASTS) for node in self.nodes if node.graph and node not in plan}
         self._leave_notes()
 
     def _find_what_must_stay(self, nodes: list[Node]) -> None:

@@ -18,6 +18,7 @@ from rewrite.rewriting.edit import Edit, Update, plan_replacement
 from rewrite.rewriting.rewriter import Rewriter
 
 _FILLERS = ("Cast", "ConstantOfShape")  # an attribute gives their result's type
+_CUTTING = ("Slice", "Expand", "Unsqueeze", "Reshape")
 
 
 def changed_slots(node: Node, old: str, new: str, opset: int) -> tuple[list[int], list[int]]:
@@ -111,8 +112,8 @@ class Narrowing:
     def _operand(self, reader: Node, slot: int) -> Value:
         value = reader.inputs[slot]
         assert value
-        if slot == ATTENTIONS.get(reader.op) and not self._source(value):
-            return self._mask(value, reader)
+        if slot == ATTENTIONS.get(reader.op):
+            return self._mask(value, reader.graph)
         if value not in self._halves:
             self._halves[value] = self._source(value) or self._half(value, reader)
         return self._halves[value]
@@ -127,18 +128,21 @@ class Narrowing:
             self._rewriter.commit(self._dtype, Edit(value.producer or home.sink, built=[half.producer]))
         return half
 
-    def _mask(self, value: Value, reader: Node) -> Value:
+    def _mask(self, value: Value, graph: Graph | None) -> Value:
         """A mask that is raised to where the half type still holds its sum with a score."""
-        if (key := (value, reader.graph)) not in self._masks:
-            floor = np.array(-float(float_info(self._dtype).max) / 2, np.float32)
-            if value.tensor:
-                raised = Converted(Tensor.of(np.maximum(value.tensor.array(), floor)), self._dtype)
-                self._masks[key] = Value.constant(raised, value.name)
-            else:
-                node = self._dialect.build("Max", [value, Value.of(floor)], {}, 1)
-                self._dialect.refresh(node)
-                self._masks[key] = cast(node.outputs[0], self._dtype, self._dialect)
-        return self._masks[key]
+        if (value, graph) not in self._masks:
+            self._masks[value, graph] = self._source(value) or self._raised(value, graph)
+        return self._masks[value, graph]
+
+    def _raised(self, mask: Value, graph: Graph | None) -> Value:
+        floor, maker = np.array(-float(float_info(self._dtype).max) / 2, np.float32), mask.producer
+        if mask.tensor:
+            return Value.constant(Converted(Tensor.of(np.maximum(mask.tensor.array(), floor)), self._dtype), mask.name)
+        if maker and maker.op in _CUTTING:  # each layer may cut its own from one mask, which is then cast only once
+            return retyped(maker, {0: self._mask(maker.reads()[0], graph)}, [0], self._dtype).outputs[0]
+        node = self._dialect.build("Max", [mask, Value.of(floor)], {}, 1)
+        self._dialect.refresh(node)
+        return cast(node.outputs[0], self._dtype, self._dialect)
 
     def _source(self, value: Value) -> Value | None:
         """The value of the half type that this one was cast from, if any."""
