@@ -55,9 +55,9 @@ def lowered(files, *rules, **options):
 
 @cache
 def cases(framework):
-    """Those of nets.txt, and those in folders, whose point is how their files are made."""
+    """Those that were recorded, and those in folders, whose point is how their files are made."""
     home, parts = Path(__file__).parent / "frontends" / framework, defaultdict(lambda: defaultdict(dict))
-    for key, array in np.load(home / "recorded.npz").items():
+    for key, array in (item for path in sorted(home.glob("recorded*.npz")) for item in np.load(path).items()):
         name, kind, blob = key.split("/")
         parts[name][kind][blob] = array
     found = {

@@ -131,6 +131,9 @@ class Dialect:
     def operator_names(self) -> Iterable[str]:
         return [*self.table, *self.declared]
 
+    def amend(self, name: str, defaults: Mapping[str, Any]) -> None:
+        """Take note that a rule file declares one of the dialect's own operators, with these attributes."""
+
     def functions(self) -> dict[str, Callable[..., Any]]:
         """The dialect's built-in functions, with which rules ask about the model as a whole."""
 

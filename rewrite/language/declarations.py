@@ -19,19 +19,18 @@ _TAGS = ("version", "pure", "commutative")
 
 
 def declare(declaration: s.Declaration, dialect: Dialect, context: Context, attempt: Attempt) -> None:
-    """Add the operator of an `op` statement to the dialect."""
+    """Add the operator of an `op` statement to the dialect. One that the dialect has keeps its meaning."""
     signature, tags = declaration.signature, read_tags(declaration.tags)
     name = signature.callee.name
-    if name not in dialect.declared and dialect.operator(name):
-        if "." in name:  # declaring a runtime's own operator does no harm
-            return
-        raise RuleError(signature.callee, f"{name} is already an operator of {dialect.name}")
     for tree, tag in zip(declaration.tags, tags):
         if tag not in _TAGS:
             raise RuleError(tree, f"unknown tag {tag}; a declaration's tags are {', '.join(_TAGS)}")
 
     operands = tuple(map(_operand, signature.operands))
     defaults = {given.name: evaluate_now(given.value, context, attempt, as_stored) for given in signature.attributes}
+    if name not in dialect.declared and dialect.operator(name):
+        dialect.amend(name, defaults)
+        return
     checker = Checker(context)
     checker.bound = dict.fromkeys([*(operand.strip("*?") for operand in operands), *defaults], signature.callee)
     checker.expressions(declaration.results)

@@ -4,18 +4,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rewrite.dialects.base import Type, refine_type
-from rewrite.dialects.caffe.layers import FIRST_BLOB, LAYERS
+from rewrite.dialects.caffe.layers import DEPTHWISE, FIRST_BLOB, LAYERS
 from rewrite.dialects.caffe.typed_dialect import Expected, TypedDialect, filter_channels, shape_of, size_of
 from rewrite.errors import Declined
 from rewrite.graph import sizes
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.tensor import Tensor
 
 
 class Unfilled(NamedTuple):
-    """The source of a blob that the caffemodel lacks. Inference finds its shape."""
+    """The source of a blob that the caffemodel lacks, or has in a shape that may not be the layer's.
+
+    Inference finds its shape.
+    """
 
     filler: str | None  # None if the layer names none and has no useful default
     value: float = 0.0
+    stored: Tensor | None = None  # its numbers, if only their shape is in doubt
 
 
 def is_blob(value: Value | None) -> bool:
@@ -64,6 +69,11 @@ class CaffeDialect(TypedDialect):
             case "Convolution" | "Deconvolution" if settings["kernel_size"] and axis == 1:
                 ends = filter_channels(channels, outputs, settings["group"], node.op == "Deconvolution")
                 return {1: (*ends, *settings["kernel_size"]), 2: (outputs,)}
+            case op if op in DEPTHWISE and settings["kernel_size"] and axis == 1:  # `group` may be left out
+                return {
+                    1: (outputs, 1 if settings["group"] == channels else None, *settings["kernel_size"]),
+                    2: (outputs,),
+                }
             case "InnerProduct":
                 inputs = None if data is None else sizes.product(data[axis:])
                 return {1: (inputs, outputs) if settings["transpose"] else (outputs, inputs), 2: (outputs,)}

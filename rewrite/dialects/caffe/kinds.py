@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ class Kind:
             return choice
         if self.type is str and isinstance(value, str) and not self.choices:
             return value
+        if self.type is Real and isinstance(value, Real):
+            return value
         if self.type is float and isinstance(value, int | float):
             return single(value)
         whole = isinstance(value, int | float) and -(2**63) <= value < 2**63 and value == int(value)
@@ -39,6 +42,7 @@ class Kind:
 
 
 INT, FLOAT = Kind(int), Kind(float)
+NUMBER = Kind(Real)  # for a field that is an integer in one fork and a float in another
 INTS, FLOATS = Kind(int, (), many=True), Kind(float, (), many=True)
 
 

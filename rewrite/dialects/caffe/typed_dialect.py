@@ -1,10 +1,11 @@
 """What the dialects of Caffe and Caffe2 share: typed attributes, one form of a window, and weights that must fit."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from rewrite.dialects.base import Dialect, Type
-from rewrite.dialects.caffe.kinds import TypedOperator
+from rewrite.dialects.caffe.kinds import NUMBER, TypedOperator
 from rewrite.errors import Declined, InputError
 from rewrite.graph import sizes
 from rewrite.graph.nodes import Node, Value
@@ -29,6 +30,13 @@ class TypedDialect(Dialect):
     def is_elementwise(self, node: Node) -> bool:
         """Whether the node's result has the type and shape of its first operand, if that is float32."""
         raise NotImplementedError
+
+    def amend(self, name: str, defaults: Mapping[str, Any]) -> None:
+        """Forks differ, so the user's may have further attributes, and defaults where the table has none."""
+        known = self.table[name]
+        added = {key: value for key, value in defaults.items() if key not in known.kinds}
+        added |= {key: defaults[key] for key, kind in known.kinds.items() if kind is NUMBER and key in defaults}
+        self.table = {**self.table, name: replace(known, attributes={**known.attributes, **added})}
 
     def is_understood(self, node: Node) -> bool:
         """Whether the operator and all its attributes are known. An attribute from a fork may change its meaning."""

@@ -14,7 +14,11 @@ _BOOKKEEPING = {
     *(COMMENT, "name", "type", "bottom", "top", "param", "include", "exclude", "loss_weight", "propagate_down"),
     *("phase", "transform_param", "loss_param"),
 }
-_IGNORED = {COMMENT, "engine", "force_nd_im2col", "stable_prod_grad", "moving_average_fraction", "debug_info"}
+_IGNORED = {
+    *(COMMENT, "engine", "force_nd_im2col", "stable_prod_grad", "moving_average_fraction", "debug_info"),
+    *("save_output_param", "visualize", "visualize_threshold", "save_file"),
+}
+_SUPPRESSION = ("nms_threshold", "top_k", "eta")  # the attributes that DetectionOutput keeps in its nms_param
 _KNOWN_PARAMS = set(map(param_name, LAYERS))
 _OLD_NAMES = {"concat_dim": "axis", "slice_dim": "axis"}
 _BY_AXIS = {"kernel_size": "kernel", "stride": "stride", "pad": "pad"}
@@ -25,6 +29,8 @@ def read_attributes(op: str, layer: Message) -> dict[str, Any]:
     own = [param_name(op)] if op in LAYERS else [name for name, _ in layer if name.endswith("_param")]
     fields = Message(field for name in dict.fromkeys(own) if name not in _BOOKKEEPING for field in layer.message(name))
     fields += layer.without(*_BOOKKEEPING, *_KNOWN_PARAMS, *own)
+    if op == "DetectionOutput":
+        fields = Message([*fields.without("nms_param"), *fields.message("nms_param")])
     found: dict[str, list[Any]] = {}
     for name, value in fields:
         if name not in _IGNORED and not name.endswith("filler"):
@@ -81,6 +87,9 @@ def param_of(node: Node) -> Message:
             message += [*_fields(f"{_BY_AXIS[name]}_h", value[0]), *_fields(f"{_BY_AXIS[name]}_w", value[1])]
         else:
             message += _fields(name, value)
+    if node.op == "DetectionOutput":
+        nested = Message(field for field in message if field[0] in _SUPPRESSION)
+        return Message([*message.without(*_SUPPRESSION), ("nms_param", nested)])
     return message
 
 

@@ -1,5 +1,6 @@
 """Initialization of the blobs that the caffemodel lacks, from each layer's fillers as in Caffe."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from rewrite.frontends.blobs import filled
 from rewrite.frontends.caffe.prototxt import Message
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.sizes import is_static
+from rewrite.graph.sizes import Shape, is_static
+from rewrite.graph.tensor import Tensor
 from rewrite.rewriting.editor import Editor
 
 _FIELDS = {
@@ -44,12 +46,18 @@ def fill(editor: Editor, caffemodel: str) -> None:
     """Give each missing blob of known shape its filler's data. Raises InputError if a filler is random or absent."""
     model = editor.model
     missing = unfilled(model)
+    unshaped = [value for _, value in missing if value.source.stored]
+    missing = [(node, value) for node, value in missing if not value.source.stored]
     for node, value in missing:
         if value.source.filler not in ("constant", "bilinear"):
             why = f"its {value.source.filler} filler is random" if value.source.filler else "it has no filler"
             raise InputError(f"{caffemodel} has no weights for layer {node.name}, and {why}; is it for another net?")
-    if missing:
+    if missing or unshaped:
         editor.infer_types()
+    for value in unshaped:
+        editor.set_tensor(value, tensor := _in_shape(value.source.stored, value.shape))
+        editor.retype(value, value.dtype, tensor.shape)
+    if missing:
         names = list(dict.fromkeys(node.name for node, _ in missing))
         model.note(f"Layers that the caffemodel lacks take their fillers: {', '.join(names[:10])}.")
     for node, value in missing:
@@ -58,6 +66,12 @@ def fill(editor: Editor, caffemodel: str) -> None:
             editor.set_tensor(
                 value, filled(_pattern(value.source, shape, node), shape, f"the filler of layer {node.name}")
             )
+
+
+def _in_shape(stored: Tensor, shape: Shape | None) -> Tensor:
+    """The stored numbers in the layer's shape, as far as that is known. Where they do not fit, they stay as stored."""
+    wanted: Any = stored.shape if shape is None else shape if is_static(shape) else stored.shape[-len(shape) :]
+    return stored.reshaped(wanted) if prod(wanted) == prod(stored.shape) else stored
 
 
 def _pattern(source: Unfilled, shape: tuple[int, ...], node: Node) -> np.ndarray:

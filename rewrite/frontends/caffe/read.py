@@ -3,13 +3,14 @@
 from itertools import dropwhile
 from typing import NamedTuple
 
-from rewrite.dialects.caffe.layers import FIRST_BLOB, IN_PLACE, LAYERS
+from rewrite.dialects.caffe.dialect import Unfilled
+from rewrite.dialects.caffe.layers import CONVOLUTIONS, FIRST_BLOB, IN_PLACE, LAYERS
 from rewrite.errors import InputError
 from rewrite.frontends.blobs import Workspace
 from rewrite.frontends.caffe.attributes import read_attributes
 from rewrite.frontends.caffe.fillers import filler_of
 from rewrite.frontends.caffe.layers import is_tested, upgraded
-from rewrite.frontends.caffe.prototxt import COMMENT, Message
+from rewrite.frontends.caffe.prototxt import COMMENT, Message, Word
 from rewrite.frontends.caffe.weights import Weights
 from rewrite.graph import sizes
 from rewrite.graph.model import Model
@@ -36,6 +37,12 @@ class Declaration(NamedTuple):
     shapes: dict[str, sizes.Shape | None]
 
 
+class _SharedBlob(NamedTuple):
+    place: int  # of its layer in the caffemodel
+    blob: Value
+    is_permissive: bool  # whether it may have another shape than the blob that it shares
+
+
 def shares_memory(node: Node) -> bool:
     """Whether the layer's tops alias the memory of its bottom."""
     alone = len(node.inputs) == len(node.outputs) == 1
@@ -52,7 +59,8 @@ class Reader:
         self._workspace = Workspace()
         self._unread: dict[str, None] = {}
         self._stored = {name: place for place, name in enumerate(weights.layer_names())} if weights else {}
-        self._shared: dict[str, list[tuple[int, Value]]] = {}  # blobs by param name, with their positions in the file
+        self._shared: dict[str, list[_SharedBlob]] = {}  # by param name
+        self._padded: list[Value] = []  # blobs whose leading axes of 1 may come of an old header
 
     def read(self, definition: Message) -> None:
         graph, nodes = self.model.graph, []
@@ -73,6 +81,8 @@ class Reader:
             else:
                 comments = Message()
         self._share_params(nodes)
+        for blob in (blob for blob in self._padded if blob.tensor):
+            _await_shape(blob, blob.tensor)
         graph.fill(nodes, [self._workspace.read(name, "the net's output") for name in self._unread])
         self._workspace.name_earlier_versions()
         self.model.flow.insert_graph(graph)
@@ -144,13 +154,15 @@ class Reader:
                 raise InputError(f"in place, Caffe's {node.op} fails or spoils its input; give it a top of its own")
             self._unread[top] = None
             value.dtype, value.source = "float32", top
-            writer = None if node.op == "Dropout" else f"layer {node.name}"
+            is_idle = node.op == "Dropout" and node.attributes.get("scale_train", True)
+            writer = None if is_idle else f"layer {node.name}"
             self._workspace.write(top, value, writer, bottoms[0] if bottoms and shares_memory(node) else None)
 
     def _add_blobs(self, node: Node, fields: Message) -> None:
         place = self._stored.pop(node.name, -1)  # if two layers have one name, Caffe fills the first
         stored = self.weights.blobs(node.name) if self.weights and place >= 0 else []
         layer, bottoms = LAYERS.get(node.op), len(node.inputs)
+        ranks = []
         if layer and node.attributes.keys() <= layer.kinds.keys():
             ranks = _blob_ranks(node)
             if stored and len(stored) != len(ranks):
@@ -161,18 +173,37 @@ class Reader:
                 blob.source = filler_of(node.op, slot, fields)
         for slot, tensor in enumerate(stored, bottoms):
             node.inputs.append(Value.constant(tensor, f"{node.name}/{layer.operand_name(slot) if layer else slot}"))
-        for blob, param in zip(node.reads()[bottoms:], fields.messages("param")):
+        blobs = node.reads()[bottoms:]
+        for blob, rank in zip(blobs, ranks):
+            if rank is None and blob.shape and len(blob.shape) == 4 and blob.shape[0] == 1:
+                self._padded.append(blob)
+        for blob, param in zip(blobs, fields.messages("param")):
             if param.text("name"):
-                self._shared.setdefault(param.text("name"), []).append((place, blob))
+                is_permissive = Word(param.text("share_mode", "STRICT")).meaning() in ("PERMISSIVE", 1)
+                self._shared.setdefault(param.text("name"), []).append(_SharedBlob(place, blob, is_permissive))
 
     def _share_params(self, nodes: list[Node]) -> None:
         """Merge the params that have the same name into one blob, with the data that Caffe would load last."""
         owners: dict[Value | None, Value | None] = {}
         for uses in self._shared.values():
-            _, owner = max(uses, key=lambda use: use[0])
-            owners.update((blob, owner) for _, blob in uses)
+            owner = max(uses, key=lambda use: use.place).blob
+            is_permissive, tensor = any(use.is_permissive for use in uses), owner.tensor
+            for _, blob, _ in uses:
+                if not (is_permissive and tensor) or blob.shape == owner.shape:
+                    owners[blob] = owner
+                elif blob.tensor is None:
+                    _await_shape(blob, tensor)
+                elif blob.tensor.nbytes == tensor.nbytes:
+                    blob.tensor = tensor.reshaped(blob.tensor.shape)
+                else:
+                    raise InputError(f"{blob} and {owner} are shared, and have different numbers of elements")
         for node in nodes:
             node.inputs[:] = [owners.get(value, value) for value in node.inputs]
+
+
+def _await_shape(blob: Value, tensor: Tensor | None) -> None:
+    """Keep the numbers aside until inference has found the shape that the layer gives them."""
+    blob.tensor, blob.shape, blob.source = None, None, Unfilled(None, stored=tensor)
 
 
 def _parts(layer: Layer, op: str) -> list[tuple[Layer, slice]]:
@@ -194,7 +225,7 @@ def _blob_ranks(node: Node) -> list[int | None]:
     bias: list[int | None] = [1] if settings.get("bias_term") else []
     ranks: list[int | None] = []
     match node.op:
-        case "Convolution" | "Deconvolution":
+        case op if op in CONVOLUTIONS:
             ranks = [None, *bias]
         case "InnerProduct" | "Embed":
             ranks = [2, *bias]

@@ -51,12 +51,12 @@ def test_a_net_that_no_rule_changes_loses_nothing(tmp_path, name):
 
 def test_layers_and_fields_of_forks_survive(tmp_path):
     fork = layer("Warp", "x", "w", 'warp_param { mode: FAST size { h: 2 } note: "é" } # why\n')
-    pool = layer("Pooling", "d", "y", "pooling_param { kernel_size: 3 stride: 2 ceil_mode: false }")
+    pool = layer("Pooling", "d", "y", "pooling_param { kernel_size: 3 stride: 2 torch_pooling: true }")
     files = model_files(tmp_path, fork, layer("Dropout", "w", "d"), pool, warp=[np.ones([300, 2])])
     assert written(files) == prototxt.parse(fork + pool.replace('"d"', '"w"')).messages("layer")
     (warp, _) = rewrite.load(tmp_path / "out.prototxt", tmp_path / "out.caffemodel").graph.nodes
     assert warp.inputs[1].tensor.array().sum() == 600
-    with pytest.raises(InputError, match=r"(?s)Warp: no lowering.*ceil_mode"):
+    with pytest.raises(InputError, match=r"(?s)Warp: no lowering.*torch_pooling"):
         lowered(files)
 
 
@@ -74,6 +74,73 @@ def test_a_declared_layer_is_built_and_lowered(tmp_path):
     lower = write_rules(tmp_path, f"dialect caffe to onnx\n{declaration}LeakyGate(x, gain=g) => Mul(x, g)")
     x = np.ones([1, 2, 4, 4], np.float32)
     assert_close([2.5 * x], run(lowered([tmp_path / "out.prototxt"], lower), {"x": x}))
+
+
+@pytest.mark.parametrize("param", ["upsample_param { scale: 2 }", "upsample_param { mode: NEAR }"])
+def test_a_layer_that_is_known_may_still_be_declared(tmp_path, param):
+    rules = """dialect caffe to onnx op Upsample(x, scale=2, mode="NEAR")
+        Upsample(x, scale=s, mode="NEAR") => Tile(x, [1, 1, s, s])"""
+    files, x = model_files(tmp_path, layer("Upsample", "x", "y", param)), np.float32(np.arange(32).reshape(1, 2, 4, 4))
+    assert_close([np.tile(x, (2, 2))], run(lowered(files, write_rules(tmp_path, rules)), {"x": x}))
+
+
+def test_axpy_scales_its_second_bottom_and_upsample_repeats_pixels(tmp_path):
+    layers = (
+        layer("Pooling", "x", "a", "pooling_param { global_pooling: true }"),
+        layer("AbsVal", "x", "z"),
+        layer("Axpy", "a x z", "s"),
+        layer("Upsample", "s", "y", "upsample_param { scale: 3.0 }"),
+    )
+    x = np.random.default_rng(0).standard_normal((1, 2, 4, 4), np.float32)
+    expected = (x.max((2, 3), keepdims=True) * x + abs(x)).repeat(3, 2).repeat(3, 3)
+    assert_close([expected], run(lowered(model_files(tmp_path, *layers)), {"x": x}))
+
+
+@pytest.mark.parametrize("op", ["DepthwiseConvolution", "ConvolutionDepthwise"])
+def test_a_depthwise_layer_without_a_group_is_folded_and_keeps_its_type(tmp_path, op):
+    layers = layer(op, "x", "c", CONVOLUTION.replace("3", "2") % "", name="conv"), layer("Scale", "c", "c")
+    files = model_files(tmp_path, *layers, conv=[np.reshape([2, 3], [2, 1, 1, 1])], scale=[[5, 7]])
+    assert [each.text("type") for each in written(files)] == [op]
+    x, result = np.ones([1, 2, 4, 4], np.float32), [tmp_path / "out.prototxt", tmp_path / "out.caffemodel"]
+    assert_close([x * np.float32([[[10]], [[21]]])], run(lowered(result), {"x": x}))
+
+
+def test_a_rebuilt_detection_output_keeps_its_nested_fields(tmp_path):
+    case = cases("caffe")["detections_cut_to_the_best"]
+    rules = "rule again [once, unchecked]: DetectionOutput(*xs, **rest) => DetectionOutput(*xs, **rest)"
+    files = case.written_back(tmp_path, write_rules(tmp_path, rules))
+    (detection,) = prototxt.parse(files[0].read_text()).messages("layer")
+    assert detection.message("detection_output_param").message("nms_param") == [("top_k", "9")]
+    case.assert_lowers(files)
+
+
+@pytest.mark.parametrize(
+    "op, param, shape",
+    [
+        ("Convolution", "convolution_param { num_output: 1 kernel_size: 2 bias_term: false }", [1, 2, 2]),
+        ("Deconvolution", "convolution_param { num_output: 3 kernel_size: 3 bias_term: false }", [2, 3, 3]),
+        ("Scale", "scale_param { num_axes: -1 }", [2, 16]),
+        ("Bias", "bias_param { axis: 0 num_axes: -1 }", [1, 2, 16]),
+    ],
+)
+def test_an_old_header_of_four_axes_means_the_same(tmp_path, op, param, shape):
+    layers = layer("Flatten", "x", "f", "flatten_param { axis: 2 }"), layer(op, "f", "y", param, name="it")
+    blob, x = (np.random.default_rng(0).standard_normal(each, np.float32) for each in (shape, (1, 2, 4, 4)))
+    expected = run(lowered(model_files(tmp_path, *layers, it=[blob])), {"x": x})
+    padded = blob.reshape([1] * (4 - len(shape)) + shape)
+    assert_close(expected, run(lowered(model_files(tmp_path, *layers, it=[padded])), {"x": x}))
+
+
+@pytest.mark.parametrize("stored", [{"first": (3, 32)}, {"second": (32, 3)}, {"first": (3, 32), "second": (32, 3)}])
+def test_a_permissive_param_has_each_layers_own_shape(tmp_path, stored):
+    fields = 'param { name: "w" share_mode: PERMISSIVE } inner_product_param { num_output: %d bias_term: false }'
+    layers = (
+        layer("InnerProduct", "x", "a", fields % 3, "first"),
+        layer("InnerProduct", "a", "y", fields % 32, "second"),
+    )
+    w, x = (np.random.default_rng(0).standard_normal(shape, np.float32) for shape in (96, (1, 2, 4, 4)))
+    files = model_files(tmp_path, *layers, **{name: [w.reshape(shape)] for name, shape in stored.items()})
+    assert_close([x.reshape(1, 32) @ w.reshape(3, 32).T @ w.reshape(32, 3).T], run(lowered(files), {"x": x}))
 
 
 def test_a_folded_chain_stays_in_place(tmp_path):
