@@ -1,5 +1,6 @@
 """Conversion between TensorProtos and lazy tensors."""
 
+from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
@@ -79,8 +80,12 @@ class Weights:
     def _decode(self, message: Message, name: str) -> Tensor:
         tensor, content = blank_tensor(message.dtype, message.tensor_shape), message.tensor_content
         dtype, (field, bits) = numpy_type(tensor.dtype), _LISTS[tensor.dtype]
-        if span := self.tickets.span(content):
-            if span.length == tensor.nbytes and tensor.dtype != "string" and not message.float_val:
+        span = self.tickets.span(content)
+        if content and tensor.dtype == "string":
+            data = bytes(span.read()) if span else content
+            return strings_in(data, *string_lengths(data, prod(tensor.shape)), tensor.shape)
+        if span:
+            if span.length == tensor.nbytes and not message.float_val:
                 tensor.span = span
                 return tensor
             listed = _short_floats(span, tensor)
@@ -106,6 +111,26 @@ class Weights:
             element = listed.reshape(()) if len(listed) else np.zeros((), dtype)
             tensor.recipe = lambda: np.broadcast_to(element, tensor.shape)
         return tensor
+
+
+def string_lengths(data: bytes, count: int) -> tuple[list[int], int]:
+    """The lengths with which packed strings start, and the position after them. Raises ValueError if cut off."""
+    lengths, position = [], 0
+    try:
+        for _ in range(count):
+            length, position = wire.read_varint(data, position)
+            lengths.append(length)
+    except IndexError:
+        raise ValueError from None
+    return lengths, position
+
+
+def strings_in(data: bytes, lengths: list[int], start: int, shape: tuple[int, ...]) -> Tensor:
+    """The strings that fill the data from `start` on. Raises ValueError if they do not."""
+    bounds = list(accumulate(lengths, initial=start))
+    if bounds[-1] != len(data):
+        raise ValueError
+    return Tensor.of(np.array([data[a:b] for a, b in pairwise(bounds)], object).reshape(shape))
 
 
 def _short_floats(span: Span, tensor: Tensor) -> np.ndarray:
