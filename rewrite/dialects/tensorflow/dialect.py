@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rewrite.dialects.base import Dialect, Operator, Type, retype_constant
-from rewrite.dialects.tensorflow.functions import are_copied_to_outputs, is_output_copy, producer
+from rewrite.dialects.tensorflow.functions import are_copied_to_outputs, is_output_copy, producer, table_contents
 from rewrite.dialects.tensorflow.nesting import Nesting
 from rewrite.dialects.tensorflow.signatures import (
     IFS,
@@ -48,7 +48,7 @@ class TensorFlowDialect(Dialect):
         return [*operator_names(), *self.declared]
 
     def functions(self) -> dict[str, Callable[..., Any]]:
-        own: list[Callable[..., Any]] = [producer, is_output_copy, are_copied_to_outputs]
+        own: list[Callable[..., Any]] = [producer, table_contents, is_output_copy, are_copied_to_outputs]
         return super().functions() | {function.__name__: function for function in own}
 
     def is_pure(self, node: Node) -> bool:
@@ -130,7 +130,7 @@ class TensorFlowDialect(Dialect):
         if found is None:
             return super().build(op, operands, attributes, outputs)
         operator, present = found.operator, [value for value in operands if value]
-        if len(present) < len(operands) or not len(found.inputs) <= len(operands) <= operator.max_operands:
+        if len(present) < len(operands) or not found.accepts(len(operands)):
             raise Declined(f"the operator is {operator}, which cannot take {len(present)} operands")
         if outputs > operator.max_outputs:
             raise Declined(f"{op} cannot have {outputs} outputs")

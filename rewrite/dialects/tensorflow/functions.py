@@ -2,12 +2,20 @@
 
 from collections.abc import Sequence
 
+from rewrite.dialects.tensorflow.signatures import TABLES
 from rewrite.graph.nodes import Node, Value
 
 
 def producer(x: Value) -> str | None:
     """The operator of the node that computes x; none for an input or a constant."""
     return x.producer.op if x.producer else None
+
+
+def table_contents(table: Value) -> tuple[Value, ...]:
+    """The keys and the values of a lookup table; an empty list if the model does not say what they are."""
+    while (node := table.producer) and node.op in ("Identity", "Enter", "Switch"):
+        table = node.reads()[0]
+    return tuple(node.reads()) if node and node.op in TABLES else ()
 
 
 def is_output_copy(y: Value) -> bool:

@@ -19,6 +19,7 @@ WHILES = ("While", "StatelessWhile")
 # first carried values. Its body takes the step and the carried values, and gives the next ones and then rows to stack.
 REPEAT = "Repeat"
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+FIXED_TABLE, MUTABLE_TABLE = TABLES = "HashTableV2", "MutableHashTableV2"
 # A quantized tensor is held as the integers that it stores.
 QUANTIZED = {"qint8": "int8", "quint8": "uint8", "qint16": "int16", "quint16": "uint16", "qint32": "int32"}
 
@@ -60,6 +61,10 @@ class Signature:
     inputs: list[Port]
     outputs: list[Port]
     kinds: dict[str, str]  # of the attributes
+
+    def accepts(self, count: int) -> bool:
+        """Whether the operator can take this many operands."""
+        return sum(not port.is_mixed for port in self.inputs) <= count <= self.operator.max_operands
 
     def operand_ports(self, count: int) -> list[Port]:
         return _spread(self.inputs, count)

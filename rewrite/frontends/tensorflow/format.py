@@ -13,6 +13,7 @@ from rewrite.frontends.tensorflow.library import Library, Reference
 from rewrite.frontends.tensorflow.messages import GRAPH_LAYOUT, GraphDef, Message
 from rewrite.frontends.tensorflow.node_order import by_name
 from rewrite.frontends.tensorflow.read import Reader, Use
+from rewrite.frontends.tensorflow.tables import fill_tables, listed_contents, settled_tables
 from rewrite.frontends.tensorflow.tensors import Weights
 from rewrite.frontends.tensorflow.write import Writer
 from rewrite.graph.model import Model
@@ -55,6 +56,8 @@ class GraphDefFormat(FileFormat):
         self.uncalled_functions = self.library.functions.keys() - self.library.reachable(self.header.node)
         reader = self._reader(model)
         results = reader.read_graph(nodes)
+        if tables := settled_tables(reader.nodes):
+            reader.prepend(fill_tables(tables, reader.nodes, listed_contents))
         read = {Reference.parse(text).node for node in self.header.node for text in node.input}
         outputs, targets, inputs = [], [], set(model.graph.inputs)
         for name, node in nodes.items():

@@ -10,6 +10,7 @@ from rewrite.errors import InputError
 from rewrite.frontends.tensorflow.library import Reference
 from rewrite.frontends.tensorflow.messages import Message
 from rewrite.frontends.tensorflow.read import Reader, Use, attributes_of
+from rewrite.frontends.tensorflow.tables import skip_copies
 from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import Tensor
 
@@ -29,13 +30,9 @@ class Inliner(Reader):
         keys = {}
         for node in self.nodes:
             if node.op in ("Assign", "AssignVariableOp") and len(node.inputs) == 2:
-                target, restored = map(_skip_copies, node.reads()[:2])
-                variable, source = target.producer, restored.producer
-                if variable and source and source.op == "RestoreV2":
-                    slot, count = source.outputs.index(restored), len(source.outputs)
-                    names, parts = (_strings(operand, count) for operand in source.reads()[1:])
-                    if names and parts:
-                        keys[variable.name] = names[slot], parts[slot]
+                target, restored = node.reads()[:2]
+                if (variable := skip_copies(target).producer) and (key := restored_key(restored)):
+                    keys[variable.name] = key
         return keys
 
 
@@ -81,12 +78,16 @@ class Freezer(Inliner):
         return outputs
 
 
-def _skip_copies(value: Value) -> Value:
-    while (node := value.producer) and node.op in ("Identity", "IdentityN", "Const") and node.inputs:
-        value = node.reads()[node.outputs.index(value)]
-    return value
+def restored_key(value: Value) -> tuple[bytes, bytes] | None:
+    """The checkpoint key and the slice of a value that comes from a RestoreV2."""
+    value = skip_copies(value)
+    if (source := value.producer) is None or source.op != "RestoreV2":
+        return None
+    names, parts = (_strings(operand, len(source.outputs)) for operand in source.reads()[1:])
+    slot = source.outputs.index(value)
+    return (names[slot], parts[slot]) if names and parts else None
 
 
 def _strings(value: Value, count: int) -> list[bytes]:
-    tensor = _skip_copies(value).tensor
+    tensor = skip_copies(value).tensor
     return [*tensor.array()] if tensor and tensor.dtype == "string" and tensor.shape == (count,) else []

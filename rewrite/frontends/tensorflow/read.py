@@ -45,6 +45,10 @@ class Reader:
         needed = set(topological_sort([graph.sink], lambda node: node.graph is None))
         graph.fill((node for node in self.nodes if node in needed), outputs, after)
 
+    def prepend(self, nodes: Sequence[Node]) -> None:
+        """Put these nodes first, as one that was read earlier has come to read them."""
+        self.nodes[:] = dict.fromkeys([*nodes, *self.nodes])
+
     def inline(self, function: Message, use: Use) -> list[Value]:
         """Inline a call and return its results.
 
@@ -82,7 +86,7 @@ class Reader:
         if op == "Const":
             return self._constant(use)
         attributes = attributes_of(message)
-        if (found := signature(op)) and not _accepts_operands(found, len(use.inputs)):
+        if (found := signature(op)) and not found.accepts(len(use.inputs)):
             raise InputError(f"{use.name} has {len(use.inputs)} inputs, and the operator is {found.operator}")
         if op in IFS or op in WHILES:
             names = ("then_branch", "else_branch") if op in IFS else ("cond", "body")
@@ -228,11 +232,6 @@ def value_of(reference: Reference, results: Mapping[str, list[Value]]) -> Value:
 def attributes_of(message: Message) -> dict[str, Any]:
     stated = message.attr
     return {name: messages.decode_attribute(stated[name]) for name in sorted(stated) if name and name[0] != "_"}
-
-
-def _accepts_operands(found: Signature, count: int) -> bool:
-    least = sum(not port.is_mixed for port in found.inputs)
-    return least <= count <= found.operator.max_operands
 
 
 def _count_outputs(found: Signature, use: Use, attributes: Mapping[str, Any]) -> int:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from rewrite.dialects.tensorflow.dialect import TensorFlowDialect
+from rewrite.dialects.tensorflow.signatures import TABLES
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.tensorflow import SAVED_MODEL_NAMES, messages
@@ -60,9 +61,10 @@ class SavedModelFormat(GraphDefFormat):
         if not self._chosen:
             self._signature(None, required=True)
         for node in model.graph.walk():
-            if "HashTable" in node.op:  # a mutable table left empty would silently return its default for every key
+            # A mutable table left empty would silently return its default for every key.
+            if "HashTable" in node.op and not node.inputs:
                 raise InputError(
-                    f"the lookup table {node.name} is filled when the SavedModel loads, which a frozen graph cannot do;"
+                    f"the contents of the lookup table {node.name} are unknown or may change, so it cannot be frozen;"
                     " cut after the lookup with --inputs"
                 )
         return super()._pieces(model)
@@ -83,6 +85,7 @@ class SavedModelFormat(GraphDefFormat):
 
         reader = Freezer(self._variable, model, self.weights, self.library, self.header.versions.producer)
         results = reader.read_graph(nodes, [end.node for end in (*fed.values(), *fetched.values(), *cut, *ends)])
+        self._fill_tables(reader)
         named = {key: value_of(reference, results) for key, reference in fed.items()}
         graph.inputs.sort(key=lambda value: [*named.values(), value].index(value))
         returned = self._name_by_keys(reader, named, {key: value_of(end, results) for key, end in fetched.items()})
@@ -94,6 +97,16 @@ class SavedModelFormat(GraphDefFormat):
         editor.set_outputs(graph.outputs)
         if not interface.inputs:
             use_defaults(editor, list(named.values()))
+
+    def _fill_tables(self, reader: Reader) -> None:
+        if any(node.op in TABLES for node in reader.nodes):
+            from rewrite.frontends.tensorflow.saved_tables import SavedTables
+
+            tables = SavedTables(self.path, self.meta, lambda *key: self._bundle.tensor(*key))
+            reader.prepend(tables.fill(reader.nodes, self._inliner(), self._nodes))
+
+    def _inliner(self) -> Inliner:
+        return Inliner(Model(self), self.weights, self.library, self.header.versions.producer)
 
     def _name_by_keys(self, reader: Reader, inputs: dict[str, Value], outputs: dict[str, Value]) -> list[Value]:
         """Name inputs and outputs by their keys. Return the outputs, copied where two keys name one tensor."""
@@ -145,8 +158,7 @@ class SavedModelFormat(GraphDefFormat):
 
     @cached_property
     def _checkpoint_keys(self) -> dict[str, tuple[bytes, bytes]]:
-        reader = Inliner(Model(self), self.weights, self.library, self.header.versions.producer)
-        return reader.checkpoint_keys(self._nodes, self.meta.saver_def.restore_op_name)
+        return self._inliner().checkpoint_keys(self._nodes, self.meta.saver_def.restore_op_name)
 
     @cached_property
     def _bundle(self) -> Bundle:

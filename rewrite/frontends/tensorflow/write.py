@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rewrite.dialects.tensorflow.nesting import Nesting
-from rewrite.dialects.tensorflow.signatures import CASES, WHILES, signature
+from rewrite.dialects.tensorflow.signatures import CASES, TABLES, WHILES, signature
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.library import Reference
 from rewrite.frontends.tensorflow.messages import FunctionDef, Message, NodeDef, encode_attribute
 from rewrite.frontends.tensorflow.names import NodeNames, slot_of
+from rewrite.frontends.tensorflow.tables import lacks_fill
 from rewrite.frontends.tensorflow.tensors import Weights
 from rewrite.graph.model import Model
 from rewrite.graph.names import Names
@@ -145,6 +146,10 @@ class Writer:
         controls = [f"^{name}" for name in self._control_inputs(after)]
         if node.op == "Const" and node.inputs:
             self._constant(node.reads()[0], name).input.extend(controls)
+        elif lacks_fill(node):
+            self._filled_table(node, name, controls)
+        elif node.op in TABLES and node.source:
+            self._start(name, node.op, node.source).input.extend(controls)
         else:
             inputs = [self._operand(node, slot) for slot in range(len(node.inputs))]
             message = self._start(name, node.op, node.source)
@@ -154,6 +159,17 @@ class Writer:
             elif node.source is None:
                 self._write_attributes(node, message)
             message.input.extend(controls)
+
+    def _filled_table(self, node: Node, name: str, controls: list[str]) -> None:
+        """Write a table that needs no set-up. Its readers wait for a fill, which does nothing once a table is fixed."""
+        table = self._start(self.names.claim(f"{name}/table"), node.op, node.source)
+        fill = self._start(self.names.claim(f"{name}/fill"), "LookupTableImportV2")
+        fill.input.extend([table.name, *map(self._reference, node.reads())])
+        for attribute, value in zip(("Tin", "Tout"), node.reads()):
+            encode_attribute(fill.attr[attribute], value.dtype, "type")
+        handle = self._start(name, "Identity")
+        handle.input.extend([table.name, f"^{fill.name}", *controls])
+        encode_attribute(handle.attr["T"], "resource", "type")
 
     def _operand(self, node: Node, slot: int) -> str:
         value = node.inputs[slot]

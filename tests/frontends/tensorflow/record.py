@@ -428,8 +428,15 @@ def record_table(folder):
     module.table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.float32, -1.0)
     module.table.insert(np.int64([1]), [5.0])
     module.serve = tf.function(lambda ids: 2 * module.table.lookup(ids), input_signature=[tf.TensorSpec([2], tf.int64)])
+
+    @tf.function(input_signature=[tf.TensorSpec([2], tf.int64)])
+    def learn(ids):
+        known = module.table.lookup(ids)
+        module.table.insert(ids, known + 1)
+        return known
+
     shutil.rmtree(folder, ignore_errors=True)
-    tf.saved_model.save(module, str(folder), module.serve)
+    tf.saved_model.save(module, str(folder), {"serving_default": module.serve, "learn": learn})
     (folder / "fingerprint.pb").unlink()
 
 

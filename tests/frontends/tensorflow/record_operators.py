@@ -3,11 +3,14 @@
 python tests/frontends/tensorflow/record_operators.py [FOLDER]
 """
 
+import contextlib
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from record import fed, random, raw, record, tf, weight
+from record import fed, random, raw, record, tf, v1, weight
 
 NAN, INF = np.nan, np.inf
 
@@ -187,8 +190,69 @@ def strings():
     yield tf.strings.to_number(tf.gather(["1.5", " -2e3", "inf", "7"], n % 4))
 
 
+def save(folder, module, given, options=None):
+    shutil.rmtree(folder, ignore_errors=True)
+    serve = tf.function(module.serve, input_signature=[tf.TensorSpec([None, *given.shape[1:]], given.dtype, "x")])
+    tf.saved_model.save(module, str(folder / "saved_model"), serve, options)
+    (folder / "saved_model/fingerprint.pb").unlink()
+    np.savez_compressed(folder / "inputs.npz", **{"x:0": given})
+    np.savez_compressed(folder / "outputs.npz", **{f"{key}:0": y for key, y in serve(given).items()})
+
+
+class Tables(tf.Module):
+    """Its tables get their contents from constants, from a text file and from the checkpoint."""
+
+    def __init__(self, file):
+        listed, column = tf.lookup.KeyValueTensorInitializer, tf.lookup.TextFileInitializer
+        self.words = tf.lookup.StaticHashTable(listed(np.int64([7, -3, 2**40]), ["é", "b", ""]), "?")
+        self.lines = tf.lookup.StaticHashTable(column(file, tf.string, -2, tf.int64, -1, value_index_offset=2), -1)
+        self.cells = tf.lookup.StaticHashTable(column(file, tf.string, 0, tf.float32, 1, 2, ","), 0.5)
+        self.saved = tf.lookup.experimental.MutableHashTable(tf.string, tf.int32, 9)
+        self.saved.insert(["b", "", "?" * 200], [1, 2, 3])
+        self.empty = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, 4)
+
+    def serve(self, x):
+        words, total = self.words[x], tf.constant(0)
+        for i in tf.range(tf.shape(x)[0]):
+            total += tf.reshape(self.saved[words[i, 0]], [])
+        found = {"lines": self.lines[tf.gather(["b,2", "b", "?,3"], x % 3)], "cells": self.cells[words]}
+        return found | {"saved": self.saved[words], "empty": self.empty[x], "size": self.lines.size(), "total": total}
+
+
+class Sliced(tf.Module):
+    def __init__(self):
+        self.w = tf.Variable(weight(5, 30))
+
+    def serve(self, x):
+        return {"y": x @ self.w}
+
+
+def record_frozen_table(folder):
+    """A session must run `init_all_tables` first. The keys are strings in `tensor_content`."""
+    with tf.Graph().as_default() as graph, v1.Session() as session:
+        x, keys = v1.placeholder(tf.int32, [None], "x"), tf.constant(["a", "", "ccc"], name="keys")
+        listed = tf.lookup.KeyValueTensorInitializer(keys, tf.cast(tf.range(tf.size(keys)), tf.int64))
+        y = v1.lookup.StaticHashTable(listed, -1).lookup(tf.gather(["ccc", "z", ""], x))
+        session.run(v1.tables_initializer())
+        given = {x.name: np.int32([0, 1, 2])}
+        folder.mkdir(exist_ok=True)
+        np.savez_compressed(folder / "inputs.npz", **given)
+        np.savez_compressed(folder / "outputs.npz", **session.run({y.name: y}, given))
+    message = graph.as_graph_def()
+    (stored,) = (node.attr["value"].tensor for node in message.node if node.name == "keys")
+    stored.tensor_content = bytes(map(len, stored.string_val)) + b"".join(stored.string_val)
+    stored.ClearField("string_val")
+    (folder / "model.pb").write_bytes(message.SerializeToString(deterministic=True))
+
+
 if __name__ == "__main__":
-    cases = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).with_name("cases")
+    cases = Path(sys.argv[1]).resolve() if sys.argv[1:] else Path(__file__).with_name("cases")
     builds = (boxes, crops, colors, segments, counts, matrices, sparse, ragged, spectra, scans, chance, strings)
     for build in builds:
         record(build, cases / f"operators_{build.__name__}")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        Path("words.txt").write_bytes("é,1.5\r\nb,2\r\n?,3".encode())
+        save(cases / "saved_model_tables", Tables("words.txt"), np.int64([[7, -3], [2**40, 0], [-3, 2]]))
+    slicing = tf.saved_model.SaveOptions(experimental_sharding_callback=tf.train.experimental.MaxShardSizePolicy(250))
+    save(cases / "saved_model_slices", Sliced(), weight(2, 5), slicing)
+    record_frozen_table(cases / "frozen_table")

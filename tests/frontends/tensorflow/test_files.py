@@ -184,11 +184,6 @@ def test_mutated_saved_models(name, tmp_path):
         assert_used_or_refused(tmp_path / "model", tmp_path)
 
 
-def test_a_lookup_table_is_not_written_without_its_contents(tmp_path):
-    with pytest.raises(InputError, match="lookup table"):
-        rewrite.apply(rewrite.load(CASES.with_name("saved_model_table")), output=tmp_path / "out.pb")
-
-
 def test_damaged_variables_are_refused(tmp_path):
     (path,) = saved_model(tmp_path).glob("variables/*.data-*")
     path.write_bytes(bytes(byte ^ 1 for byte in path.read_bytes()))
