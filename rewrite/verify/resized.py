@@ -71,13 +71,19 @@ def _check_items(claim: SameItems, pipeline: Pipeline) -> None:
             _note_unchecked(pipeline, _cause(error))
             return
         original.unload()
-        count = size * len(baselines)
         with Executable.like(original, claim.result) as result:
-            for batch in [batch for batch in (3, 1, 2) if batch != size][:2]:
-                items = [count - 1, 0, count // 2][:batch]
+            for items in _batches(claim, size * len(baselines)):
                 if fault := _fault(claim, result, baselines, items):
                     cause = f"{culprit}; " if (culprit := obstacle or claim.suspect) else ""
-                    raise _refusal(claim, f"{cause}with a batch of {batch}, {fault}")
+                    raise _refusal(claim, f"{cause}with a batch of {len(items)}, {fault}")
+
+
+def _batches(claim: SameItems, count: int) -> list[list[int]]:
+    """Two batches of other sizes than the old one, from this many items."""
+    size = claim.change.old
+    if any("DynamicQuantize" in op for op in claim.original.operator_counts()):
+        return [[*range(size)] * times for times in (2, 3)]  # its scale is that of the whole batch, and so must stay
+    return [[count - 1, 0, count // 2][:batch] for batch in (3, 1, 2) if batch != size][:2]
 
 
 def _baselines(original: Executable, claim: SameItems, count: int) -> list[Baseline]:

@@ -14,10 +14,8 @@ _TABLE: dict[str, Callable[[Node], AxisMaps]] = {}
 
 RECURRENT = ("LSTM", "GRU", "RNN")
 WINDOWED = ("Conv", "ConvTranspose", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool", "LpPool", "STFT")
-_ELEMENTWISE = (*schemas.UNARY_ELEMENTWISE, *schemas.BINARY_ELEMENTWISE, *schemas.VARIADIC_ELEMENTWISE)
-BROADCASTING = frozenset(
-    {*_ELEMENTWISE, "Where", "PRelu", "MatMul", "MatMulInteger", "Gemm", "Einsum", "LayerNormalization", "Expand"}
-)
+ELEMENTWISE = (*schemas.UNARY_ELEMENTWISE, *schemas.BINARY_ELEMENTWISE, *schemas.VARIADIC_ELEMENTWISE, "Where", "PRelu")
+BROADCASTING = frozenset({*ELEMENTWISE, "MatMul", "MatMulInteger", "Gemm", "Einsum", "LayerNormalization", "Expand"})
 
 
 def axis_maps(node: Node) -> AxisMaps:
@@ -56,7 +54,7 @@ def _aligned(node: Node, slot: int = 0, without: Collection[int] = ()) -> dict[i
     return {own: axis for own, axis in enumerate(axes) if axis not in left_out}
 
 
-@_maps_of(*_ELEMENTWISE, "Where", "PRelu")
+@_maps_of(*ELEMENTWISE)
 def _elementwise(node: Node) -> AxisMaps:
     return {slot: _aligned(node, slot) for slot in _slots(node)}
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from rewrite.conversion.resizing.axis_maps import BROADCASTING, RECURRENT, axis_maps, indexed_axes
+from rewrite.conversion.resizing.axis_maps import BROADCASTING, ELEMENTWISE, RECURRENT, axis_maps, indexed_axes
 from rewrite.conversion.resizing.builder import BatchBuilder, one_hot
 from rewrite.conversion.resizing.places import Place, divides, places_in
 from rewrite.dialects.onnx.operand_queries import dims, dims_or_unknown, numbers, operand, shape
@@ -161,6 +161,28 @@ def _shape(arrival: Arrival) -> Routes:
         chosen = one_hot(place.axis, len(shape(node)))
         chosen = chosen[node.canonical_attributes["start"] : node.canonical_attributes["end"]]
         yield Route({0: place}, [None], partial(repair, chosen) if any(chosen) else None)
+
+
+@_routes_of(*ELEMENTWISE, "MatMul")
+def _by_broadcasting(arrival: Arrival) -> Routes:
+    """Give back to operands the leading axis that broadcasting supplies, as an optimizer drops it at a batch of 1."""
+    node, rank = arrival.node, len(arrival.result)
+    shorter = {slot: own for slot in arrival.places if len(own := shape(node, slot)) < rank}
+    is_stacked = node.op != "MatMul" or min(rank - 1, len(shape(node, 0)), len(shape(node, 1))) >= 2
+
+    def repair(build: BatchBuilder, operands: list[Any]) -> list[Value]:
+        for slot, own in shorter.items():
+            extra = rank - len(own)
+            if own[0] == 1:
+                operands[slot] = build("Unsqueeze", operands[slot], list(range(1, extra + 1)))
+            else:
+                target = build.scaled([*[1] * extra, -1, *own[1:]], one_hot(0, rank))
+                operands[slot] = build("Reshape", operands[slot], target)
+        return build.like(node, operands)
+
+    can_reshape = all(own[0] == 1 or is_static(own[1:]) for own in shorter.values())
+    if shorter and can_reshape and is_stacked and arrival.size == arrival.result[0] == 1:
+        yield Route(dict.fromkeys(arrival.places, Place(0)), [Place(0)], repair)
 
 
 # Joining and cutting whole batches along their own axis, as classifier-free guidance does

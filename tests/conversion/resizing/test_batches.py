@@ -134,6 +134,14 @@ def test_the_batch_passes_through_bodies(body):
         assert_close([run(original, feeds)[0][[1, 0, 1]]], run(result, feeds | {"x": feeds["x"][[1, 0, 1]]}))
 
 
+@pytest.mark.parametrize("sizes", [(2, 4), (1, 2, 4)])
+def test_an_axis_that_broadcasting_supplied_comes_back(sizes):
+    body = f"""{ints("s", *sizes)} {ints("t", 1, 1, 2, 4)} {weight("w", 4, 4)} {weight("k", 1, 3, 1, 1)} r = Reshape(x, s)
+        m = MatMul(r, w) u = Reshape(x, t) heads = Mul(u, k) p = GlobalMaxPool(heads) y = Add(m, p)"""
+    original = model_of(1, body, 4)
+    assert_same_items(original, rewritten(original, "prune", input_shape="x=N,2,4")[0], 1, 5)
+
+
 def test_the_batch_need_not_lead():
     body = f"{weight('w', 1, 2, 4)} {weight('r', 1, 2, 2)} {weight('h', 1, 1, 2)} {ints('s', 3, 1, 2)}"
     original = model_of(3, body + ' all = RNN<hidden_size=2>(x, w, r, "", "", h) y = Reshape(all, s)', sizes="1, 4")
