@@ -136,8 +136,8 @@ def test_the_batch_passes_through_bodies(body):
 
 @pytest.mark.parametrize("sizes", [(2, 4), (1, 2, 4)])
 def test_an_axis_that_broadcasting_supplied_comes_back(sizes):
-    body = f"""{ints("s", *sizes)} {ints("t", 1, 1, 2, 4)} {weight("w", 4, 4)} {weight("k", 1, 3, 1, 1)} r = Reshape(x, s)
-        m = MatMul(r, w) u = Reshape(x, t) heads = Mul(u, k) p = GlobalMaxPool(heads) y = Add(m, p)"""
+    body = f"""{ints("s", *sizes)} {ints("t", 1, 1, 2, 4)} {weight("w", 4, 4)} {weight("k", 1, 3, 1, 1)}
+        r = Reshape(x, s) m = MatMul(r, w) u = Reshape(x, t) h = Mul(u, k) p = GlobalMaxPool(h) y = Add(m, p)"""
     original = model_of(1, body, 4)
     assert_same_items(original, rewritten(original, "prune", input_shape="x=N,2,4")[0], 1, 5)
 
