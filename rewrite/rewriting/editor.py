@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from heapq import heappop, heappush
 from math import inf
 from typing import NamedTuple
 
@@ -178,10 +179,14 @@ class Editor:
     def infer_types(self) -> list[Node]:
         """Bring every canonical form and type up to date. Return all nodes in running order."""
         nodes = renumber(self.model.graph)
-        while any(node.stale for node in nodes):  # tying two sizes makes earlier nodes stale again
-            for node in nodes:
-                if node.stale:
-                    self.refresh(node)
+        for latest in nodes:
+            # What a node proves of the inputs' sizes makes earlier ones stale again. They are redone before going on.
+            pending = [latest.order]
+            while pending:
+                if (node := nodes[heappop(pending)]).stale:
+                    for other in self.refresh(node):
+                        if other.order <= latest.order and other.graph and other is not other.graph.sink:
+                            heappush(pending, other.order)
         return nodes
 
     def refresh(self, node: Node) -> list[Node]:
@@ -189,9 +194,9 @@ class Editor:
         dialect = self.dialects[node.dialect]
         stale = self._mark_stale(successors(node)) if dialect.refresh(node) else []
         names = self._size_names = self._size_names or SizeNames(self.model.graph.inputs)
-        if not names.are_all_tied and node.graph is self.model.graph:  # a body may never run
+        if not names.is_settled and node.graph is self.model.graph:  # a body may never run
             for constraint in dialect.size_constraints(node):
-                for value, shape in names.tie(constraint).items():
+                for value, shape in names.learn(constraint).items():
                     stale += self.retype(value, value.dtype, shape)
         return stale
 

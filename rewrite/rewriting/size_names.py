@@ -21,15 +21,19 @@ class SizeNames:
         for value in inputs:
             for atom in filter(None, map(atom_of, value.shape or ())):
                 self._holders[atom].append(value)
+        # Sums of lengths can have limits. The first of several axes is a batch, which is seldom part of a sum.
+        lengths = {atom_of(size) for value in inputs if (shape := value.shape) for size in shape[1:] or shape}
+        self._has_sums = len({atom.name or atom for atom in lengths if atom}) > 1
+        self._unmerged = len(self._holders) - len({atom.name or atom for atom in self._holders})
         # For a size and the names in a sum: the latest such sum that was broadcast with that size.
         self._sums: dict[tuple[Dim, frozenset[str]], Dim] = {}
 
     @property
-    def are_all_tied(self) -> bool:
-        """Whether nothing is left to learn, as there are no two unknowns to relate."""
-        return len(self._holders) < 2
+    def is_settled(self) -> bool:
+        """Whether nothing is left to learn."""
+        return not self._unmerged and not self._has_sums
 
-    def tie(self, constraint: SizeConstraint) -> dict[Value, Shape]:
+    def learn(self, constraint: SizeConstraint) -> dict[Value, Shape]:
         """Learn from the constraint, and return the input shapes that change."""
         left, right, _ = constraint
         if changed := self._merge(left, right):
@@ -58,6 +62,7 @@ class SizeNames:
         if not pair or not pair[0].name or pair[0].name != pair[1].name or not self._holders.keys() >= set(pair):
             return {}
         kept, merged = sorted(pair, key=lambda atom: (not atom.ceilings, -len(self._holders[atom]), atom.serial))
+        self._unmerged -= 1
         return self._replace(merged, kept)
 
     def _limit(self, total: Dim, limit: int) -> dict[Value, Shape]:
