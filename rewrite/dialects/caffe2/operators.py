@@ -119,7 +119,14 @@ _OPERATORS = [
     describe("Shape", "x", {"axes": INTS}),
     describe("Slice", "x first? last?", {"starts": INTS, "ends": INTS}),
     describe("Softmax", "x", {"axis": 1}),
-    describe("SpatialBN", "x scale bias mean variance", {"epsilon": 1e-5, "is_test": 1, **_ORDER}, max_outputs=5),
+    # Patterns need not mention its momentum, which only its running statistics depend on.
+    describe(
+        "SpatialBN",
+        "x scale bias mean variance",
+        {"epsilon": 1e-5, "is_test": 1, "momentum": 0.9, **_ORDER},
+        "momentum",
+        max_outputs=5,
+    ),
     describe("SumElements", "x", {"average": 0}),
     describe("ThresholdedRelu", "x", {"alpha": 1.0}),
     describe("Tile", "x", {"tiles": 1, "axis": 0}),
