@@ -61,6 +61,7 @@ class Pipeline:
             raise InputError("--rename, --add-outputs, --input-value and the options for types are for ONNX results")
         opset = format.opset or min(max(options.opset or 0, LOWERED_OPSET), NEWEST)
         self.rulebook = rulebook = Rulebook(rules, format.dialect, opset, options.functions)
+        rulebook.omit(self._format.unneeded_rules(model))
         self.own_phases = [] if options.lowerings_only else rulebook.requested(rulebook.own, rulebook.own)
         self.onnx_phases = (
             rulebook.requested(rulebook.onnx, rulebook.onnx) if self.lowers and not options.lowerings_only else []
@@ -89,8 +90,10 @@ class Pipeline:
         return [*PASSES, *(self.legalizer.pass_names if self.legalizer else ())]
 
     def require_rules(self, names: Iterable[str]) -> None:
-        if self.legalizer and not self.rulebook.loader.names.issuperset(names):
-            self.legalizer.rules  # noqa: B018 (they load only when needed)
+        if not self.rulebook.loader.names.issuperset(names):  # some rules load only when needed
+            self.rulebook.load_omitted()
+            if self.legalizer:
+                self.legalizer.rules  # noqa: B018
         require_rule_names(names, [*self.rulebook.loader.names, *self.pass_names])
 
     def legalizer_for(self, target: "Target") -> "Legalizer":

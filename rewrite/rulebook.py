@@ -13,7 +13,7 @@ from rewrite.conversion.widening import WideningDialect
 from rewrite.dialects.base import Dialect
 from rewrite.errors import InputError
 from rewrite.frontends.registry import FORMATS, PASSES
-from rewrite.language.load import Loader, Phase
+from rewrite.language.load import LIBRARY, PACKS, Loader, Phase
 from rewrite.language.rule import Rule
 from rewrite.support.text import suggestion
 
@@ -42,6 +42,17 @@ class Rulebook:
             self.own.semantics = self.lowerer = LoweringSemantics(self.own, self.onnx, lambda: self.lowering_rules)
         self.dialects = {"onnx": self.onnx, dialect: self.own}
         self.loader = Loader(self.dialects, dialect, FORMATS, PASSES, functions)
+
+    def omit(self, names: Iterable[str]) -> None:
+        """Leave out these files of the library, unless a rule file of the user's may make work for them."""
+        if all(source in (*PACKS, *PASSES) for source in self.sources):
+            self.loader.omitted = [LIBRARY / name for name in names]
+
+    def load_omitted(self) -> None:
+        """Read the lowerings that were left out after all, so that their names are known."""
+        if self.loader.omitted:
+            self.loader.omitted = ()
+            self.load("lower", self.own, self.onnx)
 
     def requested(self, source: Dialect, target: Dialect) -> list[Phase]:
         return [phase for rules in self.sources for phase in self.load(rules, source, target)]

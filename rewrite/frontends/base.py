@@ -1,6 +1,6 @@
 """The base class of every frontend's Format. It adds the operations that need an editor."""
 
-from rewrite.graph.model import Format
+from rewrite.graph.model import Format, Model
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
 
@@ -11,6 +11,10 @@ class FileFormat(Format):
     def set_interface(self, editor: Editor, interface: Interface) -> None:
         """Apply the user's choice of inputs and outputs. A format with conventions of its own extends this."""
         interface.apply(editor)
+
+    def unneeded_rules(self, model: Model) -> list[str]:
+        """Files of the rule library that have nothing for this model, and so need not be read."""
+        return []
 
     def prepare_names(self, editor: Editor, names: list[str]) -> None:
         """Make sure that the values which a user named exist, in a format that leaves some of them implicit."""

@@ -87,6 +87,7 @@ class Loader:
     buffers: Mapping[Path, str] = field(default_factory=dict)  # an editor's unsaved text, by path
     on_error: Callable[[RuleError], None] | None = None  # if set, loading continues after a faulty statement
     trusts_library: bool = True  # whether to save time by not validating built-in rules
+    omitted: Collection[Path] = ()  # files of the library that the run is known not to need
     names: set[str] = field(default_factory=set)  # the names of all rules seen, in any dialect
     stages: dict[Stage, s.DialectLine] = field(default_factory=dict)  # every stage that a file has named
     parsed: dict[Path, list[s.Syntax]] = field(default_factory=dict)  # every file read so far
@@ -142,6 +143,8 @@ class _StageLoader:
     def use_file(self, path: Path, section: Stage | None) -> Definitions:
         """Load a file and return its definitions. `section` is the `dialect` line that it inherits, if any."""
         real = self._resolved(path)
+        if real in self.loader.omitted:
+            return {}
         if (real, section) in self.seen:
             return self.seen[real, section]
         definitions: Definitions = {}

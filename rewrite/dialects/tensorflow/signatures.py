@@ -105,11 +105,11 @@ def _spread(ports: list[Port], count: int) -> list[Port]:
 
 
 @cache
-def _lines() -> dict[str, tuple[str, str]]:
-    found, section = {}, ""
+def _lines() -> dict[str, tuple[list[str], str]]:
+    found, section = {}, []
     for line in Path(__file__).with_name("operators.txt").read_text(encoding="utf-8").splitlines():
         if line.startswith("["):
-            section = line.strip("[]")
+            section = line.strip("[]").split(", ")
         elif line[:1].isupper():
             found[line.partition("(")[0]] = section, line
     return found
@@ -117,6 +117,10 @@ def _lines() -> dict[str, tuple[str, str]]:
 
 def operator_names() -> list[str]:
     return list(_lines())
+
+
+def is_rare(op: str) -> bool:
+    return op in _lines() and "rare" in _lines()[op][0]
 
 
 @cache
@@ -141,8 +145,8 @@ def signature(op: str) -> Signature | None:
         derived=frozenset(derived.keys() | (own.keys() & _HINTS)),
         min_outputs=max(len(outputs), 1),  # an operator without results gets one, for control edges
         max_outputs=MANY if variadic else max(len(outputs), 1),
-        pure=section == "pure",
-        removable=section == "removable",
+        pure="pure" in section,
+        removable="removable" in section,
         commutative=op in _COMMUTATIVE,
         unmatchable=HAS_BODIES if op in IFS + CASES + WHILES else "",
     )

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from io import BytesIO
+from itertools import chain
 from pathlib import Path
 
-from rewrite.dialects.tensorflow.signatures import signature
+from rewrite.dialects.tensorflow.signatures import is_rare, signature
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.base import FileFormat
@@ -114,6 +115,11 @@ class GraphDefFormat(FileFormat):
         if len(results) < len(node.outputs):
             raise InputError(f"{node.name} has more outputs than its function has results")
         return results
+
+    def unneeded_rules(self, model: Model) -> list[str]:
+        called = (node for function in self.library.functions.values() for node in function.node_def)
+        present = {node.op for node in chain(model.graph.walk(), self.header.node, called)}
+        return [] if any(map(is_rare, present)) else ["tf/lower/rare.rules"]
 
     def prepare_lowering(self, editor: Editor) -> None:
         model = editor.model

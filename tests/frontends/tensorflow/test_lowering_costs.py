@@ -9,7 +9,11 @@ from graphdef_text import constant, node, placeholder
 from support import op_counts
 
 import rewrite
+from rewrite.dialects.tensorflow.signatures import is_rare
 from rewrite.errors import InputError
+from rewrite.options import Options
+from rewrite.pipeline import Pipeline
+from rewrite.rulebook import Rulebook
 
 CASES = Path(__file__).with_name("cases")
 
@@ -73,3 +77,18 @@ def test_a_plain_model_is_lowered_without_the_runtime():
     path = str(CASES / "conv_bn_relu/model.pb")
     code = f"import sys, rewrite; rewrite.apply(rewrite.load({path!r}), to='onnx'); print('onnxruntime' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(("case", "is_read"), [("conv_bn_relu", False), ("operators_colors", True)])
+def test_rare_lowerings_are_read_only_when_needed(case, is_read):
+    pipeline = Pipeline(rewrite.load(CASES / case / "model.pb"), ["optimize"], Options.parse(to="onnx"))
+    assert ("lower_adjust_hue" in pipeline.rulebook.loader.names) == is_read
+    pipeline.require_rules(["lower_adjust_hue"])
+
+
+def test_the_operators_of_rare_lowerings_are_marked():
+    whole, common = Rulebook([], "tf", 18), Rulebook([], "tf", 18)
+    common.omit(["tf/lower/rare.rules"])
+    every, usual = ({op for rule in book.lowering_rules for op in rule.root_operators} for book in (whole, common))
+    assert every > usual
+    assert all(is_rare(op) or op in whole.own.declared for op in every - usual)
