@@ -276,6 +276,8 @@ class Pipeline:
         from rewrite.conversion.precision.half.conversion import RULES, Conversion
 
         onnx, legalizer = self.rulebook.onnx, self.legalizer
+        if isinstance(self.model.format, OnnxFormat) and self.model.format.functions:
+            self._run([Phase(["inline"])], onnx, onnx)
         (phase,) = self.rulebook.load(LIBRARY / RULES, onnx, onnx)
         conversion = Conversion(self.engine.rewriter, onnx, dtype, legalizer.target if legalizer else None)
         conversion.run(phase.without(self.options.skip).rules, self.options.keep_float32, self.calibration)

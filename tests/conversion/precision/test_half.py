@@ -53,6 +53,26 @@ def test_what_float16_cannot_hold_stays(middle, weights):
     assert snr(original, halved(original, "prune")[0], X) > 45
 
 
+@pytest.mark.parametrize("first", ["c = Sub(x, m)  n = Div(c, s)  a = MatMul(n, v)", "a = Gemm(x, folded, bias)"])
+@pytest.mark.parametrize(("mean", "deviation"), [(0, 1e6), (2020, 3)])
+def test_inputs_that_the_model_normalizes_may_be_large(first, mean, deviation):
+    text = f"(float[4, 32] x) => (float[4, 32] y) {{ {first}  b = Relu(a)  y = MatMul(b, v) }}"
+    means, deviations = np.eye(32)[0] * mean, 1 + np.eye(32)[0] * deviation
+    folded = normal(32, 32, scale=0.2) / deviations[:, None]
+    original = model(text, m=means, s=deviations, v=([32, 32], 0.2), folded=folded, bias=-means @ folded)
+    result, _ = halved(original)
+    assert "MatMul" in operators_in("float16", result)
+    assert snr(original, result, {"x": (X["x"] * deviations + means).astype(np.float32)}) > 55
+
+
+def test_the_functions_of_a_model_are_converted():
+    text = """(float[4, 32] x) => (float[4, 32] y) { y = local.Dense(x, w) }
+        <domain: "local", opset_import: ["" : 17]> Dense (a, b) => (c) { c = MatMul(a, b) }"""
+    original = model(text, w=([32, 32], 0.2))
+    original.opset_import.add(domain="local", version=1)
+    assert operators_in("float16", halved(original, "prune")[0]) == ["MatMul"]
+
+
 def test_positions_and_angles_keep_their_digits():
     middle = "p = Cast<to=1>(at) t = MatMul(p, rates) c = Cos(t) b = Mul(a, c)"
     original = between_products(middle, more=", int64[4, 1] at", rates=np.geomspace(1, 1e-4, 32)[None])

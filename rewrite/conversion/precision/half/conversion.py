@@ -13,7 +13,7 @@ from rewrite.conversion.precision.half.ranges import Kind, Ranges
 from rewrite.conversion.precision.half.retyping import Narrowing, cast, changed_slots, retyped
 from rewrite.conversion.precision.half.weights import Converted
 from rewrite.conversion.precision.selection import NAMED, selected
-from rewrite.dialects.onnx.dialect import OnnxDialect
+from rewrite.dialects.onnx.dialect import OLDEST, OnnxDialect
 from rewrite.errors import Declined, InputError
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.tensor import Tensor
@@ -54,7 +54,7 @@ class Conversion:
         plan = dict.fromkeys(self.plan())
         Narrowing(self.rewriter, self.dialect, self.dtype, self.weights).run(plan)
         self.kept = {node: self.kept.get(node, _SAVES_CASTS) for node in self.nodes if node.graph and node not in plan}
-        self._leave_notes()
+        self._leave_notes(plan)
 
     def _find_what_must_stay(self, nodes: list[Node]) -> None:
         """Scale the products that would overflow, and keep the other nodes that would."""
@@ -72,19 +72,24 @@ class Conversion:
         chosen = place(self.nodes, fixed, {node for node in candidates if node not in fixed})
         return [node for node in candidates if node in fixed or node in chosen]
 
-    def _leave_notes(self) -> None:
+    def _leave_notes(self, plan: Iterable[Node]) -> None:
         model = self.rewriter.model
         if any(value.dtype == "float32" for value in model.defaults):
             model.note("Initializers that a caller may override stay in float32; --freeze-initializers converts them.")
-        if self.dtype == "bfloat16" and not self.target:
-            model.note("ONNX Runtime's CPU provider has few bfloat16 kernels, and may refuse to load the result.")
+        if self.dtype == "bfloat16" and any(map(is_product, plan)):
+            model.note(
+                "ONNX Runtime's CPU provider has no kernels for products in bfloat16, so the result needs another."
+            )
 
     def _require_casts(self) -> None:
+        too_old = InputError(f"--precision {self.dtype} needs a newer opset; raise it with --opset")
+        if self.dialect.opset < OLDEST:
+            raise too_old
         try:
             half = cast(Value("x", "float32", (1,)), self.dtype, self.dialect)
             single = cast(half, "float32", self.dialect)
         except Declined:
-            raise InputError(f"--precision {self.dtype} needs a newer opset; raise it with --opset") from None
+            raise too_old from None
         for node in filter(None, (half.producer, single.producer)):
             if objection := self.target and self.target.objection(node):
                 raise InputError(f"--precision {self.dtype} needs a Cast to that type and back, but {objection}")
