@@ -25,15 +25,10 @@ from rewrite.graph.tensor import is_integer
 class Obstacle(Exception):
     """A node that the batch cannot be followed through."""
 
-    def __init__(self, node: Node, reason: str, is_certain: bool = True) -> None:
+    def __init__(self, node: Node, reason: str, is_certain: bool = True, is_on_signal: bool = False) -> None:
         super().__init__(f"{node} {reason}")
-        self.node = node
         self.is_certain = is_certain  # if not, too little is known of the node, and it may work as it is
-
-    @property
-    def is_on_signal(self) -> bool:
-        """Whether the node slides or steps along the axis, which is then time or space, and no batch."""
-        return self.is_certain and self.node.op in (*WINDOWED, *RECURRENT)
+        self.is_on_signal = is_on_signal  # whether the node steps along the axis, which is then time or space
 
 
 class BatchPlan:
@@ -119,7 +114,10 @@ class BatchPlan:
             return usable
         if not is_certain:
             raise Obstacle(node, "does not tell where the batch goes", is_certain=False)
-        raise Obstacle(node, next(filter(None, objections), "does not keep the items of the batch apart"))
+        if objections:
+            raise Obstacle(node, str(objections[0]))
+        is_on_signal = node.op in (*WINDOWED, *RECURRENT) and 0 in arrival.places and bool(arrival.own_axes(0))
+        raise Obstacle(node, "does not keep the items of the batch apart", is_on_signal=is_on_signal)
 
     def _objection(self, node: Node, route: Route, arrival: Arrival) -> str | None:
         """Why an operand that lacks the batch cannot serve every item, if one cannot."""

@@ -89,7 +89,8 @@ class Lengths:
             if not _has_changed(old, new):
                 axes = axes[:1] if old != 1 else []
             elif old == 1:  # it fits in many places, so the node must have chosen, unless it is the leading axis
-                axes = [0] if position == 0 else [axis for axis in axes if axis in moved]
+                is_leading = position == 0 and (old_shape[0] == 1 or 1 not in old_shape)
+                axes = [0] if is_leading else [axis for axis in axes if axis in moved]
             elif not axes:  # it is split, so a -1 must say which piece grows
                 axes = [axis for axis in moved if _cuts(old_shape, axis, offset, old)]
             if _has_changed(old, new) and len(axes) != 1:

@@ -38,6 +38,24 @@ def find_obstacle(bench: Workbench, change: Change) -> Obstacle | None:
     return None
 
 
+def has_leading_batch(bench: Workbench, like: Value) -> bool:
+    """Whether the leading axis of this input, and of the others of its length, may be the model's batch."""
+    copy, length = bench.onnx_copy(), (like.shape or ())[0]
+    editor, size = copy.rewriter.editor, length if isinstance(length, int) else 2
+    shapes = {
+        value: shape
+        for value in editor.model.graph.inputs
+        if (shape := value.shape) and (sizes.name_of(shape[0]) or shape[0]) == (sizes.name_of(length) or length)
+    }
+    change = Change(size, size, [(value, 0) for value in shapes])
+    editor.set_input_shapes(with_sizes(shapes, [(change, size)]))
+    try:
+        plan_batch(copy, change)
+    except Obstacle as obstacle:
+        return not obstacle.is_certain
+    return True
+
+
 def plan_batch(bench: Workbench, change: Change) -> BatchPlan:
     """Fold an ONNX model at its present sizes, and follow the batch through it. Raises Obstacle."""
     model = bench.rewriter.model

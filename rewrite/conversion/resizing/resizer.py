@@ -12,7 +12,7 @@ from rewrite.conversion.resizing.claims import Claim, Runs, SameItems
 from rewrite.conversion.resizing.contradictions import first_contradiction
 from rewrite.conversion.resizing.dormant import DormantBodies
 from rewrite.conversion.resizing.lengths import STALE_SHAPE, Lengths
-from rewrite.conversion.resizing.planning import FOLD, Workbench, find_obstacle, plan_batch
+from rewrite.conversion.resizing.planning import FOLD, Workbench, find_obstacle, has_leading_batch, plan_batch
 from rewrite.errors import CheckFailed, Declined, InputError
 from rewrite.graph import sizes
 from rewrite.graph.clone import clone_model
@@ -78,7 +78,11 @@ class Resizer:
         """Whether the items along the axis must stay apart, as they do or as a leading axis suggests."""
         if self._gives_rank_alone(change) and (obstacle or not self._is_onnx):
             return False
-        return obstacle is None or (change.is_leading and not obstacle.is_on_signal)
+        if obstacle:
+            return change.is_leading and not obstacle.is_on_signal
+        # A sequence of one token passes for a batch too, as there is nothing yet for it to be mixed with.
+        value, axis = change.axes[0]
+        return change.old > 1 or change.is_leading or axis == 0 or not has_leading_batch(self._bench, value)
 
     def _gives_rank_alone(self, change: Change) -> bool:
         """Whether all sizes of its inputs are `?`. The model may then fail at other sizes, but not mix items up."""
@@ -114,7 +118,7 @@ class Resizer:
         lower = self._bench.lower if obstacle is None else None
         try:
             self._follow_lengths([change], [(change, sizes.unknown("batch"))], may_repair=lower is None)
-            self._set_shapes()
+            self._set_shapes([(change, change.new if isinstance(change.new, int) else change.old + 1)])
             if found := first_contradiction(self._editor):
                 raise Obstacle(*found)
             takes_any = all(value.shape is not None for value in self._model.graph.outputs)

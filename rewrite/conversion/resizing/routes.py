@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from math import prod
 from typing import Any, NamedTuple
 
 from rewrite.conversion.resizing.axis_maps import BROADCASTING, ELEMENTWISE, RECURRENT, axis_maps, indexed_axes
@@ -106,20 +107,48 @@ def _scale(node: Node, slot: int, chosen: list[bool], build: BatchBuilder, opera
 
 
 def _reshape(arrival: Arrival) -> Routes:
+    """An axis of its own suits the batch best, and then the leading one. Staying in order beats being moved."""
     node, result = arrival.node, arrival.result
     found = []
     for place in arrival.places.get(0, ()):
-        for new in places_in(result, place.offset(shape(node)), arrival.size):
+        in_order = list(places_in(result, place.offset(shape(node)), arrival.size))
+        for new in in_order:
             is_right = _follows_by_itself(node, place.axis, new.axis)
             repair = None if is_right else _reshape_repair(node, result, new.axis)
-            is_natural = is_right and node.op in ("Squeeze", "Unsqueeze")
             if is_right or repair:
-                rank = (result[new.axis] != arrival.size, not is_natural, new.outer != 1)
-                found.append((rank, Route({0: place}, [new], repair)))
-    return (route for _, route in sorted(found, key=lambda pair: pair[0]))
+                found.append((False, Route({0: place}, [new], repair)))
+        # An optimizer turns a Transpose that moves only axes of size 1 into a Reshape.
+        if arrival.size == 1 and is_static((*shape(node), *result)):
+            others = [Place(axis) for axis in range(len(result)) if Place(axis) not in in_order]
+            found += [(True, Route({0: place}, [new], partial(_move, place, new, node))) for new in others]
+
+    def preference(candidate: tuple[bool, Route]) -> tuple[int, bool, bool]:
+        is_moved, route = candidate
+        axis, outer = route.results[0] or Place(0)
+        is_own, is_first = result[axis] == arrival.size, (axis, outer) == (0, 1)
+        tiers = [is_own and not is_moved, is_first and not is_moved, is_own and is_first, not is_moved, is_own, True]
+        is_as_written = route.repair is None and node.op in ("Squeeze", "Unsqueeze")
+        return tiers.index(True), not is_as_written, outer != 1
+
+    return (route for _, route in sorted(found, key=preference))
 
 
 _routes_of(*_RESHAPES)(_reshape)
+
+
+def _move(old: Place, new: Place, node: Node, build: BatchBuilder, operands: list[Any]) -> list[Value]:
+    """Reshape each item of a batch that was 1, and put the batch in another place among its elements."""
+    result, count = node.outputs[0].shape or (), prod(shape(node))
+    before, after, value = old.offset(shape(node)), new.offset(result), operands[0]
+    if before != 1:
+        value = build("Transpose", build("Reshape", value, [before, -1, count // before]), perm=(1, 0, 2))
+    if after != 1:
+        value = build("Transpose", build("Reshape", value, [-1, after, count // after]), perm=(1, 0, 2))
+    return [build("Reshape", value, _open_at(result, new.axis))]
+
+
+def _open_at(sizes: Shape, axis: int) -> Shape:
+    return tuple(-1 if each == axis else length for each, length in enumerate(sizes))
 
 
 def _follows_by_itself(node: Node, old: int, new: int) -> bool:
@@ -141,8 +170,8 @@ def _follows_by_itself(node: Node, old: int, new: int) -> bool:
 
 
 def _reshape_repair(node: Node, result: Shape, axis: int) -> Repair | None:
-    target = [-1 if each == axis else length for each, length in enumerate(result)]
-    if is_static(tuple(target)) and 0 not in target:
+    target = _open_at(result, axis)
+    if is_static(target) and 0 not in target:
         return lambda build, operands: [build("Reshape", operands[0], target)]
     if node.op == "Reshape" and dims_or_unknown(node, 1)[axis] not in (0, -1):
         return partial(_scale, node, 1, one_hot(axis, len(result)))

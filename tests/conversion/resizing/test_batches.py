@@ -142,6 +142,21 @@ def test_an_axis_that_broadcasting_supplied_comes_back(sizes):
     assert_same_items(original, rewritten(original, "prune", input_shape="x=N,2,4")[0], 1, 5)
 
 
+def test_a_reshape_that_stood_for_a_transpose_moves_the_batch():
+    body = f"""{weight("w", 1, 2, 4)} {weight("r", 1, 2, 2)} {ints("s", 2, 1, 4)} {ints("t", 1, 2, 2)}
+        a = Reshape(x, s) all = RNN<hidden_size=2>(a, w, r) y = Reshape(all, t)"""
+    original = model_of(1, body)
+    assert_same_items(original, rewritten(original, input_shape="x=N,2,4")[0], 1, 5)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_single_token_is_not_taken_for_a_batch(batch):
+    body = f"""{ints("s", batch, 1, 4)} q = Reshape(x, s) k = Transpose<perm=[0,2,1]>(q) m = MatMul(q, k)
+        p = Softmax(m) y = MatMul(p, q)"""
+    with pytest.raises(CheckFailed, match="Reshape q"):
+        rewritten(model_of(batch, body, sizes="1, 4"), input_shape={"x": [batch, 3, 4]})
+
+
 def test_the_batch_need_not_lead():
     body = f"{weight('w', 1, 2, 4)} {weight('r', 1, 2, 2)} {weight('h', 1, 1, 2)} {ints('s', 3, 1, 2)}"
     original = model_of(3, body + ' all = RNN<hidden_size=2>(x, w, r, "", "", h) y = Reshape(all, s)', sizes="1, 4")
@@ -180,9 +195,17 @@ def test_a_model_that_no_runtime_runs_is_changed_with_a_note():
     assert any("not run" in note for note in report.notes)
 
 
-def test_a_reshape_that_cannot_be_checked_is_not_trusted():
-    with pytest.raises(CheckFailed, match="Reshape y"):
-        rewritten(model_of(1, f"{ints('s', 1, -1)} r = my.Op(x) y = Reshape(r, s)", 2), input_shape="x=N,2,4")
+@pytest.mark.parametrize(
+    ("body", "culprit"),
+    [
+        (f"{ints('s', 1, -1)} r = my.Op(x) y = Reshape(r, s)", "Reshape y"),
+        (f"{ints('s', 2, 1, 4)} r = Reshape(x, s) y = my.Op(r)", "Reshape r"),
+        (f"{weight('c', 1, 1, 4)} r = Concat<axis=1>(x, c) y = my.Op(r)", "Concat r"),
+    ],
+)
+def test_a_constant_that_cannot_be_checked_is_not_trusted(body, culprit):
+    with pytest.raises(CheckFailed, match=culprit):
+        rewritten(model_of(1, body, 2), input_shape="x=N,2,4")
 
 
 def test_repairs_are_firings_and_verify_blames_the_right_one(tmp_path):
