@@ -66,7 +66,7 @@ class Tensor:
     A formula is a rule's arithmetic that is yet to be done. As that may fail, it is `spilled` before it joins a graph.
     """
 
-    __slots__ = ("_array", "_depth", "_key", "dtype", "is_formula", "nbytes", "recipe", "shape", "span", "stream")
+    __slots__ = ("_array", "_depth", "_key", "_transposes", "dtype", "is_formula", "nbytes", "recipe", "shape", "span", "stream")
 
     def __init__(
         self,
@@ -82,6 +82,7 @@ class Tensor:
         self._array: np.ndarray | None = None
         self._key: Hashable = None
         self._depth = 0
+        self._transposes: tuple[Tensor, Sequence[int]] | None = None  # what this is a transposition of, and by which
 
     @classmethod
     def of(cls, array: np.ndarray) -> Tensor:
@@ -92,6 +93,11 @@ class Tensor:
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+    @property
+    def file_bytes(self) -> int:
+        """How much room it takes in a file, where two 4-bit integers share a byte."""
+        return (self.size + 1) // 2 if self.dtype in ("int4", "uint4") else self.nbytes
 
     def array(self) -> np.ndarray:
         """The elements, which callers must not change. A large tensor is read anew each time."""
@@ -138,8 +144,8 @@ class Tensor:
             return Tensor(self.dtype, shape, self.span)
 
         def stream(count: int) -> Iterator[np.ndarray]:
-            if shape[0] == self.shape[0]:
-                pieces = self.pieces(count)
+            if self.shape[0] % shape[0] == 0:  # whole rows make up each new one
+                pieces = self.pieces(count * (self.shape[0] // shape[0]))
             else:
                 pieces = _regrouped((piece.reshape(-1) for piece in self.pieces()), count * prod(shape[1:]))
             return (piece.reshape(-1, *shape[1:]) for piece in pieces)
@@ -147,13 +153,19 @@ class Tensor:
         return _derived([self], shape, lambda array: array.reshape(shape), stream if self.shape else None)
 
     def transposed(self, axes: Sequence[int] | None) -> Tensor:
-        shape = np.broadcast_to(0, self.shape).transpose(axes).shape
+        shape, places = np.broadcast_to(0, self.shape).transpose(axes).shape, range(len(self.shape))
+        source, earlier = self._transposes or (self, places)
+        order = tuple(earlier[axis] for axis in (reversed(places) if axes is None else axes))
+        if order == tuple(places):
+            return source
 
         def stream(count: int) -> Iterator[np.ndarray]:
-            axis = range(len(shape))[axes[0] if axes else -1]
-            return (piece.transpose(axes) for piece in (self._slabs(axis, count) if axis else self.pieces(count)))
+            pieces = source._slabs(order[0], count) if order[0] else source.pieces(count)
+            return (piece.transpose(order) for piece in pieces)
 
-        return _derived([self], shape, lambda array: array.transpose(axes), stream)
+        tensor = _derived([source], shape, lambda array: array.transpose(order), stream)
+        tensor._transposes = (source, order) if tensor.recipe else None
+        return tensor
 
     def _slabs(self, axis: int, multiple: int) -> Iterator[np.ndarray]:
         """The tensor, cut into a few slabs along a later axis. Each takes one pass over all the rows."""

@@ -23,7 +23,7 @@ class ModelStats(NamedTuple):
     @classmethod
     def of(cls, model: Model) -> "ModelStats":
         constants = [*model.flow.constants(), *model.defaults.values()]
-        size = sum(value.tensor.nbytes for value in constants if value.tensor)
+        size = sum(value.tensor.file_bytes for value in constants if value.tensor)
         return cls(model.format.dialect, model.format.opset, model.operator_counts(), size)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from rewrite.dialects.base import Type
@@ -70,8 +71,11 @@ def holds(wider: str, narrower: str) -> bool:
         room = tensors.float_info(wider)
         if is_float(narrower):
             return bool(room.nmant >= (need := tensors.float_info(narrower)).nmant and room.nexp >= need.nexp)
-        return np.iinfo(narrower).bits <= room.nmant + 1
-    return is_integer(narrower) and bool(np.can_cast(narrower, wider))
+        return ml_dtypes.iinfo(narrower).bits <= room.nmant + 1
+    if not is_integer(narrower):
+        return False
+    room, need = ml_dtypes.iinfo(wider), ml_dtypes.iinfo(narrower)
+    return bool(room.min <= need.min and need.max <= room.max)
 
 
 @builtin

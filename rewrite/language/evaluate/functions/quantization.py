@@ -49,8 +49,9 @@ def best_scale(x: Any, low: int, high: int, axis: int = -1, signed: bool = False
 @np.errstate(all="ignore")
 def _search(piece: np.ndarray, low: int, high: int, axis: int, signed: bool) -> np.ndarray:
     """Round at a few scales, fit a scale to each set of integers by least squares, and take the best fit."""
-    lines = np.moveaxis(piece, axis, 0)
-    lines = lines.astype(np.float32, order="C" if len(lines) <= _SHORT_AXIS else "K")
+    lines = np.moveaxis(piece.astype(np.float32), axis, 0)
+    if len(lines) <= _SHORT_AXIS:
+        lines = np.ascontiguousarray(lines)
     most, least = lines.max(0), lines.min(0)
     if signed:  # the largest magnitude gets the end that has more levels
         reach = max(high, -low)
