@@ -16,6 +16,7 @@ from rewrite.options import load_functions
 from rewrite.rulebook import require_rule_names
 
 _LEGALIZATIONS = (OPERATOR_RULES, RANK_RULES, TYPE_RULES, FUSIONS)
+_QUANTIZATIONS = ("onnx/quantize/standard.rules", "onnx/quantize/onnxruntime.rules")
 
 
 @click.command("rules")
@@ -28,7 +29,10 @@ def command(words: Sequence[str], dialect: str | None, functions: Sequence[str])
         echo(targets[words[0]].read_text(encoding="utf-8").rstrip())
         return
     names = [word for word in words if word not in PACKS and _is_rule_name(word)]
-    sources = [word for word in words if word not in names] or [*PACKS, *(_LEGALIZATIONS if names else ())]
+    sources = [word for word in words if word not in names] or [
+        *PACKS,
+        *(_LEGALIZATIONS + _QUANTIZATIONS if names else ()),
+    ]
     standalones = [
         StandaloneRules(source, dialect, load_functions(functions), trusts_library=True) for source in sources
     ]

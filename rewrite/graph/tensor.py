@@ -66,7 +66,19 @@ class Tensor:
     A formula is a rule's arithmetic that is yet to be done. As that may fail, it is `spilled` before it joins a graph.
     """
 
-    __slots__ = ("_array", "_depth", "_key", "_transposes", "dtype", "is_formula", "nbytes", "recipe", "shape", "span", "stream")
+    __slots__ = (
+        "_array",
+        "_depth",
+        "_key",
+        "_transposes",
+        "dtype",
+        "is_formula",
+        "nbytes",
+        "recipe",
+        "shape",
+        "span",
+        "stream",
+    )
 
     def __init__(
         self,

@@ -22,6 +22,8 @@ SOURCES = [
     *PACKS,
     "onnx/legalize.rules",
     "onnx/onnxruntime.rules",
+    "onnx/quantize/standard.rules",
+    "onnx/quantize/onnxruntime.rules",
     *WAYS_OUT,
     *sorted((ROOT / "examples").glob("*.rules")),
 ]

@@ -3,7 +3,6 @@
 from typing import Any
 
 import ml_dtypes
-import numpy as np
 
 from rewrite.dialects.base import Type
 from rewrite.errors import Unknown, UnknownSize
