@@ -18,6 +18,7 @@ from rewrite.dialects.onnx.messages import TYPE_NAMES
 _PROVIDER = "CPUExecutionProvider"
 _OPEN_ENDED = 2**31 - 1  # the last version of a kernel that has no successor yet
 _TYPE_NAMES = {f"tensor({onnx.TensorProto.DataType.Name(code).lower()})": name for code, name in TYPE_NAMES.items()}
+_BODY_NEEDS = {"Bernoulli": "RandomUniformLike", "SwiGLU": "Swish"}  # for operators that run as their function body
 # Its exceptions carry no fields, so only their text tells a missing kernel from a bad input.
 _UNSUPPORTED = ("NOT_IMPLEMENTED", "not a registered", "No Op registered", "not supported", "not implemented", "Opset ")
 # A place in its sources with the C++ function there, and the words around a node's name.
@@ -77,6 +78,9 @@ class OnnxRuntime(Backend):
         return bool(self._kernels_at(op, opset))
 
     def lags(self, op: str, opset: int) -> bool:
+        op = _BODY_NEEDS.get(op, op)
+        if op == "Swish":  # it has no kernel, and its body serves only the opset that introduced it
+            return opset > 24
         return bool(self._kernels[op]) and onnx.defs.has(op, opset) and not self._kernels_at(op, opset)
 
     def kernel_types(self, op: str, opset: int) -> Mapping[str, Collection[str]]:

@@ -58,7 +58,8 @@ class HasKernel:
     def objection(self, node: Node) -> str | None:
         if "." in node.op or is_runtime_operator(node.op) or not schema(node.op, self.dialect.opset):
             return None
-        if not self.backend.has_kernel(node.op, min(self.opset or NEWEST, self.dialect.opset)):
+        opset = min(self.opset or NEWEST, self.dialect.opset)
+        if not self.backend.has_kernel(node.op, opset) or self.backend.lags(node.op, opset):
             return "ONNX Runtime has no kernel for it"
         lacking = (value.dtype for slot in missing_kernels(node, self.dialect) if (value := node.inputs[slot]))
         return next((f"ONNX Runtime has no kernel for it in {dtype}" for dtype in lacking), None)

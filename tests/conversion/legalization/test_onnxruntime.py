@@ -74,9 +74,12 @@ def test_without_and_skip_hold_a_fusion_back():
         assert own_operators(rewritten(encoder(), target="onnxruntime", **options)[0]) == set()
 
 
-@pytest.mark.parametrize("opset", [13, 23])
-def test_the_opset_is_one_that_has_the_kernels(opset):
-    before = parse("(float[N] x) => (float[N] y) { y = RandomNormalLike(x) }", opset)
+@pytest.mark.parametrize(
+    ("call", "opset"),
+    [("RandomNormalLike(x)", 13), ("RandomNormalLike(x)", 23), ("Bernoulli(x)", 17), ("SwiGLU(x, x)", 28)],
+)
+def test_the_opset_is_one_that_has_the_kernels(call, opset):
+    before = parse(f"(float[N] x) => (float[N] y) {{ y = {call} }}", opset)
     after, _ = rewritten(before, target="onnxruntime")
     assert opset_of(after) >= 21
     assert run(after, {"x": np.zeros(3, np.float32)})[0].shape == (3,)
