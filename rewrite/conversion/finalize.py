@@ -71,7 +71,10 @@ def _explain(left: list[Node], model: Model, rules: Sequence[Rule], log: Log) ->
         for (op, reason), labels in without_rule_first[:_CAUSES_SHOWN]
     ]
     dialect = left[0].dialect
-    advice = f"A rule file with `dialect {dialect} to onnx` can supply a lowering, or --outputs can cut before it."
+    advice = (
+        f"A rule file with `dialect {dialect} to onnx` can supply a lowering, "
+        "or --outputs can cut before it and --inputs after it."
+    )
     if any(reason for _, reason in causes) and (options := _shape_options(model)):
         advice = f"The inputs' ranks are unknown; give them with {options}"
     elif needs_sizes:

@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from rewrite.dialects.base import Dialect, Operator, Type, retype_constant
-from rewrite.dialects.tensorflow.functions import are_copied_to_outputs, is_output_copy, producer, table_contents
+from rewrite.dialects.tensorflow.functions import (
+    are_copied_to_outputs,
+    complex_parts,
+    is_output_copy,
+    producer,
+    table_contents,
+)
 from rewrite.dialects.tensorflow.nesting import Nesting
 from rewrite.dialects.tensorflow.signatures import (
     IFS,
@@ -48,7 +54,7 @@ class TensorFlowDialect(Dialect):
         return [*operator_names(), *self.declared]
 
     def functions(self) -> dict[str, Callable[..., Any]]:
-        own: list[Callable[..., Any]] = [producer, table_contents, is_output_copy, are_copied_to_outputs]
+        own: list[Callable[..., Any]] = [producer, table_contents, complex_parts, is_output_copy, are_copied_to_outputs]
         return super().functions() | {function.__name__: function for function in own}
 
     def is_pure(self, node: Node) -> bool:

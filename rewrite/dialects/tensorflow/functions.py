@@ -18,6 +18,13 @@ def table_contents(table: Value) -> tuple[Value, ...]:
     return tuple(node.reads()) if node and node.op in TABLES else ()
 
 
+def complex_parts(z: Value) -> tuple[Value, ...]:
+    """The real and the imaginary part of a complex constant; an empty list for any other value."""
+    if z.tensor is None or not z.tensor.dtype.startswith("complex"):
+        return ()
+    return Value.of(z.tensor.array().real.copy()), Value.of(z.tensor.array().imag.copy())
+
+
 def is_output_copy(y: Value) -> bool:
     """Whether y is an output that needs the Identity which computes it."""
     return y.producer is not None and _outputs_need(y.producer)

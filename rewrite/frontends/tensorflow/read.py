@@ -16,6 +16,7 @@ from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import topological_sort
 
 _LAST_PRODUCER_WITHOUT_SCALARS = 21  # up to this version, a Placeholder's shape [] means any shape
+_DEQUEUES = ("IteratorGetNext", "QueueDequeueV2", "QueueDequeueManyV2", "QueueDequeueUpToV2")
 
 
 class Use(NamedTuple):
@@ -77,6 +78,8 @@ class Reader:
                 if read and read.dtype is None:  # an unknown operator's result has the type that its reader expects
                     wanted = port.type if port.is_fixed else attributes.get(port.type)
                     read.dtype = QUANTIZED.get(wanted, wanted) if isinstance(wanted, str) else None
+        for value, dims in zip(outputs, _dequeued_shapes(node) if op in _DEQUEUES else ()):
+            value.shape = messages.symbolic(dims)
         self.nodes.append(node)
         return node
 
@@ -242,6 +245,14 @@ def _count_outputs(found: Signature, use: Use, attributes: Mapping[str, Any]) ->
     if type(count) is not int or not 0 <= count <= MOST_OUTPUTS:
         raise InputError(f"the attributes of {use.name} do not give it between 0 and {MOST_OUTPUTS:,} outputs")
     return max(count, 1)
+
+
+def _dequeued_shapes(node: Node) -> list[tuple[int, ...] | None]:
+    """The declared shapes of what an input pipeline gives. With those, `--inputs` can take its place."""
+    queue = node.reads()[0].producer
+    shapes = node.attributes.get("output_shapes") or (queue and queue.attributes.get("shapes"))
+    batch = (-1,) if len(node.inputs) > 1 else ()
+    return [(*batch, *dims) if type(dims) is tuple else None for dims in (shapes if type(shapes) is tuple else ())]
 
 
 def _has_effects(op: str) -> bool:

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from record import fed, random, raw, record, tf, v1, weight
+from record import fed, feeds, random, raw, record, tf, v1, weight
 
 NAN, INF = np.nan, np.inf
 
@@ -155,6 +155,7 @@ def spectra():
     yield from (tf.abs(tf.signal.rfft(long))[::20], tf.math.imag(tf.signal.rfft(open_ended)))
     yield tf.abs(tf.transpose(tf.signal.stft(long[:64], 20, 8)))
     yield from (tf.math.imag(tf.signal.rfft2d(x, [4, 6])), tf.abs(tf.signal.fft(tf.cast(x, tf.complex64))))
+    yield from (tf.signal.dct(x), tf.math.imag((z - (1 + 2j)) / z[:1]))
     for transform in (tf.signal.ifft, tf.signal.fft2d, tf.signal.ifft2d):
         yield tf.math.imag(transform(tf.complex(x[:, :3, :4], x[0, 0, :4])))
 
@@ -188,6 +189,28 @@ def strings():
     yield from (tf.not_equal(tf.strings.upper(words), "AB É"), tf.equal(tf.as_string(n > 0), "true"))
     yield tf.strings.to_number(tf.as_string(n), tf.int64)
     yield tf.strings.to_number(tf.gather(["1.5", " -2e3", "inf", "7"], n % 4))
+
+
+def not_a_number():
+    rows = fed(np.float32([[NAN, 1, 2], [1, NAN, 2], [1, 2, NAN], [INF, 0, -INF], [1, 2, 3]]), [0])
+    for reduce in (tf.reduce_max, tf.reduce_min):
+        yield from (reduce(rows, 1), reduce(rows[1:], 0, keepdims=True), reduce(rows), reduce(rows[:0], 0))
+
+
+def pipelines():
+    """What an iterator or a queue gives is fed, as `--inputs` would have it."""
+    kinds, shapes = [tf.float32, tf.int32], [[3], []]
+    iterator = raw.IteratorV2(shared_name="", container="", output_types=kinds, output_shapes=shapes)
+    queue = raw.FIFOQueueV2(component_types=kinds, shapes=shapes)
+    for x, n in (
+        raw.IteratorGetNext(iterator=iterator, output_types=kinds, output_shapes=shapes),
+        raw.QueueDequeueV2(handle=queue, component_types=kinds),
+        raw.QueueDequeueManyV2(handle=queue, n=2, component_types=kinds),
+        raw.QueueDequeueUpToV2(handle=queue, n=2, component_types=kinds),
+    ):
+        batch = (2,) * (len(x.op.inputs) - 1)
+        feeds.update({x.name: weight(*batch, 3), n.name: np.ones(batch, np.int32)})
+        yield tf.gather(x, n, axis=-1)
 
 
 def save(folder, module, given, options=None):
@@ -248,7 +271,7 @@ def record_frozen_table(folder):
 if __name__ == "__main__":
     cases = Path(sys.argv[1]).resolve() if sys.argv[1:] else Path(__file__).with_name("cases")
     builds = (boxes, crops, colors, segments, counts, matrices, sparse, ragged, spectra, scans, chance, strings)
-    for build in builds:
+    for build in (*builds, not_a_number, pipelines):
         record(build, cases / f"operators_{build.__name__}")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path("words.txt").write_bytes("é,1.5\r\nb,2\r\n?,3".encode())
