@@ -16,10 +16,10 @@ from rewrite.graph.sizes import Dim, Shape, at_most, is_static
 from rewrite.rewriting.editor import Editor
 
 
-def first_contradiction(editor: Editor) -> tuple[Node, str] | None:
-    """The first node of the top level that is read and cannot run, with the reason."""
+def first_contradiction(editor: Editor, in_bodies: bool = False) -> tuple[Node, str] | None:
+    """The first node that is read and cannot run, with the reason. By default it looks at the top level alone."""
     for node in editor.infer_types():
-        if node.graph is editor.model.graph and node.is_read():
+        if (in_bodies or node.graph is editor.model.graph) and node.is_read():
             semantics = editor.dialects[node.dialect].semantics
             parts = (
                 detached_nodes(semantics.lower(node).values()) if isinstance(semantics, LoweringSemantics) else [node]

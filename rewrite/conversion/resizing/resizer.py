@@ -26,7 +26,7 @@ from rewrite.passes.inline import Inline
 from rewrite.rewriting.edit import Edit, Update
 from rewrite.rewriting.editor import Editor
 
-NAME = "resize"  # of its firings
+NAME = DormantBodies.name  # of all its firings
 
 
 class Resizer:
@@ -50,7 +50,7 @@ class Resizer:
                 self._bench.run("onnx/resizing/pools.rules")
             onnx = self._editor.dialects["onnx"]
             DormantBodies(self._rewriter, onnx, onnx).start()
-        require_consistent(self._editor)
+        require_consistent(self._editor, in_bodies=self._is_onnx)  # a runtime checks those too, on loading
         return self._claims
 
     def _change_fixed_sizes(self) -> None:
@@ -149,14 +149,15 @@ class Resizer:
         self._follow_lengths(changes)
         unknown = [(change, change.old) for change in changes if is_unknown(change.new)]
         if len(unknown) == len(changes):
-            return None
+            return
         free = [change for change in changes if sizes.name_of(change.new)]
         failures = []
         for other in _OTHER_SIZES if free else _OTHER_SIZES[:1]:
             self._set_shapes([*unknown, *((change, other(change.old)) for change in free)])
             if (found := first_contradiction(self._editor)) is None:
                 self._claims.append(Runs(changes[0], original, clone_model(self._model)))
-                return self._set_shapes()
+                self._set_shapes()
+                return
             failures.append(found)
         raise Obstacle(*failures[0])
 
@@ -209,9 +210,9 @@ class Resizer:
 _OTHER_SIZES: Sequence[Callable[[int], int]] = (lambda n: 2 * n or 1, lambda n: n // 2 or 3, lambda n: n + 1)
 
 
-def require_consistent(editor: Editor) -> None:
+def require_consistent(editor: Editor, in_bodies: bool = False) -> None:
     """Raise CheckFailed if a node cannot run at the sizes that the inputs now have."""
-    if found := first_contradiction(editor):
+    if found := first_contradiction(editor, in_bodies):
         raise CheckFailed("the model cannot run at the new input shapes: {} {}".format(*found))
 
 

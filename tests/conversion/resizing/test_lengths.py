@@ -109,3 +109,11 @@ def test_a_length_that_the_model_reads_takes_its_new_number():
     body = "s = Shape<start=1>(x) n = Cast<to=1>(s) y = Div(x, n)"
     result, _ = rewritten(parse(f"(float[1,2] x) => (float[1,2] y) {{ {body} }}"), input_shape="x=1,4")
     assert run(result, {"x": np.ones((1, 4), np.float32)})[0].tolist() == [[0.25] * 4]
+
+
+def test_a_loop_that_may_run_must_fit_the_new_size():
+    original = parse("""(float[T] x, int64 n) => (float[?] y) <float[4] k = {1, 2, 3, 4}> {
+        y = Loop<body = b (int64 i, bool on, float[?] s) => (bool more, float[?] u)
+            { more = Identity(on) t = Add(x, k) u = Add(s, t) }>(n, "", x) }""")
+    with pytest.raises(CheckFailed, match="Add t"):
+        rewritten(original, input_shape="x=3")
