@@ -213,6 +213,17 @@ def pipelines():
         yield tf.gather(x, n, axis=-1)
 
 
+def quantized():
+    """Two layers as the old `quantize_weights` tool leaves them, with filters and biases in 8 bits."""
+
+    def stored(*shape):
+        levels = tf.constant(random.integers(0, 256, shape, np.uint8), tf.quint8)
+        return tf.quantization.dequantize(levels, -0.7, 0.9, "MIN_FIRST")
+
+    x = tf.nn.bias_add(tf.nn.conv2d(fed(weight(1, 4, 4, 3)), stored(3, 3, 3, 2), 1, "SAME"), stored(2))
+    yield tf.nn.bias_add(tf.nn.depthwise_conv2d(tf.nn.relu(x), stored(3, 3, 2, 2), [1] * 4, "SAME"), stored(4))
+
+
 def save(folder, module, given, options=None):
     shutil.rmtree(folder, ignore_errors=True)
     serve = tf.function(module.serve, input_signature=[tf.TensorSpec([None, *given.shape[1:]], given.dtype, "x")])
@@ -271,7 +282,7 @@ def record_frozen_table(folder):
 if __name__ == "__main__":
     cases = Path(sys.argv[1]).resolve() if sys.argv[1:] else Path(__file__).with_name("cases")
     builds = (boxes, crops, colors, segments, counts, matrices, sparse, ragged, spectra, scans, chance, strings)
-    for build in (*builds, not_a_number, pipelines):
+    for build in (*builds, not_a_number, pipelines, quantized):
         record(build, cases / f"operators_{build.__name__}")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path("words.txt").write_bytes("é,1.5\r\nb,2\r\n?,3".encode())

@@ -68,6 +68,12 @@ def test_a_type_without_a_stand_in_is_an_error_that_names_the_node(tmp_path):
         lowered(tmp_path, placeholder("x", 1, 2, 2, 1, dtype="INT64"), pool)
 
 
+def test_quantized_weights_stay_small_and_need_no_transposes():
+    model = rewrite.load(CASES / "operators_quantized/model.pb")
+    rewrite.apply(model, to="onnx")
+    assert op_counts(model.to_proto()) == {"Transpose": 2, "Conv": 2, "Relu": 1, "DequantizeLinear": 2, "Add": 4}
+
+
 def test_a_loss_of_precision_is_noted():
     notes = rewrite.apply(rewrite.load(CASES / "operators_element_types/model.pb"), to="onnx").notes
     assert any("Conv is computed in float32" in note for note in notes)
