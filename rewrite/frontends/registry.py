@@ -11,8 +11,13 @@ from rewrite.passes.cse import CommonSubexpressions
 from rewrite.passes.fold import Fold
 from rewrite.passes.inline import Inline
 from rewrite.passes.prune import Prune
+from rewrite.passes.tensorflow.block_lstm import ExpandBlockLstm
 from rewrite.passes.tensorflow.control_edges import DropAllEdges, DropNeedlessEdges
 from rewrite.passes.tensorflow.control_flow import LowerControlFlow
+from rewrite.passes.tensorflow.loop_types import TypeLoops
+from rewrite.passes.tensorflow.loops import SimplifyLoops
+from rewrite.passes.tensorflow.recurrences import HoistRecurrences
+from rewrite.passes.tensorflow.structure import StructureControlFlow
 from rewrite.passes.tensorflow.switches import FoldSwitches
 from rewrite.passes.tensorflow.tensor_lists import TypeLists
 from rewrite.passes.tie import Tie
@@ -77,7 +82,18 @@ _RECORDS = (
         _tensorflow,
         (".pb", ".pbtxt"),
         text_mark=r"\bnode\s*+:?\s*+[{<\[]",
-        passes=(DropNeedlessEdges, DropAllEdges, FoldSwitches, LowerControlFlow, TypeLists),
+        passes=(
+            DropNeedlessEdges,
+            DropAllEdges,
+            FoldSwitches,
+            StructureControlFlow,
+            TypeLists,
+            TypeLoops,
+            SimplifyLoops,
+            ExpandBlockLstm,
+            HoistRecurrences,
+            LowerControlFlow,
+        ),
     ),
     FormatRecord(
         "caffe",

@@ -164,6 +164,8 @@ def at_most(a: Dim, b: Dim) -> bool | None:
     low, high = bounds(b - a)
     if low >= 0 or _is_under_ceiling(a, b) or ((atom := atom_of(a)) and atom.kind == "min" and b in atom.arguments):
         return True
+    if (atom := atom_of(b)) and atom.kind == "max" and a in atom.arguments:
+        return True
     return False if high < 0 else None
 
 

@@ -10,7 +10,9 @@ from rewrite.dialects.base import Dialect, Operator, Type, retype_constant
 from rewrite.dialects.tensorflow.functions import (
     are_copied_to_outputs,
     complex_parts,
+    is_new_state,
     is_output_copy,
+    is_state,
     producer,
     table_contents,
 )
@@ -24,9 +26,10 @@ from rewrite.dialects.tensorflow.signatures import (
     operator_names,
     signature,
 )
+from rewrite.dialects.tensorflow.values import known_number
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.sizes import Dim, Shape
+from rewrite.graph.sizes import Shape
 
 _FORWARDING = frozenset({"Identity", "Const", "Switch", "Enter", "Exit", "NextIteration", "LoopCond"})
 
@@ -54,7 +57,15 @@ class TensorFlowDialect(Dialect):
         return [*operator_names(), *self.declared]
 
     def functions(self) -> dict[str, Callable[..., Any]]:
-        own: list[Callable[..., Any]] = [producer, table_contents, complex_parts, is_output_copy, are_copied_to_outputs]
+        own: list[Callable[..., Any]] = [
+            producer,
+            table_contents,
+            complex_parts,
+            is_output_copy,
+            are_copied_to_outputs,
+            is_state,
+            is_new_state,
+        ]
         return super().functions() | {function.__name__: function for function in own}
 
     def is_pure(self, node: Node) -> bool:
@@ -143,12 +154,6 @@ class TensorFlowDialect(Dialect):
         own = {name: _as_kind(op, name, value, found.kinds.get(name)) for name, value in attributes.items()
                if name not in operator.derived}  # fmt: skip
         return super().build(op, _unify_types(found, present), own, outputs)
-
-
-def known_number(scalar: Value) -> Dim | None:
-    """The number or the symbolic size that an integer scalar holds, if that is known."""
-    elements = scalar.tensor.array() if scalar.tensor else scalar.contents
-    return None if elements is None or elements.shape else elements.item()
 
 
 def _reads_variable(node: Node) -> bool:

@@ -36,6 +36,17 @@ def are_copied_to_outputs(xs: Sequence[Value]) -> bool:
     return any(copy.inputs == list(xs) and _outputs_need(copy) for copy in copies)
 
 
+def is_new_state(y: Value) -> bool:
+    """Whether y is an output of its graph or body, directly or through a copy or a Select."""
+    passed_on = [reader.outputs[0] for reader in y.readers if reader.op in ("Identity", "Select", "SelectV2")]
+    return any(reader.graph and reader is reader.graph.sink for value in (y, *passed_on) for reader in value.readers)
+
+
+def is_state(x: Value, y: Value) -> bool:
+    """Whether `is_new_state(y)`, and x is an input of that graph or body."""
+    return is_new_state(y) and y.producer is not None and y.producer.graph is not None and x in y.producer.graph.inputs
+
+
 def _outputs_need(copy: Node) -> bool:
     """Whether a copy is there only to name outputs, and the node before it could not take over its name.
 

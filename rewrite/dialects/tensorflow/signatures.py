@@ -23,7 +23,7 @@ FIXED_TABLE, MUTABLE_TABLE = TABLES = "HashTableV2", "MutableHashTableV2"
 # A quantized tensor is held as the integers that it stores.
 QUANTIZED = {"qint8": "int8", "quint8": "uint8", "qint16": "int16", "quint16": "uint16", "qint32": "int32"}
 
-_FIXED_TYPES = frozenset({"bool", "float32", "int8", "int32", "int64", "resource", "string", "variant"})
+_FIXED_TYPES = frozenset({"bool", "float32", "int8", "int32", "int64", "uint64", "resource", "string", "variant"})
 _HINTS = frozenset({"use_cudnn_on_gpu", "validate_indices", "grad_a", "grad_b", "grad_x", "grad_y"})
 _COMMUTATIVE = frozenset(
     {"Add", "AddV2", "AddN", "Mul", "Maximum", "Minimum", "SquaredDifference", "Equal", "NotEqual"}

@@ -1,5 +1,6 @@
 """Loading and saving a GraphDef."""
 
+import re
 from collections.abc import Iterable
 from io import BytesIO
 from itertools import chain
@@ -27,6 +28,7 @@ from rewrite.rewriting.interface import Interface
 from rewrite.support import files
 from rewrite.support.text import suggestion
 
+_LOOP_OPERATORS = re.compile("Merge|If|Case|While|TensorList|TensorArray|Block")
 _PROTOBUF_LIMIT = 2**31 - 1
 # Operators that take their first operand in one rank only.
 _RANKS = {
@@ -119,7 +121,8 @@ class GraphDefFormat(FileFormat):
     def unneeded_rules(self, model: Model) -> list[str]:
         called = (node for function in self.library.functions.values() for node in function.node_def)
         present = {node.op for node in chain(model.graph.walk(), self.header.node, called)}
-        return [] if any(map(is_rare, present)) else ["tf/lower/rare.rules"]
+        needed = {"rare": any(map(is_rare, present)), "loops": any(map(_LOOP_OPERATORS.search, present))}
+        return [f"tf/lower/{name}.rules" for name in needed if not needed[name]]
 
     def prepare_lowering(self, editor: Editor) -> None:
         model = editor.model

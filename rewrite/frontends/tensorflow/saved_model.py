@@ -92,11 +92,29 @@ class SavedModelFormat(GraphDefFormat):
         self._keys = {end: value.name or "" for end, value in zip(fetched.values(), returned)}
         self._keys |= {reference: key for key, reference in fed.items()}
         others = [value_of(end, results) for end in ends if end not in fetched.values()]
-        reader.fill(graph, returned + others, [value_of(end, results) for end in cut if end.node in results])
+        states = self._add_states(reader, returned + others)
+        reader.fill(
+            graph,
+            [*returned, *others, *states.values()],
+            [value_of(end, results) for end in cut if end.node in results],
+        )
         model.flow.insert_graph(graph)
         editor.set_outputs(graph.outputs)
         if not interface.inputs:
-            use_defaults(editor, list(named.values()))
+            use_defaults(editor, [*named.values(), *states])
+
+    def _add_states(self, reader: Freezer, outputs: list[Value]) -> dict[Value, Value]:
+        """Add an input for each variable that the signature changes. Return the output that goes with each."""
+        model, pairs = reader.model, {}
+        names = Names(value.name for value in (*model.graph.inputs, *outputs))
+        for before, after, saved in reader.states(outputs):
+            before.name = names.claim(Reference.parse(saved.name or "").node)
+            saved.name, name = f"{before.name}/saved", names.claim(f"{before.name}_out")
+            (pairs[before],) = reader.make("Identity", Use(None, name, [after], [], 1), {"T": before.dtype}).outputs
+            pairs[before].name = name
+            model.graph.inputs.append(before)
+            model.defaults[before] = saved
+        return pairs
 
     def _fill_tables(self, reader: Reader) -> None:
         if any(node.op in TABLES for node in reader.nodes):

@@ -7,11 +7,12 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from rewrite.dialects.tensorflow.signatures import FIXED_TABLE, MUTABLE_TABLE
+from rewrite.dialects.tensorflow.values import skip_copies
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow.freeze import Inliner, restored_key
 from rewrite.frontends.tensorflow.library import Reference
 from rewrite.frontends.tensorflow.messages import Message
-from rewrite.frontends.tensorflow.tables import FILL_FROM_FILE, FILLS, fill_tables, listed_contents, skip_copies
+from rewrite.frontends.tensorflow.tables import FILL_FROM_FILE, FILLS, fill_tables, listed_contents
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.storage import File, Span
 from rewrite.graph.tensor import Tensor

@@ -7,6 +7,7 @@ has its keys and its values as operands, so that they stay for as long as the ta
 from collections.abc import Callable, Iterable, Sequence
 
 from rewrite.dialects.tensorflow.signatures import FIXED_TABLE, TABLES, signature
+from rewrite.dialects.tensorflow.values import skip_copies
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import detached_nodes
 
@@ -51,12 +52,6 @@ def lacks_fill(node: Node) -> bool:
     """Whether this is a table with contents that no node of its graph puts in it."""
     is_filled_table = node.op in TABLES and bool(node.inputs)
     return is_filled_table and not any(reader.op in FILLS for reader in node.outputs[0].readers)
-
-
-def skip_copies(value: Value) -> Value:
-    while (node := value.producer) and node.op in ("Identity", "IdentityN", "Const") and node.inputs:
-        value = node.reads()[node.outputs.index(value)]
-    return value
 
 
 def _identity(table: Node) -> str:

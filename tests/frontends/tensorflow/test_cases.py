@@ -14,12 +14,7 @@ from rewrite.errors import InputError
 
 CASES = sorted(Path(__file__).with_name("cases").iterdir())
 RESTRICTED = re.compile("addn|^bias|^bn_|conv_bn|deconv|folds|same|tf2_while")  # where `canonicalize` has work
-WITHOUT_LOWERING = {
-    "custom_op": "AcmeGate",
-    "tf1_while": "Enter",
-    "cond_const_branches": "Merge",
-    "operators_doubling": "Enter",
-}
+WITHOUT_LOWERING = {"custom_op": "AcmeGate"}
 
 
 def notes(case):

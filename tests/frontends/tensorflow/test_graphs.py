@@ -190,7 +190,6 @@ def test_signatures_name_inputs_and_outputs():
     assert (nodes_of(model)["x"].op, nodes_of(model)["twice"].op) == ("Placeholder", "Mul")
 
 
-@pytest.mark.parametrize(("signature", "message"), [("count", "cannot be frozen"), ("other", "one of count, double")])
-def test_unusable_signatures(signature, message):
-    with pytest.raises(InputError, match=message):
-        rewrite.apply(rewrite.load(CASES / "saved_model_recurrent/saved_model"), signature=signature)
+def test_an_unknown_signature_is_refused():
+    with pytest.raises(InputError, match="one of count, double"):
+        rewrite.apply(rewrite.load(CASES / "saved_model_recurrent/saved_model"), signature="other")
