@@ -17,6 +17,7 @@ Settings = str | Iterable[str] | Mapping[str, Any] | None  # each string is NAME
 ShapesOption = str | Iterable[str] | Mapping[str, Sequence[int | str | None]] | None
 
 HALF_PRECISIONS, INTEGER_PRECISIONS = ("float16", "bfloat16"), ("int8", "int4")
+_USUAL_NAMES = {"half": "float16", "fp16": "float16", "float": "float32", "fp32": "float32", "double": "float64"}
 
 
 @dataclass
@@ -79,7 +80,7 @@ class Options:
             _words(inputs), _words(outputs), _shapes(input_shape), freeze_initializers, signature, _sizes(size)
         )
         surgery = Surgery(
-            dict(setting_pairs(rename, "--rename takes OLD=NEW")),
+            {old: str(new) for old, new in _in_order(setting_pairs(rename, "--rename takes OLD=NEW")).items()},
             _input_values(input_value),
             _types(input_type, "--input-type"),
             _types(output_type, "--output-type"),
@@ -125,6 +126,15 @@ def setting_pairs(given: Settings, usage: str) -> list[tuple[str, Any]]:
     return [_split(text, text.rpartition("="), usage) for text in _words(given)]
 
 
+def _in_order(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Each name's last setting, at the place where it was given, so that it overrides the wildcards before it."""
+    settings: dict[str, Any] = {}
+    for name, setting in pairs:
+        settings.pop(name, None)
+        settings[name] = setting
+    return settings
+
+
 def _split(text: str, parts: tuple[str, str, str], usage: str) -> tuple[str, str]:
     name, setting = parts[0].strip(), parts[2].strip()
     if not (name and setting):
@@ -136,11 +146,11 @@ def _input_values(given: Settings) -> dict[str, Any]:
     if isinstance(given, Mapping):
         return dict(given)
     texts = [given] if isinstance(given, str) else given or ()
-    return dict(_split(text, text.partition("="), "--input-value takes NAME=VALUE") for text in texts)
+    return _in_order(_split(text, text.partition("="), "--input-value takes NAME=VALUE") for text in texts)
 
 
 def _sizes(given: Settings) -> dict[str, int]:
-    numbers = dict(setting_pairs(given, usage := "--size takes NAME=NUMBER"))
+    numbers = _in_order(setting_pairs(given, usage := "--size takes NAME=NUMBER"))
     for name, number in numbers.items():
         if not re.fullmatch(r"\d{1,18}", str(number)):
             raise InputError(f"{usage}, not '{name}={number}'")
@@ -149,24 +159,25 @@ def _sizes(given: Settings) -> dict[str, int]:
 
 def _types(given: Settings, option: str) -> dict[str, str]:
     """A type is given by its name, or as numpy's."""
-    types = dict(setting_pairs(given, f"{option} takes NAME=TYPE"))
+    types = _in_order(setting_pairs(given, f"{option} takes NAME=TYPE"))
     names = {name: getattr(dtype, "__name__", str(dtype)) for name, dtype in types.items()}
     known = TYPE_CODES.keys() - {"string"}
     for dtype in set(names.values()) - known:
-        raise InputError(f"{option} takes a type such as int32 or float16, not {dtype!r}{suggestion(dtype, known)}")
+        hint = suggestion(_USUAL_NAMES.get(dtype, dtype), known)
+        raise InputError(f"{option} takes a type such as int32 or float16, not {dtype!r}{hint}")
     return names
 
 
 def _shapes(given: ShapesOption) -> dict[str, list[int | str]]:
     if isinstance(given, Mapping):
         return {name: ["?" if size is None else size for size in sizes] for name, sizes in given.items()}
-    shapes: dict[str, list[int | str]] = {}
+    shapes = []
     for text in [given] if isinstance(given, str) else given or ():
         name, equals, sizes = text.rpartition("=")
         if not equals or not all(re.fullmatch(r"-?\d{1,18}|\?|[^\W\d]\w*", size) for size in _words(sizes)):
             raise InputError(f"--input-shape takes NAME=SIZES, as in x=1,3,H,W, not {text!r}")
-        shapes[name] = [int(size) if size.lstrip("-").isdecimal() else size for size in _words(sizes)]
-    return shapes
+        shapes.append((name, [int(size) if size.lstrip("-").isdecimal() else size for size in _words(sizes)]))
+    return _in_order(shapes)
 
 
 def load_functions(given: Any) -> dict[str, Callable[..., Any]]:

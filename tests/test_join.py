@@ -5,7 +5,7 @@ import gc
 import numpy as np
 import onnx
 import pytest
-from support import assert_close, command_line, parse, random_feeds, run
+from support import ROOT, assert_close, command_line, parse, random_feeds, run
 
 import rewrite
 
@@ -101,6 +101,12 @@ def test_weights_on_disk_outlive_the_models_that_they_came_from(tmp_path):
         (TWO_OUTPUTS, TWO_INPUTS, "p=c", "no input named 'c'"),
         (TWO_OUTPUTS, TWO_INPUTS, "*=a", "several values for one input"),
         (TWO_OUTPUTS, TWO_INPUTS, "p=a,q=a", "several values for one input"),
+        (
+            parse("(int64[2] x) => (seq(int64[1]) s) { s = SplitToSequence(x) }"),
+            parse("(seq(float[1]) s) => (float[N] y) { y = ConcatFromSequence<axis=0>(s) }"),
+            None,
+            "sequence of int64 cannot feed",
+        ),
         (TWO_OUTPUTS, OLD, None, "none of those fit"),
         (TWO_OUTPUTS, parse("(int64[N] p) => (int64[N] y) { y = Neg(p) }"), None, "cannot feed"),
         (
@@ -114,3 +120,28 @@ def test_weights_on_disk_outlive_the_models_that_they_came_from(tmp_path):
 def test_doubts_and_mistakes_are_named(first, second, connect, message):
     with pytest.raises(rewrite.InputError, match=message):
         joined(first, second, connect)
+
+
+def test_one_output_feeds_every_input_that_a_wildcard_matches():
+    assert_close([abs(X), 0 * X], run(joined(TWO_OUTPUTS, TWO_INPUTS, "p=*"), {"x": X}))
+
+
+def test_the_outputs_declare_the_sizes_that_they_have_after_the_join():
+    fixed = parse("(float[2] p) => (float[2] y) { y = Neg(p) }")
+    assert interface(joined(TWO_OUTPUTS, fixed)) == {"x": [2], "q": [2], "y": [2]}
+    counts = parse("(float[M] p) => (int64[1, N] y) { y = NonZero(p) }")
+    assert interface(joined(TWO_OUTPUTS, counts)) == {"x": ["N"], "q": ["N"], "y": [1, "N_1"]}
+
+
+def test_a_size_of_the_second_model_can_be_fixed_afterwards():
+    second = parse("(float[M] p, float[K] more) => (float[M] y, float[K] z) { y = Neg(p) z = Neg(more) }")
+    rewrite.apply(model := rewrite.join(rewrite.load(TWO_OUTPUTS), rewrite.load(second)), size="K=3")
+    assert interface(model.to_proto())["z"] == [3]
+
+
+def test_a_lowered_loop_s_outputs_keep_their_ranks():
+    rewrite.apply(model := rewrite.load(ROOT / "tests/frontends/tensorflow/cases/tf2_while/model.pb"), to="onnx")
+    declared = interface(model.to_proto())
+    rewrite.apply(model)
+    onnx.checker.check_model(model.to_proto())
+    assert [*map(len, interface(model.to_proto()).values())] == [*map(len, declared.values())]

@@ -11,12 +11,12 @@ import onnx
 from rewrite.conversion import respell
 from rewrite.conversion.legalization.legalizer import Legalizer
 from rewrite.conversion.legalization.target import Target
-from rewrite.conversion.validity import objection
 from rewrite.dialects.onnx import extensions, history
 from rewrite.dialects.onnx.emit import emit
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.messages import TYPE_CODES
 from rewrite.dialects.onnx.schemas import schema
+from rewrite.dialects.onnx.validity import objection
 from rewrite.errors import Declined, OpsetTooOld
 from rewrite.frontends.onnx import functions
 from rewrite.frontends.onnx.format import OnnxFormat

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from math import inf
 
 from rewrite.conversion import respell
-from rewrite.conversion.validity import objection
 from rewrite.dialects.onnx import history
 from rewrite.dialects.onnx.dialect import OLDEST, OnnxDialect
 from rewrite.dialects.onnx.schemas import schema
+from rewrite.dialects.onnx.validity import objection
 from rewrite.engine import Engine
 from rewrite.errors import Declined, InputError
 from rewrite.frontends.onnx import functions

@@ -152,6 +152,10 @@ class Dialect:
         operator = self.operator(node.op)
         return operator is not None and (operator.pure or operator.removable)
 
+    def why_invalid(self, node: Node) -> str | None:
+        """Why a runtime would refuse to load the node, if that is known. This may be slow."""
+        return None
+
     def is_worth_folding(self, node: Node) -> bool:
         return True
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from rewrite.errors import InputError
+from rewrite.frontends.onnx.declarations import type_name
 from rewrite.graph import sizes
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
@@ -43,12 +44,13 @@ def _requested(
             )
         for name in names:
             target = wildcards.filled(wanted, wildcards.captures(pattern, name) or [])
-            if target not in inputs:
+            if not (targets := wildcards.matching(target, inputs)):
                 raise InputError(
                     f"--connect: the second model has no input named {target!r}{suggestion(target, inputs)}"
                 )
-            if found.setdefault(inputs[target], sources[name]) is not sources[name]:
-                raise InputError(f"--connect gives several values for one input, {target}")
+            for value in map(inputs.__getitem__, targets):
+                if found.setdefault(value, sources[name]) is not sources[name]:
+                    raise InputError(f"--connect gives several values for one input, {value}")
     return found
 
 
@@ -63,13 +65,13 @@ def _by_type(outputs: Mapping[str, Value], inputs: Mapping[str, Value]) -> Conne
 
 
 def _fits(source: Value, value: Value) -> bool:
-    if source.dtype and source.dtype != value.dtype:
+    if type_name(source) not in (None, type_name(value)):
         return False
     return source.shape is None or value.shape is None or not sizes.shapes_differ(source.shape, value.shape)
 
 
 def _typed(value: Value) -> str:
-    return f"{value}: {value.dtype or 'unknown'}{'' if value.shape is None else list(value.shape)}"
+    return f"{value}: {type_name(value) or 'unknown'}{'' if value.shape is None else list(value.shape)}"
 
 
 def _by_name(values: list[Value]) -> dict[str, Value]:

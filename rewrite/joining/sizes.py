@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from rewrite.conversion.surgery.renaming import rename_sizes
 from rewrite.errors import InputError
 from rewrite.frontends.onnx.declarations import declared_size
+from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.model import Model
 from rewrite.graph.names import Names
 from rewrite.graph.nodes import Value
@@ -27,20 +28,26 @@ def meet_fixed_sizes(editor: Editor, connections: Connections) -> None:
         shapes = {value: value.shape and tuple(fixed.get(n, n) for n in value.shape) for value in model.graph.inputs}
         editor.set_input_shapes(shapes)
         editor.infer_types()
+        _format(model).resize({name_of(size): number for size, number in fixed.items() if name_of(size)})
         listed = ", ".join(dict.fromkeys(f"{size} = {number}" for size, number in fixed.items()))
         model.note(f"The second model has fixed sizes, so the first now has {listed}.")
 
 
 def align_size_names(first: Model, second: Editor, connections: Connections) -> None:
     """Rename the second model's sizes. One that is connected takes the first model's name, and no other may."""
-    names = Names(map(name_of, _open_sizes(first)))
+    names = Names(_format(first).size_names(first))
     connected = {
         name_of(size): name_of(given)
         for value, source in connections.items()
         for size, given in zip(value.shape or (), source.shape or ())
     }
-    own = dict.fromkeys(filter(None, map(name_of, _open_sizes(second.model))))
+    own = _format(second.model).size_names(second.model)
     rename_sizes(second, {name: connected.get(name) or names.claim(name) for name in own})
+
+
+def _format(model: Model) -> OnnxFormat:
+    assert isinstance(model.format, OnnxFormat)
+    return model.format
 
 
 def _open_sizes(model: Model) -> dict[Dim, None]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import networkx as nx
 
 from rewrite.dialects.base import Dialect
+from rewrite.errors import Declined
 from rewrite.graph import sizes
 from rewrite.graph.dataflow import successors
 from rewrite.graph.model import Model
@@ -75,6 +76,12 @@ class Editor:
     def is_dead(self, node: Node) -> bool:
         """Whether nothing reads the node and it has no side effects."""
         return node.graph is not None and not node.is_read() and self.dialects[node.dialect].is_removable(node)
+
+    def require_valid(self, nodes: Iterable[Node]) -> None:
+        """Raise Declined if one of the nodes does not fit its operands. It is for nodes that no check will run."""
+        for node in nodes:
+            if reason := self.dialects[node.dialect].why_invalid(node):
+                raise Declined(f"the {node.op} would be invalid: {reason}")
 
     def _insert(self, edit: Edit, earliest: int) -> list[Node]:
         """Insert the new nodes. Return them with the nodes and sinks of their bodies."""

@@ -10,7 +10,7 @@ from rewrite.language.evaluate.interface import NewOutput
 from rewrite.language.evaluate.scope import Attempt, Scope
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
-from rewrite.language.syntax.tree import RuleError
+from rewrite.language.syntax import tree as s
 from rewrite.rewriting.edit import Edit, Update, plan_replacement
 from rewrite.rewriting.log import Verdict
 from rewrite.rewriting.rewriter import Rewriter
@@ -24,7 +24,7 @@ def change_interface(rewriter: Rewriter, rows: Sequence[Rule]) -> bool:
     model, side = rewriter.model, rows[0].text.interface_side or ""
     rewriter.log.rules[rows[0].name] = rows[0]
     rewriter.editor.infer_types()
-    inputs = [value for value in model.graph.inputs if value not in model.defaults]
+    inputs = [value for value in model.graph.inputs if value not in model.defaults or _spells_out_names(rows[0])]
     untouched = dict.fromkeys(inputs if side == "input" else model.graph.outputs)
     for value in list(untouched):
         if value in untouched:
@@ -37,6 +37,13 @@ def change_interface(rewriter: Rewriter, rows: Sequence[Rule]) -> bool:
                 del untouched[matched]
     rewriter.editor.infer_types()
     return len(rewriter.log.firings) > count
+
+
+def _spells_out_names(rule: Rule) -> bool:
+    """Whether the rule gives each name in full. Only such a rule means an input that has a default, as a weight may."""
+    call = rule.text.left[0]
+    assert isinstance(call, s.Call)
+    return all(isinstance(tree, s.Label) and all(type(p) is s.Literal for p in tree.parts) for tree in call.arguments)
 
 
 def _try(rewriter: Rewriter, rule: Rule, anchor: Node) -> list[Value]:
@@ -79,6 +86,7 @@ class _Change:
         if moved := next((value for value in edit.replaced.values() if value in edit.replaced), None):
             raise Declined(f"{moved} is both replaced and a result; make that result a copy of it")
         _require_sizes_stay_fixed(results, new)
+        self.editor.require_valid(edit.built)
         self._require_free([str(value.name) for value in new], [v for v in gone if not self.model.is_named(v)])
 
         inputs, place = self.graph.inputs, 1 + min(map(self.graph.inputs.index, self.old))
@@ -97,7 +105,9 @@ class _Change:
             raise Declined("the model would have no output")
         if untyped := [name for name, value in results if value.dtype is None]:
             raise Declined(f"the type of {untyped[0]} is unknown; an `op` declares it after ->")
-        new = self._new_inputs(_read_by([value for _, value in results]))
+        values = [value for _, value in results]
+        self.editor.require_valid(detached_nodes(values))
+        new = self._new_inputs(_read_by(values))
         names = self._named(results)
         bound_to_names = {*self.graph.inputs, *self.model.kept.outputs}
         released = [*names, *(value for value in self.old if value not in bound_to_names)]
@@ -144,7 +154,7 @@ class _Change:
         for name, count in Counter(names).items():
             if count > 1 or name in taken:
                 why = "twice" if count > 1 else "to a second value; the model already has one of that name"
-                raise RuleError(self.rule.text.left[0], f"rule {self.rule.name} would give the name {name} {why}")
+                raise s.RuleError(self.rule.text.left[0], f"rule {self.rule.name} would give the name {name} {why}")
 
     def _commit(self, edit: Edit) -> None:
         self.rewriter.commit(self.rule.name, edit, self.rule, _VERDICT)

@@ -1,6 +1,7 @@
 """Names with wildcards: `*` stands for any text. Nothing else is special, as models' names hold `[`, `?` and `.`."""
 
 from collections.abc import Collection
+from itertools import chain, repeat
 
 
 def captures(pattern: str, name: str) -> list[str] | None:
@@ -29,6 +30,6 @@ def matching(pattern: str, names: Collection[str]) -> list[str]:
 
 
 def filled(pattern: str, texts: list[str]) -> str:
-    """The pattern with each `*` replaced by the next of the texts."""
+    """The pattern with each `*` replaced by the next of the texts, while they last."""
     first, *parts = pattern.split("*")
-    return first + "".join(text + part for text, part in zip(texts, parts))
+    return first + "".join(text + part for text, part in zip(chain(texts, repeat("*")), parts))

@@ -179,6 +179,9 @@ def test_errors(change, rule, message):
         ('input("a": x) => "u": input(["N", "M"])', "has the size 2 where the result has M; --input-shape can free it"),
         ('input("a": x, "b": y) => y, x', "both replaced and a result"),
         ('output("p": y) => y, Neg(y)', "result 2 needs a name"),
+        ('output("p": y) => TopK(y, [5], outputs=2)[1]', "the TopK would be invalid"),
+        ('output("p": y) => Add(y, "bias": input([3]))', "the Add would be invalid"),
+        ('input("a": x) => Softmax(x, axis=2)', "the Softmax would be invalid"),
         ("output(x, y, z) => none", "would have no output"),
         ('op com.acme.F(x) output("p": y) => com.acme.F(y)', "the type of p is unknown"),
         ('output("s": y) => Neg(y)', 'needs the name "s", and the model\'s outputs are p, q, r'),
@@ -247,3 +250,17 @@ def test_a_new_input_has_the_batch_that_input_shape_frees(change):
     after, _ = change('input(x) => Neg("u": input(shape(x)))', model, input_shape={"x": ["N", 2, 2]}, verify=True)
     assert signature([*after.graph.input, *after.graph.output]) == ["u[N,2,2]", "y[N,4]"]
     assert_close([np.full((3, 4), -1, np.float32)], run(after, {"u": np.ones((3, 2, 2), np.float32)}))
+
+
+def test_an_input_with_a_default_is_matched_by_its_full_name_alone(change):
+    model = parse("(float[1] x, float[1] w) => (float[1] y) <float[1] w = {3}> { y = Sub(x, w) }")
+    assert names(change('input("{n}": v) => Neg("{n}2": input([1]))', model)[0].graph.input) == "x2w"
+    after, _ = change('input("w": v) => Neg("u": input([1]))', model)
+    assert_close([np.float32([3])], run(after, {"x": np.float32([1]), "u": np.float32([2])}))
+
+
+def test_the_sizes_that_an_output_declared_do_not_follow_it_inside(change):
+    model = parse("(float[N] x) => (float[N] y) { a = Exp(x) b = Sin(a) c = Cos(b) y = Concat<axis=0>(b, c) }")
+    after, _ = change("output(y) => Sin(Cos(y))", model)
+    assert not any(each.type.tensor_type.shape.dim[0].dim_param for each in after.graph.value_info[3:])
+    assert_close([np.sin(np.cos(run(model, feed := random_feeds(model))[0]))], run(after, feed))

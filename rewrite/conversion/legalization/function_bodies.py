@@ -6,10 +6,10 @@ from typing import Any
 import onnx
 
 from rewrite.conversion.legalization.remedies import Setback, Step
-from rewrite.conversion.validity import objection
 from rewrite.dialects.onnx import messages
 from rewrite.dialects.onnx.dialect import OnnxDialect
 from rewrite.dialects.onnx.schemas import schema
+from rewrite.dialects.onnx.validity import objection
 from rewrite.errors import InputError
 from rewrite.frontends.onnx import functions
 from rewrite.frontends.onnx.read import Reader

@@ -49,6 +49,8 @@ def _array(setting: Any, value: Value) -> np.ndarray:
                 array = np.lib.format.read_array(stream)
         else:
             array = _numbers(setting) if isinstance(setting, str) and value.dtype != "string" else np.array(setting)
+        if array.dtype.kind == "c" and not value.dtype.startswith("complex"):
+            raise Declined("it is complex")
         array = convert(array.astype(array.dtype.newbyteorder("=")), value.dtype)
     except OSError as error:
         raise InputError(f"{setting}: {error.strerror}") from None

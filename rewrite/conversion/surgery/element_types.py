@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from rewrite.dialects.onnx.dialect import OLDEST, OnnxDialect
 from rewrite.dialects.onnx.schemas import schema
 from rewrite.errors import Declined, InputError
+from rewrite.frontends.onnx.declarations import type_name
 from rewrite.graph.clone import clone_value
 from rewrite.graph.faithful import convert
 from rewrite.graph.nodes import Node, Value
@@ -25,7 +26,19 @@ def set_element_types(
     for value, dtype in outputs.items():
         _retype_output(editor, dialect, value, dtype)
     for value, dtype in inputs.items():
-        _retype_input(editor, dialect, value, dtype)
+        if type_name(value):
+            _retype_input(editor, dialect, value, dtype)
+        else:
+            _declare_input(editor, value, dtype)
+
+
+def _declare_input(editor: Editor, value: Value, dtype: str) -> None:
+    """Take the user's word for the type of a value that a cut has made an input."""
+    editor.retype(value, dtype, value.shape)
+    try:
+        editor.require_valid(node for node in editor.infer_types() if node.graph is editor.model.graph)
+    except Declined as cause:
+        raise InputError(f"--input-type: with {value} as {dtype}, {cause}") from None
 
 
 def _retype_input(editor: Editor, dialect: OnnxDialect, value: Value, dtype: str) -> None:

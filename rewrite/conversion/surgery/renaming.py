@@ -1,7 +1,7 @@
 """--rename: new names for a model's inputs, outputs and sizes."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from rewrite.conversion.surgery.request import spelt
 from rewrite.errors import InputError
@@ -14,26 +14,30 @@ from rewrite.support.text import unknown_name
 
 
 def rename(editor: Editor, renames: Mapping[str, str]) -> None:
-    """All names change at once, so two may be swapped. Each `*` in a new name is what one in the old name matched."""
+    """All names change at once, so two may be swapped. A wildcard means sizes only if it matches no value."""
     model, format = editor.model, editor.model.format
     values = {str(value.name): value for value in (*model.graph.inputs, *model.graph.outputs)}
-    size_names = [name for value in model.graph.inputs for size in value.shape or () if (name := sizes.name_of(size))]
-    known = dict.fromkeys([*values, *size_names, *(format.size_names() if isinstance(format, OnnxFormat) else ())])
-    new_names: dict[str, str] = {}
+    inferred = [name for value in model.graph.inputs for size in value.shape or () if (name := sizes.name_of(size))]
+    size_names = format.size_names(model) if isinstance(format, OnnxFormat) else inferred
+    of_values: dict[Value, str] = {}
+    of_sizes: dict[str, str] = {}
     for old, new in renames.items():
-        found = _matches(old, new, known)
-        found = found or {str(value.name): new for value in spelt(old, model, values.values())}
-        if not found:
-            raise InputError(f"--rename: {unknown_name('input, output or size', old, known)}")
-        new_names |= found
+        found = {values[name]: new_name for name, new_name in _matches(old, new, values).items()}
+        found_sizes = {} if found and "*" in old else _matches(old, new, size_names)
+        if not (found or found_sizes):
+            found = dict.fromkeys(spelt(old, model, values.values()), new)
+        if not (found or found_sizes):
+            raise InputError(f"--rename: {unknown_name('input, output or size', old, [*values, *size_names])}")
+        of_values |= found
+        of_sizes |= found_sizes
 
-    of_sizes = {old: new for old, new in new_names.items() if old not in values or old in size_names}
-    _rename_values(editor, {values[old]: new for old, new in new_names.items() if old in values})
+    _rename_values(editor, of_values)
     if of_sizes:
         rename_sizes(editor, of_sizes)
 
 
-def _matches(old: str, new: str, names: Mapping[str, None]) -> dict[str, str]:
+def _matches(old: str, new: str, names: Collection[str]) -> dict[str, str]:
+    """The new name for each that matches. Each `*` in it is what one in the old name matched."""
     if new.count("*") > old.count("*"):
         raise InputError(f"--rename: {new!r} has more wildcards than {old!r}")
     found = {name: wildcards.captures(old, name) for name in wildcards.matching(old, names)}
@@ -56,6 +60,8 @@ def _rename_values(editor: Editor, names: Mapping[Value, str]) -> None:
 
 
 def rename_sizes(editor: Editor, names: Mapping[str, str]) -> None:
+    if "" in names.values():
+        raise InputError("--rename gives an empty name")
     if numbers := [new for new in names.values() if new.isdecimal()]:
         raise InputError(f"--rename cannot name a size {numbers[0]}; --size fixes one")
     inputs = [value for value in editor.model.graph.inputs if value.shape]
@@ -63,4 +69,4 @@ def rename_sizes(editor: Editor, names: Mapping[str, str]) -> None:
     new = {size: sizes.unknown(names[sizes.name_of(size)]) for size in old if sizes.name_of(size) in names}
     editor.set_input_shapes({value: tuple(new.get(size, size) for size in value.shape or ()) for value in inputs})
     if isinstance(format := editor.model.format, OnnxFormat):
-        format.renamings = format.renamings.with_sizes(names)
+        format.resize(names)

@@ -30,7 +30,9 @@ class Surgery:
         """The interface with the model's own names. Its shapes and sizes keep their wildcards until it has been cut."""
         inputs, outputs = model.graph.inputs, model.graph.outputs
         starts = self.names(interface.inputs, model, inputs)
-        ends = self.names([*interface.outputs, *self.added_outputs], model, outputs) if interface.outputs else []
+        ends = self.names(interface.outputs, model, outputs)
+        if ends:  # the cut must leave what is to be added
+            ends += [name for name in dict.fromkeys(self.names(self.added_outputs, model)) if name not in ends]
         size_names = {sizes.name_of(size) for value in inputs for size in value.shape or ()}
         size_names.update(size for shape in interface.input_shapes.values() for size in shape if isinstance(size, str))
         input_names = starts or _names_of(inputs)
@@ -43,30 +45,38 @@ class Surgery:
         )
 
     def names(self, patterns: Sequence[str], model: Model, likely: Sequence[Value] = ()) -> list[str]:
-        """The names that the patterns mean: those of the `likely` values, else those of any node's results.
+        """The names that the patterns mean: of the `likely` values, else of the results that are read, else of any.
 
         A pattern that means none is kept, since a format may have other spellings.
         """
-        results = _names_of(value for node in model.graph.nodes for value in node.outputs) if patterns else {}
+        results = [value for node in model.graph.nodes for value in node.outputs] if patterns else []
+        read = (value for value in results if any(slot >= 0 for _, slot in value.uses()))
+        choices = [_names_of(likely), _names_of(read), _names_of(results)]
         found: list[str] = []
         for pattern in patterns:
-            names = self._matching(pattern, _names_of(likely)) or self._matching(pattern, results) or [pattern]
+            names = self._matching(pattern, choices) or [pattern]
             found += [name for name in names if name == pattern or name not in found]
         return found
 
     def select(self, option: str, given: Mapping[str, _Setting], model: Model, kind: str) -> dict[Value, _Setting]:
-        """The setting for each input or output that an option names. Of two settings, the later one holds."""
+        """The setting for each input or output that an option names. Of two settings, the later one holds.
+
+        Inputs with a default are mostly weights, so a wildcard means them only if it matches no other.
+        """
         values = {str(value.name): value for value in (model.graph.inputs if kind == "input" else model.graph.outputs)}
+        required = [name for name, value in values.items() if value not in model.defaults]
         selected = {}
         for pattern, setting in given.items():
-            found = [values[name] for name in self._matching(pattern, values)] or spelt(pattern, model, values.values())
+            found = [values[name] for name in self._matching(pattern, (required, values))]
+            found = found or spelt(pattern, model, values.values())
             if not found:
                 raise InputError(f"{option}: {unknown_name(kind, pattern, values)}")
             selected.update(dict.fromkeys(found, setting))
         return selected
 
-    def _matching(self, pattern: str, names: Collection[str]) -> list[str]:
-        return wildcards.matching(self._as_now(pattern, names), names)
+    def _matching(self, pattern: str, choices: Iterable[Collection[str]]) -> list[str]:
+        """The names that match, in the first of the choices that has any."""
+        return next(filter(None, (wildcards.matching(self._as_now(pattern, names), names) for names in choices)), [])
 
     def _as_now(self, pattern: str, names: Collection[str]) -> str:
         """If a pattern means some of the names only once they are renamed, one that means them now."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rewrite.dialects.base import Dialect, Operator, Results, SizeConstraint, SizeOperators, refine_type
-from rewrite.dialects.onnx import emit, history, operand_queries, schemas
+from rewrite.dialects.onnx import emit, history, operand_queries, schemas, validity
 from rewrite.dialects.onnx.constraints import size_constraints
 from rewrite.dialects.onnx.evaluation import evaluate
 from rewrite.dialects.onnx.forms import FORMS, Form, count_axis_from_front
@@ -61,6 +61,9 @@ class OnnxDialect(Dialect):
         elif node.op == "BatchNormalization" and (node.canonical_attributes["training_mode"] or len(node.outputs) > 1):
             return False
         return self.opset >= OLDEST and super().is_pure(node)
+
+    def why_invalid(self, node: Node) -> str | None:
+        return None if "." in node.op or schema(node.op) is None else validity.objection(node, self.opset)
 
     def is_worth_folding(self, node: Node) -> bool:
         """False for dequantization, which would undo quantized weights, and for strings, whose size is unknown.

@@ -1,6 +1,6 @@
 """The types that a file declares for its values: whether they still hold, and how to declare new ones."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import compress
 from typing import NamedTuple
 
@@ -52,6 +52,31 @@ def redeclare(value: Value, message: onnx.ValueInfoProto) -> None:
             dim.Clear()
 
 
+def remember_type(value: Value) -> None:
+    """Declare what is known of a value now, so that its rank outlives a later inference that knows less."""
+    value.source = onnx.ValueInfoProto()
+    redeclare(value, value.source)
+
+
+def is_from_file(source: object) -> bool:
+    """Whether it is a declaration that a file made. One that `remember_type` made has no name."""
+    return isinstance(source, onnx.ValueInfoProto) and bool(source.name)
+
+
+def type_name(value: Value) -> str | None:
+    """The element type or, for what is no tensor, the declared type, such as `sequence of int64`."""
+
+    def name(declared: onnx.TypeProto) -> str | None:
+        match kind := declared.WhichOneof("value"):
+            case "tensor_type":
+                return messages.TYPE_NAMES.get(declared.tensor_type.elem_type)
+            case "sequence_type" | "optional_type":
+                return f"{kind.removesuffix('_type')} of {name(getattr(declared, kind).elem_type)}"
+        return kind and kind.removesuffix("_type")
+
+    return value.dtype or (name(value.source.type) if isinstance(value.source, onnx.ValueInfoProto) else None)
+
+
 def retype(value: Value, message: onnx.ValueInfoProto) -> None:
     """Bring a declaration's element type up to date."""
     if _is_retyped(message, value):
@@ -72,7 +97,7 @@ def is_compatible(declared: onnx.ValueInfoProto, value: Value) -> bool:
     if value.shape is None or not tensor.HasField("shape"):
         return True
     return len(tensor.shape.dim) == len(value.shape) and not any(
-        isinstance(size, int) and is_fixed(dim) and dim.dim_value != size
+        isinstance(size, int) and dim.HasField("dim_value") and dim.dim_value != size
         for dim, size in zip(tensor.shape.dim, value.shape)
     )
 
@@ -100,6 +125,12 @@ def is_outdated(declared: onnx.ValueInfoProto, value: Value) -> bool:
         not is_fixed(dim) if isinstance(size, int) else is_fixed(dim) or name_of(size) not in ("", dim.dim_param)
         for dim, size in zip(tensor.shape.dim, value.shape)
     )
+
+
+def size_names(sources: Iterable[object]) -> list[str]:
+    """The names that those of the sources which are declarations give to sizes."""
+    types = (source.type for source in sources if isinstance(source, onnx.ValueInfoProto))
+    return [dim.dim_param for declared in types for dim in declared.tensor_type.shape.dim if dim.dim_param]
 
 
 def is_fixed(dim: onnx.TensorShapeProto.Dimension) -> bool:

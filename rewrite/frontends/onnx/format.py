@@ -1,6 +1,6 @@
 """Loading and saving an ONNX model."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import deepcopy
 from io import BytesIO
 from pathlib import Path
@@ -13,9 +13,9 @@ from rewrite.dialects.onnx.schemas import NEWEST, schema
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.base import FileFormat
-from rewrite.frontends.onnx import arity, functions, training
+from rewrite.frontends.onnx import arity, declarations, functions, training
 from rewrite.frontends.onnx.annotations import Annotations
-from rewrite.frontends.onnx.declarations import Renamings, redeclare
+from rewrite.frontends.onnx.declarations import Renamings
 from rewrite.frontends.onnx.external import ExternalData
 from rewrite.frontends.onnx.inferred_types import InferredTypes
 from rewrite.frontends.onnx.read import Reader, require_text
@@ -24,6 +24,7 @@ from rewrite.frontends.onnx.text import parse_text, render_text
 from rewrite.frontends.onnx.write import Writer, copy_fields, copy_remarks
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import name_of
 from rewrite.graph.storage import File
 from rewrite.graph.tensor import Tensor
 from rewrite.rewriting.editor import Editor
@@ -85,20 +86,32 @@ class OnnxFormat(FileFormat):
         return clone
 
     def set_interface(self, editor: Editor, interface: Interface) -> None:
+        model = editor.model
+        for value in model.graph.outputs:
+            if value.source is None and value.producer and value.shape is not None:  # an earlier run made it
+                declarations.remember_type(value)
+        starts = self.find(model, interface.inputs) if interface.inputs else []
+        names = self.size_names(model) if interface.sizes else []
         super().set_interface(editor, interface)
+        for start, value in zip(starts, model.graph.inputs):
+            if value.shape is None and declarations.is_from_file(start.source):
+                value.source = start.source
         if interface.input_shapes:  # the file's value_info describes the old input shapes
-            editor.forget_sources(value for node in editor.model.graph.walk() for value in node.outputs)
+            editor.forget_sources(value for node in model.graph.walk() for value in node.outputs)
             self._reshaped = True
-        names = self.size_names() if interface.sizes else []
-        fixed = {name: n for pattern, n in interface.sizes.items() for name in wildcards.matching(pattern, names)}
-        self.renamings = self.renamings.with_sizes(fixed)
+        self.resize({name: n for pattern, n in interface.sizes.items() for name in wildcards.matching(pattern, names)})
 
-    def size_names(self) -> list[str]:
-        """The names that the inputs and outputs declare for their sizes. Inference may not know all of them."""
-        declarations = (*self.header.graph.input, *self.header.graph.output)
-        dims = (dim for declared in declarations for dim in declared.type.tensor_type.shape.dim if dim.dim_param)
+    def resize(self, sizes: Mapping[str, str | int]) -> None:
+        """Give each of these sizes its new name or its number, wherever the file declares it."""
+        self.renamings = self.renamings.with_sizes(sizes)
+
+    def size_names(self, model: Model) -> list[str]:
+        """The names of the inputs' and outputs' sizes. Inference may not know all that the file declares."""
+        graph = self.header.graph
         present = {old: new for old, new in self.renamings.size_names.items() if isinstance(new, str)}
-        return [present.get(dim.dim_param, dim.dim_param) for dim in dims]
+        declared = declarations.size_names([*graph.input, *graph.output, *(v.source for v in model.graph.outputs)])
+        inferred = (name_of(size) for value in model.graph.inputs for size in value.shape or ())
+        return [*dict.fromkeys(filter(None, [*inferred, *(present.get(name, name) for name in declared)]))]
 
     def adopt_declaration(self, output: Value, other: "OnnxFormat", original: Value) -> None:
         """Declare an output that was cloned from another model as that model did."""
@@ -214,6 +227,11 @@ class OnnxFormat(FileFormat):
             else:
                 place(wire.Payload.of(tensor), message)
 
+        for value in model.graph.inputs:
+            if value.dtype is None and value.source is None:
+                raise InputError(
+                    f"the type of the input {value} is unknown; if it is a tensor, --input-type can give it"
+                )
         message = onnx.ModelProto()
         copy_fields(self.header, message, leaving={"graph", "functions", "opset_import"})
         message.ir_version = self.ir_version
@@ -228,7 +246,7 @@ class OnnxFormat(FileFormat):
             message.ClearField("training_info")
         if self._reshaped:
             for declared, value in zip(message.graph.output, model.graph.outputs):
-                redeclare(value, declared)
+                declarations.redeclare(value, declared)
 
         nodes = functions.all_nodes(node for graph in (message.graph, *training.graphs(message)) for node in graph.node)
         called = self.called_functions(nodes) if self._drops_uncalled_functions else self.functions

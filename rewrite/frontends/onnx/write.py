@@ -1,6 +1,6 @@
 """Converts a graph to ONNX's messages."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import onnx
@@ -160,17 +160,17 @@ class Writer:
             declared = message.input.add(name=self.name(value))
             self._declare(value, value.source, declared, is_public, update_sizes=is_public)
         node_names, outputs = Names(), set(graph.outputs)
+        by_name = {declared.name: declared for declared in original.output}
         for node in running_order(graph):
             self.write_node(node, message.node.add())
             if node.name:
                 message.node[-1].name = node_names.claim(node.name)
             for value in node.outputs:
                 if value not in outputs:
-                    self._describe(value, message)
+                    self._describe(value, message, by_name)
         if self._annotations:
             self._annotate([*graph.inputs, *(value for node in graph.nodes for value in node.outputs)], message)
 
-        by_name = {declared.name: declared for declared in original.output}
         written: set[Value] = set()
         for slot, value in enumerate(graph.outputs):
             name = self.name(value)
@@ -220,10 +220,14 @@ class Writer:
             message.Clear()
             self._graph(node.bodies[name], message)
 
-    def _describe(self, value: Value, graph: onnx.GraphProto) -> None:
-        """Give a node's result its `value_info`: the file's entry if that still holds, and what was inferred."""
+    def _describe(self, value: Value, graph: onnx.GraphProto, old_outputs: Container[str]) -> None:
+        """Give a node's result its `value_info`: the file's entry if that still holds, and what was inferred.
+
+        What the file said of an output is no such entry. Runtimes forgive wrong sizes there, but not inside the model.
+        """
         inferred = self._inferred.of(value) if self._inferred else None
-        if isinstance(value.source, onnx.ValueInfoProto) and self._keeps_info(value):
+        has_entry = declarations.is_from_file(value.source) and value.source.name not in old_outputs
+        if has_entry and self._keeps_info(value):
             graph.value_info.append(value.source)
             message = graph.value_info[-1]
             message.name = self.name(value)
@@ -250,7 +254,8 @@ class Writer:
             self._renamings.rename_sizes(message, is_public)
             declarations.retype(value, message)
             holds = declarations.is_borne_out if self._is_resized else declarations.is_compatible
-            if holds(message, value) and not (update_sizes and declarations.is_outdated(message, value)):
+            is_outdated = update_sizes and declarations.is_outdated(message, value)
+            if declarations.is_from_file(original) and holds(message, value) and not is_outdated:
                 return
         declarations.redeclare(value, message)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import onnx
 import pytest
+from graphdef_text import node, placeholder
 from support import assert_close, command_line, op_counts, parse, random_feeds, rewritten, run
 
 import rewrite
@@ -233,6 +234,9 @@ def test_a_model_of_another_format_gets_them_on_its_way_to_onnx(tmp_path):
         ({"input_value": "mask=0.5"}, "does not fit"),
         ({"input_value": "mask=absent.npy"}, "No such file"),
         ({"input_value": ["mask=1", "ids=1"]}, "give a whole array"),
+        ({"input_value": {"mask": 1j}}, "does not fit"),
+        ({"rename": {"batch": ""}}, "empty name"),
+        ({"input_type": "ids=float"}, "did you mean float32"),
         ({"input_type": "ids=int33"}, "did you mean int32"),
         ({"input_type": "ids=int4"}, "opset 17 has no Cast"),
         ({"output_type": "ids=int32"}, "no output named 'ids'"),
@@ -242,3 +246,49 @@ def test_a_model_of_another_format_gets_them_on_its_way_to_onnx(tmp_path):
 def test_mistakes_are_named(options, message):
     with pytest.raises(rewrite.InputError, match=message):
         rewritten(TOKENS, **options)
+
+
+def test_the_last_setting_of_a_name_overrides_a_wildcard_between():
+    result = edited(PAIR, input_type=["a=int8", "*=float64", "a=uint8"], size=["N=1", "*=2", "N=3"])
+    assert [each.type.tensor_type.elem_type for each in result.graph.input] == [onnx.TensorProto.UINT8, 11]
+    assert shapes(result.graph.input) == {"a": [3], "b": [2, 2]}
+
+
+def test_a_wildcard_renames_sizes_only_if_it_matches_no_value():
+    model = parse("(float[past_length] past_key) => (float[past_length] y) { y = Neg(past_key) }")
+    assert interface(edited(model, rename="past_*=*")) == {"key": ["past_length"], "y": ["past_length"]}
+    assert interface(edited(model, rename="*_length=*")) == {"past_key": ["past"], "y": ["past"]}
+
+
+def test_a_wildcard_leaves_overridable_weights_their_type():
+    model = parse("(float[1] x, float[1] w) => (float[1] y) <float[1] w = {0.1234567}> { y = Add(x, w) }")
+    assert run(edited(model, input_type="*=float16"), {"x": np.float16([0])})[0] == np.float32(0.1234567)
+
+
+def test_a_wildcard_adds_only_results_that_are_read(tmp_path):
+    statistics = placeholder("x", 1, 1, 1, 2) + placeholder("s", 2)
+    norm = node("bn", "FusedBatchNormV3", "x", "s", "s", "s", "s", is_training="b: false")
+    (tmp_path / "m.pbtxt").write_text(statistics + norm + node("wait", "NoOp") + node("y", "Relu", "bn", "^wait"))
+    rewrite.apply(model := rewrite.load(tmp_path / "m.pbtxt"), to="onnx", add_outputs="*")
+    assert [output.name for output in model.to_proto().graph.output] == ["y:0", "bn:0"]
+
+
+def test_an_output_may_be_both_cut_at_and_added():
+    assert list(interface(edited(PAIR, outputs="y", add_outputs="inner,y"))) == ["a", "y", "inner"]
+
+
+def test_a_cut_after_an_unknown_operator_needs_a_type():
+    text = "(float[2] x) => (float[2] y) {} {{ r = acme.Filter(x) e = Tanh(r) y = Add(e, x) }}"
+    model = parse(text.format(""))
+    with pytest.raises(rewrite.InputError, match="the type of the input r is unknown"):
+        rewritten(model, inputs="r,x")
+    with pytest.raises(rewrite.InputError, match="with r as float16, the Add would be invalid"):
+        rewritten(model, inputs="r,x", input_type="r=float16")
+    told = edited(model, inputs="r,x", input_type="r=float32", input_shape="r=2")
+    for result in (told, edited(parse(text.format("<float[2] r>")), inputs="r,x")):
+        assert_close([np.float32([1, 2])], run(result, {"r": np.float32([0, 0]), "x": np.float32([1, 2])}))
+
+
+def test_a_size_declared_as_minus_one_gives_way_to_a_constant_s():
+    model = parse("(float[-1] x) => (float[-1] y) { y = Neg(x) }")
+    assert interface(edited(model, input_value="x=1,2,3")) == {"y": [3]}
