@@ -224,6 +224,19 @@ def quantized():
     yield tf.nn.bias_add(tf.nn.depthwise_conv2d(tf.nn.relu(x), stored(3, 3, 2, 2), [1] * 4, "SAME"), stored(4))
 
 
+def other_versions():
+    """Forms of common operators that TensorFlow's own functions seldom build."""
+    x, n = fed(weight(2, 3, 3), [0]), fed(np.int32([[[-7, 12], [5, 3]]]))
+    yield from (raw.BatchMatMul(x=x, y=x, adj_y=True), raw.BatchMatMulV3(x=n, y=n, Tout=tf.int32))
+    yield from (raw.BiasAddV1(value=x, bias=x[0, 0]), raw.Reciprocal(x=x), tf.ensure_shape(x, [None, 3, 3]))
+    yield from (
+        raw.BitwiseAnd(x=n, y=6),
+        raw.BitwiseOr(x=n, y=6),
+        tf.abs(tf.reduce_mean(tf.random.normal([999]))) < 0.5,
+    )
+    yield raw.NonMaxSuppressionV2(boxes=corners(3), scores=x[0, 0], max_output_size=2, iou_threshold=0.1)
+
+
 def save(folder, module, given, options=None):
     shutil.rmtree(folder, ignore_errors=True)
     serve = tf.function(module.serve, input_signature=[tf.TensorSpec([None, *given.shape[1:]], given.dtype, "x")])
@@ -282,7 +295,7 @@ def record_frozen_table(folder):
 if __name__ == "__main__":
     cases = Path(sys.argv[1]).resolve() if sys.argv[1:] else Path(__file__).with_name("cases")
     builds = (boxes, crops, colors, segments, counts, matrices, sparse, ragged, spectra, scans, chance, strings)
-    for build in (*builds, not_a_number, pipelines, quantized):
+    for build in (*builds, not_a_number, pipelines, quantized, other_versions):
         record(build, cases / f"operators_{build.__name__}")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path("words.txt").write_bytes("é,1.5\r\nb,2\r\n?,3".encode())
