@@ -75,6 +75,7 @@ class Pipeline:
         self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
         self.engine = Engine(self.editor, {**PASSES, FitKernels.name: FitKernels}, hooks or Hooks())
         self.quantizer = self._load_quantizer()
+        self._marking_rules = self._load_marking_rules() if options.precision in HALF_PRECISIONS else []
         limits = (self.request.opset, self.request.ir_version) if self.request else (None, None)
         self.aim_for(Versions.asked(format.opset, options.opset, *limits))
         self.require_rules(options.skip)
@@ -271,16 +272,21 @@ class Pipeline:
         for phase in map(Phase.without_legalizations, phases):
             self.engine.run(phase.without(self.options.skip) if self.options.skip else phase, source, target)
 
+    def _load_marking_rules(self) -> list[Rule]:
+        """The rules that say what stays in float32."""
+        onnx = self.rulebook.onnx
+        (phase,) = self.rulebook.load(LIBRARY / "onnx/precision/float32.rules", onnx, onnx)
+        return phase.without(self.options.skip).rules
+
     def _convert_to_half(self, dtype: str) -> None:
         """This comes after legalization, which may take apart a node whose parts would overflow."""
-        from rewrite.conversion.precision.half.conversion import RULES, Conversion
+        from rewrite.conversion.precision.half.conversion import Conversion
 
         onnx, legalizer = self.rulebook.onnx, self.legalizer
         if isinstance(self.model.format, OnnxFormat) and self.model.format.functions:
             self._run([Phase(["inline"])], onnx, onnx)
-        (phase,) = self.rulebook.load(LIBRARY / RULES, onnx, onnx)
         conversion = Conversion(self.engine.rewriter, onnx, dtype, legalizer.target if legalizer else None)
-        conversion.run(phase.without(self.options.skip).rules, self.options.keep_float32, self.calibration)
+        conversion.run(self._marking_rules, self.options.keep_float32, self.calibration)
         self.kept_float32 = conversion.kept
         self.versions.set_ir_version(self.model)
 

@@ -45,8 +45,24 @@ def test_two_casts_keep_the_interface():
         ("b = Abs(a)", {"v": ([32, 32], 1e-9), "w": ([32, 32], 1e4)}),
         ("b = Abs(a)", {"v": ([32, 32], 1e6)}),
         ("r = Abs(a) c = MatMul(r, v) s = Abs(c) b = MatMul(s, v)", {"v": ([32, 32], 10)}),
+        (
+            'n = LayerNormalization(a, ones) e = Einsum<equation="ij,jk->ik">(n, u) b = LayerNormalization(e, ones)',
+            {"ones": np.ones(32), "u": np.sign(normal(32, 32)) * 4000},
+        ),
     ],
-    ids=["squares", "epsilon", "exp", "log", "angle", "large", "small", "tiny weights", "huge weights", "gains"],
+    ids=[
+        "squares",
+        "epsilon",
+        "exp",
+        "log",
+        "angle",
+        "large",
+        "small",
+        "tiny weights",
+        "huge weights",
+        "gains",
+        "einsum",
+    ],
 )
 def test_what_float16_cannot_hold_stays(middle, weights):
     original = between_products(middle, **weights)
@@ -155,6 +171,12 @@ def test_casts_at_the_boundary_cancel():
 def test_users_keep_nodes_by_name_or_operator(word, halves):
     result, _ = halved(perceptron(), keep_float32=word)
     assert operators_in("float16", result).count("MatMul") == halves
+
+
+def test_a_marking_rule_can_be_skipped():
+    original = between_products("b = Sin(a)")
+    assert operators_in("float", halved(original)[0]) == ["Sin"]
+    assert not operators_in("float", halved(original, skip="keep_angles")[0])
 
 
 def test_a_name_still_counts_after_its_node_is_fused():

@@ -20,11 +20,12 @@ from rewrite.graph.tensor import Tensor
 from rewrite.language.rule import Rule
 from rewrite.rewriting.rewriter import Rewriter
 
-RULES = "onnx/precision/float32.rules"
-
 _MEASURED = "they cost the most accuracy on --feed"
 _SAVES_CASTS = "that takes fewer Casts"
-_KINDS = {Kind.COUNT: "positions and angles need their digits", Kind.MASK: "they hold a mask or another huge constant"}
+_KINDS = {
+    Kind.COUNT: "they compute positions, sizes or masks from integers",
+    Kind.MASK: "they hold a mask or another huge constant",
+}
 
 
 class Calibration(Protocol):
@@ -36,10 +37,13 @@ class Calibration(Protocol):
 
 @dataclass
 class Conversion:
+    """The conversion of one model. `nodes` are those that compute in float32 before it, in running order."""
+
     rewriter: Rewriter
     dialect: OnnxDialect
     dtype: str
     target: Target | None
+    nodes: list[Node] = field(default_factory=list)
     weights: dict[Tensor, Tensor] = field(default_factory=dict)  # those converted so far
     kept: dict[Node, str] = field(default_factory=dict)  # each node that stays in float32, with the reason
 
@@ -68,7 +72,7 @@ class Conversion:
     def plan(self, also_kept: Collection[Node] = ()) -> list[Node]:
         """The nodes that are to have half precision, in running order."""
         candidates = [node for node in self.nodes if node not in self.kept and node not in also_kept]
-        fixed = {node: True for node in candidates if is_product(node) or self._is_boundary(node)}
+        fixed = {node for node in candidates if is_product(node) or self._is_boundary(node)}
         chosen = place(self.nodes, fixed, {node for node in candidates if node not in fixed})
         return [node for node in candidates if node in fixed or node in chosen]
 

@@ -24,6 +24,7 @@ NORMALIZATIONS = {
 SHAPE_READERS = frozenset({"Shape", "Size"})
 
 _WIDEST_OUTER_PRODUCT = 4
+_LONGEST_EPILOGUE = 8  # nodes
 
 
 def is_product(node: Node) -> bool:
@@ -39,9 +40,10 @@ def _has_weights(node: Node) -> bool:
 
 def is_projection(node: Node) -> bool:
     """Whether it is a product, or only rearranges one's result or adds its bias."""
-    while (node.op in MOVES or node.op == "Add") and len(variables := [v for v in floats(node) if not v.tensor]) == 1:
-        if variables[0].producer is None:
-            return False
+    for _ in range(_LONGEST_EPILOGUE):
+        variables = [value for value in floats(node) if not value.tensor]
+        if not ((node.op in MOVES or node.op == "Add") and len(variables) == 1 and variables[0].producer):
+            break
         node = variables[0].producer
     return is_product(node)
 

@@ -1,6 +1,6 @@
 """Choosing the type of each node that could have either, so that few Casts are needed. This is a minimum cut."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import networkx as nx
 from networkx.utils import UnionFind
@@ -13,11 +13,11 @@ _CAST, _NODE, _BYTES_PER_UNIT = 8, 1, 4096
 _HALF, _SINGLE = "half", "single"
 
 
-def place(nodes: Sequence[Node], is_half: Mapping[Node, bool], free: Collection[Node]) -> set[Node]:
-    """Those of the free nodes that are to have half precision. All that is not free or in `is_half` has float32."""
+def place(nodes: Sequence[Node], halves: Collection[Node], free: Collection[Node]) -> set[Node]:
+    """The free nodes that are to have half precision. The others have it if they are among `halves`."""
 
     def end(node: Node | None) -> Node | str:
-        return node if node and node in free else _HALF if node and is_half.get(node) else _SINGLE
+        return node if node and node in free else _HALF if node in halves else _SINGLE
 
     # A value needs one Cast if its producer and its readers are not all of one type.
     nets: dict[Value, list[Node | str]] = {}
@@ -30,7 +30,7 @@ def place(nodes: Sequence[Node], is_half: Mapping[Node, bool], free: Collection[
 
     # Products divide a model into small regions, which are cut one by one.
     networks: dict[Node, nx.DiGraph] = {}
-    raw = _before_first_product(nodes, is_half)
+    raw = _before_first_product(nodes, halves)
     for node in (node for node in nodes if node in free):
         if (region := regions[node]) not in networks:
             networks[region] = nx.empty_graph([_HALF, _SINGLE], nx.DiGraph)
@@ -52,12 +52,12 @@ def _add_net(network: nx.DiGraph, value: Value, ends: list[Node | str]) -> None:
     network.add_edges_from(edge for each in ends for edge in ((each, (value, "in")), ((value, "out"), each)))
 
 
-def _before_first_product(nodes: Sequence[Node], is_half: Mapping[Node, bool]) -> set[Node]:
+def _before_first_product(nodes: Sequence[Node], halves: Collection[Node]) -> set[Node]:
     """The nodes that work on the model's inputs as they come, and so on numbers of any size."""
     raw: set[Node] = set()
     for node in nodes:
         variables = [value for value in floats(node) if not value.tensor]
         is_raw = variables and all(value.producer is None or value.producer in raw for value in variables)
-        if is_raw and not is_product(node) and node.op not in NORMALIZATIONS and not is_half.get(node):
+        if is_raw and not is_product(node) and node.op not in NORMALIZATIONS and node not in halves:
             raw.add(node)
     return raw

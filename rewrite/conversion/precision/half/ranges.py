@@ -19,7 +19,7 @@ from rewrite.dialects.onnx.kernels import MOVES
 from rewrite.errors import Unknown
 from rewrite.graph.lookahead import readers_below
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.tensor import Tensor, float_info, is_float
+from rewrite.graph.tensor import float_info, is_float
 
 ORDINARY = 16.0  # what is assumed of data that nothing is known about
 HEADROOM = 8  # how far other inputs may go beyond a measurement
@@ -70,8 +70,8 @@ class Ranges(dict[Value, Range]):
             for body in node.bodies.values():
                 self._carried.update((inner, outer) for inner, outer in zip(body.inputs, node.inputs) if outer)
         self._estimate(nodes)
-        if self._carried:
-            self._widen_loops(nodes)
+        for rounds in (1, _LONGEST_LOOP) if self._carried else ():  # much of what grows in the first round then stops
+            self._widen_loops(nodes, rounds)
 
     def is_wide(self, value: Value) -> bool:
         """Whether the half type may fail to hold a variable."""
@@ -110,14 +110,14 @@ class Ranges(dict[Value, Range]):
                     found = found._replace(peak=min(found.peak, _HUGE))
                     self[value] = found if node.op in _SUMS else self._with_measurement(value, found)
 
-    def _widen_loops(self, nodes: list[Node]) -> None:
-        """Let each carried value grow for many rounds as it does in the first, and estimate again."""
+    def _widen_loops(self, nodes: list[Node], rounds: int) -> None:
+        """Let each carried value grow for some rounds as it did in the last, and estimate again."""
         for node in nodes:
             for body in node.bodies.values():
                 first = 1 if node.op == "Loop" else 0  # a Loop's body takes the round's number, and does not return it
                 for start, end in zip(body.inputs[first:], body.outputs):
                     if start.dtype == end.dtype == "float32" and (growth := self[end].peak - self[start].peak) > 0:
-                        self[start] = self[end]._replace(peak=self[start].peak + growth * _LONGEST_LOOP)
+                        self[start] = self[end]._replace(peak=self[start].peak + growth * rounds)
         self._estimate(nodes)
 
     def _with_measurement(self, value: Value, estimate: Range) -> Range:
@@ -128,7 +128,7 @@ class Ranges(dict[Value, Range]):
 
     def _of_result(self, node: Node, slot: int) -> Range:
         op, operands = node.op, floats(node)
-        if node.bodies:
+        if op in ("If", "Loop", "Scan"):
             return self._joined([body.outputs[slot + (op == "Loop")] for body in node.bodies.values()])
         if op in _SQUASHING:
             return Range(1, products=0)
@@ -140,6 +140,8 @@ class Ranges(dict[Value, Range]):
             return self._linear(node)
         if not operands:
             return self._source(node)
+        if op == "Einsum" and len(operands) == 2 and any(value.tensor for value in operands):
+            return self._contraction(node)
         if op in ("Mul", "MatMul", "Einsum") and len(operands) == 2:
             return self._product(*operands)
         if op == "Div":
@@ -179,7 +181,7 @@ class Ranges(dict[Value, Range]):
                 power = float(exponent.array().max())
                 peak = max(x.peak, 1e-9) ** min(abs(power), 4)
                 return x._replace(peak=peak) if power >= 0 else Range(1, inverts=peak)
-            case "Pow" | "ReduceProd" | "Tan" | "Det":
+            case "Pow" | "ReduceProd" | "Tan" | "Det" | "com.microsoft.MatMulNBits":
                 return Range(_HUGE)
             case "ReduceSumSquare":
                 return x._replace(peak=x.peak**2 * _terms(node))
@@ -252,6 +254,16 @@ class Ranges(dict[Value, Range]):
         peak = found.peak * abs(node.canonical_attributes.get("alpha", 1)) + sum(self[term].peak for term in bias)
         return found._replace(peak=peak, inverts=0)
 
+    def _contraction(self, node: Node) -> Range:
+        """Of an Einsum with a weight, whose channels are taken to be twice as long as their average."""
+        slot = 1 if node.reads()[1].tensor else 0
+        weight, x = node.reads()[slot].tensor, self[node.reads()[1 - slot]]
+        assert weight
+        terms, _, result = node.canonical_attributes["equation"].replace(" ", "").partition("->")
+        summed = prod(size for label, size in zip(terms.split(",")[slot], weight.shape) if label not in result)
+        spread = self.spread(weight, -1)
+        return self._projected(x, spread._replace(lengths=np.array([2 * spread.root_mean_square * sqrt(summed)])))
+
     def _projected(self, x: Range, weights: Spread) -> Range:
         longest = float(weights.lengths.max())
         if x.kind == Kind.DATA and x.products < _BOUNDED_PRODUCTS:
@@ -294,6 +306,7 @@ def _terms(node: Node) -> float:
 
 
 def _is_idle_limit(node: Node, value: Value) -> bool:
-    tensor: Tensor | None = value.tensor
+    """Whether it is an upper limit above zero or a lower one below, which can only make numbers smaller."""
+    tensor = value.tensor
     is_upper = node.op == "Min" or value in node.canonical_inputs[2:3]
     return tensor is not None and bool((tensor.array() >= 0).all() if is_upper else (tensor.array() <= 0).all())

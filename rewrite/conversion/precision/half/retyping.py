@@ -84,11 +84,10 @@ class Narrowing:
         editor, dtype = self._rewriter.editor, self._dtype
         stand_ins = [pair for node in nodes if node.is_read() for pair in self._convert(node)]
         for node in [node for node in editor.model.graph.walk() if node.op in SHAPE_READERS]:
-            if (half := self._source(node.reads()[0])) and dtype in schema(node.op, self._dialect.opset).allowed["T"]:  # type: ignore[union-attr]
+            if half := self._source(node.reads()[0]):
                 self._rewriter.commit(dtype, Edit(node, updated={node: Update([half])}))
-        editor.rename(
-            {half: single.name for single, half in stand_ins if not single.readers and not editor.model.is_named(half)}
-        )
+        heirs = {half: single.name for single, half in stand_ins if not single.readers}
+        editor.rename({half: name for half, name in heirs.items() if not editor.model.is_named(half)})
 
     def _convert(self, node: Node) -> list[tuple[Value, Value]]:
         """Replace a node. Return the results that were cast back to float32, each with its half."""
@@ -103,8 +102,8 @@ class Narrowing:
             dialect.fill_canonical_form(copy)
             results = [cast(v, "float32", dialect) if slot in outputs else v for slot, v in enumerate(copy.outputs)]
             stand_ins = [(results[slot], copy.outputs[slot]) for slot in outputs if node.outputs[slot].readers]
-            for single, _ in stand_ins if node.name else ():
-                single.producer.name = f"{node.name}_float32"  # type: ignore[union-attr]
+            for back in (single.producer for single, _ in stand_ins if single.producer and node.name):
+                back.name = f"{node.name}_float32"  # or it would take the node's own name
         if edit := plan_replacement(self._rewriter.model, dialect, node, dict(zip(node.outputs, results))):
             self._rewriter.commit(dtype, edit)
         return stand_ins
