@@ -77,6 +77,14 @@ def type_name(value: Value) -> str | None:
     return value.dtype or (name(value.source.type) if isinstance(value.source, onnx.ValueInfoProto) else None)
 
 
+def name_open_sizes(value: Value, message: onnx.ValueInfoProto) -> None:
+    """Name each blank size by its formula, such as 9*N, or else by its place. Some tools read a blank as 0."""
+    for axis, dim in enumerate(message.type.tensor_type.shape.dim):
+        if dim.WhichOneof("value") is None:
+            formula = str(value.shape[axis]) if value.shape else "?"
+            dim.dim_param = f"{message.name}_{axis}" if "?" in formula else formula
+
+
 def retype(value: Value, message: onnx.ValueInfoProto) -> None:
     """Bring a declaration's element type up to date."""
     if _is_retyped(message, value):

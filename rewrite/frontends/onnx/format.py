@@ -247,6 +247,8 @@ class OnnxFormat(FileFormat):
         if self._reshaped:
             for declared, value in zip(message.graph.output, model.graph.outputs):
                 declarations.redeclare(value, declared)
+                if writer.is_resized:
+                    declarations.name_open_sizes(value, declared)
 
         nodes = functions.all_nodes(node for graph in (message.graph, *training.graphs(message)) for node in graph.node)
         called = self.called_functions(nodes) if self._drops_uncalled_functions else self.functions

@@ -59,7 +59,7 @@ class Writer:
         self._taken, self._renamings, self._inferred = Names(taken), renamings, inferred
         self._annotations: dict[Value, tuple[onnx.TensorAnnotation, list[Value]]] = {}
         self._reserved: set[str | None] = set()
-        self._is_resized = False  # whether the user changed a fixed size of an input, on which any other may rest
+        self.is_resized = False  # whether the user changed a fixed size of an input, on which any other may rest
 
     def write_model_graph(
         self,
@@ -72,7 +72,7 @@ class Writer:
         """Write the top-level graph. All constants go there, where every body can see them."""
         nodes = list(graph.walk())
         declared = [value for value in graph.inputs if isinstance(value.source, onnx.ValueInfoProto)]
-        self._is_resized = any(declarations.is_resized(value.source, value) for value in declared)
+        self.is_resized = any(declarations.is_resized(value.source, value) for value in declared)
         read = dict.fromkeys(value for node in (*graph.nodes, graph.sink) for value in reads_with_bodies(node))
         read.update(dict.fromkeys(kept))
         self._annotations = annotations.surviving(graph, [value for value in read if not value.producer])
@@ -238,7 +238,7 @@ class Writer:
             graph.value_info.add(name=self.name(value)).type.CopyFrom(inferred)
 
     def _keeps_info(self, value: Value) -> bool:
-        if value.shape is None and not self._is_resized:
+        if value.shape is None and not self.is_resized:
             return declarations.is_compatible(value.source, value)
         return declarations.is_borne_out(value.source, value)
 
@@ -253,7 +253,7 @@ class Writer:
             copy_fields(original, message, leaving={"name"})
             self._renamings.rename_sizes(message, is_public)
             declarations.retype(value, message)
-            holds = declarations.is_borne_out if self._is_resized else declarations.is_compatible
+            holds = declarations.is_borne_out if self.is_resized else declarations.is_compatible
             is_outdated = update_sizes and declarations.is_outdated(message, value)
             if declarations.is_from_file(original) and holds(message, value) and not is_outdated:
                 return

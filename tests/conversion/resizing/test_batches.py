@@ -157,6 +157,11 @@ def test_a_single_token_is_not_taken_for_a_batch(batch):
         rewritten(model_of(batch, body, sizes="1, 4"), input_shape={"x": [batch, 3, 4]})
 
 
+def test_an_output_declares_a_multiple_of_the_batch():
+    result, _ = rewritten(model_of(1, f"{ints('s', 4, 2)} y = Reshape(x, s)", 2), input_shape="x=N,2,4")
+    assert result.graph.output[0].type.tensor_type.shape.dim[0].dim_param == "4*N"
+
+
 def test_the_batch_need_not_lead():
     body = f"{weight('w', 1, 2, 4)} {weight('r', 1, 2, 2)} {weight('h', 1, 1, 2)} {ints('s', 3, 1, 2)}"
     original = model_of(3, body + ' all = RNN<hidden_size=2>(x, w, r, "", "", h) y = Reshape(all, s)', sizes="1, 4")
