@@ -76,6 +76,19 @@ def _check_items(claim: SameItems, pipeline: Pipeline) -> None:
                 if fault := _fault(claim, result, baselines, items):
                     cause = f"{culprit}; " if (culprit := obstacle or claim.suspect) else ""
                     raise _refusal(claim, f"{cause}with a batch of {len(items)}, {fault}")
+            is_random = _is_random(original.as_onnx({name: a.shape for name, a in baselines[0].feed.items()}))
+    if is_random and obstacle and obstacle.is_certain:
+        raise _refusal(claim, str(obstacle))
+    if is_random:
+        pipeline.model.note("The model is random, so only the shapes of its results were checked at the new batch.")
+    elif obstacle:
+        pipeline.model.note(
+            f"The batch could not be followed through {obstacle.place}; it was checked only by running."
+        )
+
+
+def _is_random(model: Model) -> bool:
+    return any(op in RANDOM for op in model.operator_counts())
 
 
 def _batches(claim: SameItems, count: int) -> list[list[int]]:
@@ -141,7 +154,7 @@ def _difference(
         return None if all(np.array_equal(old, olds[0]) for old in olds) else "it has no batch"
     expected = _batch_of(olds, place, size, items)
     operators = model.operator_counts()
-    if expected.shape == actual.shape and any(op in RANDOM for op in operators):
+    if expected.shape == actual.shape and _is_random(model):
         return None
     found = difference(expected, actual, _ROUNDING.rounded([type_name(expected.dtype)]))
     if found and expected.shape == actual.shape and expected.dtype.kind == "f":

@@ -14,12 +14,16 @@ from rewrite.conversion.resizing.axis_maps import RECURRENT, WINDOWED
 from rewrite.conversion.resizing.builder import BatchBuilder
 from rewrite.conversion.resizing.places import Place
 from rewrite.conversion.resizing.routes import Arrival, Route, routes
+from rewrite.dialects.onnx.history import SOFTMAXES
 from rewrite.dialects.onnx.inference import INVALID
-from rewrite.dialects.onnx.schemas import RANDOM, schema
+from rewrite.dialects.onnx.schemas import RANDOM, REDUCTIONS, schema
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.order import reads_with_bodies
+from rewrite.graph.order import reads_with_bodies, running_order
 from rewrite.graph.sizes import is_static
 from rewrite.graph.tensor import is_integer
+
+# Each of these combines all the positions of an axis, or takes one course for them all.
+_COMBINING = frozenset({*REDUCTIONS, *SOFTMAXES, "ArgMax", "ArgMin", "TopK", "CumSum", "If", "Loop"})
 
 
 class Obstacle(Exception):
@@ -27,8 +31,10 @@ class Obstacle(Exception):
 
     def __init__(self, node: Node, reason: str, is_certain: bool = True, is_on_signal: bool = False) -> None:
         super().__init__(f"{node} {reason}")
+        self.place = str(node)
         self.is_certain = is_certain  # if not, too little is known of the node, and it may work as it is
         self.is_on_signal = is_on_signal  # whether the node steps along the axis, which is then time or space
+        self.mixes_items = is_certain and node.op in _COMBINING  # even if that shows only on rare inputs
 
 
 class BatchPlan:
@@ -42,8 +48,7 @@ class BatchPlan:
         self._fed: dict[Value, Value] = {value: value for value in inputs}  # with an input that each is computed from
         self._random: set[Value] = set()
         self.guesses: list[Node] = []  # those with a constant that is taken to count the items
-        for node in nodes:
-            self._reach(node)
+        self._sweep(nodes)
         self._narrow(list(self._routes))
         for node, options in self._routes.items():
             if len(options) > 1:
@@ -68,6 +73,19 @@ class BatchPlan:
 
     # The forward sweep
 
+    def _sweep(self, nodes: list[Node]) -> None:
+        """Raise the first obstacle. One that a run may yet excuse gives way to a later one that mixes the items."""
+        first = None
+        for node in nodes:
+            try:
+                self._reach(node)
+            except Obstacle as obstacle:
+                if obstacle.mixes_items or (obstacle.is_on_signal and not first):
+                    raise
+                first = first or obstacle
+        if first:
+            raise first
+
     def _reach(self, node: Node) -> None:
         reads = reads_with_bodies(node)
         if node.op != "Shape" and (source := next((self._fed[v] for v in reads if v in self._fed), None)):
@@ -80,6 +98,8 @@ class BatchPlan:
         if node.op == "If" and is_typed:
             self._join_branches(node)
             return
+        if node.op == "Loop" and self._decides_when_to_stop(node):
+            raise Obstacle(node, "stops at once for all the items of the batch")
         if node.bodies or node.opaque or not is_typed or schema(node.op) is None:
             raise Obstacle(node, "does not tell where the batch goes", is_certain=False)
         places = {slot: self._places[v] for slot, v in enumerate(node.canonical_inputs) if v in self._places}
@@ -101,6 +121,20 @@ class BatchPlan:
                 if not (common := [place for place in first if place in second][:1]):
                     raise Obstacle(node, "has branches that do not agree on the batch", is_certain=False)
                 self._places.update(dict.fromkeys((result, *returned), common))
+
+    def _decides_when_to_stop(self, loop: Node) -> bool:
+        """Whether the items' numbers reach the Loop's condition, in whichever round."""
+        body, count = loop.bodies["body"], -1
+        reached = {value for value in reads_with_bodies(loop) if value in self._places}
+        while count < len(reached):
+            count = len(reached)
+            for inner, *sources in zip(body.inputs[1:], loop.inputs[1:], body.outputs):
+                if reached.intersection(sources):
+                    reached.add(inner)
+            for node in running_order(body):
+                if node.op not in ("Shape", "Size") and reached.intersection(reads_with_bodies(node)):
+                    reached.update(node.outputs)
+        return body.outputs[0] in reached
 
     def _usable_routes(self, arrival: Arrival) -> list[Route]:
         node, offered, is_certain = arrival.node, [], False

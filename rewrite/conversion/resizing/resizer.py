@@ -114,6 +114,8 @@ class Resizer:
 
     def _leave_or_lower(self, change: Change, obstacle: Obstacle | None) -> None:
         """Change a batch in a graph that seems to take any. One of another format that does not is lowered first."""
+        if obstacle and obstacle.mixes_items:
+            raise obstacle
         original = clone_model(self._model)
         lower = self._bench.lower if obstacle is None else None
         try:

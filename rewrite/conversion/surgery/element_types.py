@@ -56,6 +56,7 @@ def _retype_input(editor: Editor, dialect: OnnxDialect, value: Value, dtype: str
         editor.retype(each, dtype, each.shape)
     if needing:
         cast = _cast(dialect, value, old, "--input-type")
+        cast.outputs[0].name = editor.unused_name(f"{value.name}_{old}")
         operands = {reader: list(reader.inputs) for reader, _ in needing}
         for reader, slot in needing:
             operands[reader][slot] = cast.outputs[0]

@@ -171,12 +171,26 @@ def test_the_batch_need_not_lead():
     assert_close([expected], run(result, {"x": np.concatenate([feed["x"] for feed in feeds], 1)}))
 
 
+RARELY_MIXED = "m = ReduceMax(x) c = Constant<value_float=5000.0>() g = Greater(m, c) n = Neg(x) y = Where(g, n, x)"
+RARELY_STOPPED = """n = Constant<value_int=2>() c = Constant<value_float=5000.0>() go = Constant<value = bool {1}>()
+    y = Loop(n, go, x) <body = b (int64 i, bool on, float[?, 2, 4] v) => (bool more, float[?, 2, 4] w) {
+        m = ReduceMax<keepdims=0>(v) more = Less(m, c) w = Add(v, v) }>"""
+
+
 @pytest.mark.parametrize(
     ("batch", "body", "culprit"),
     [
         (1, "m = ReduceMean<axes=[0]>(x) y = Sub(x, m)", "ReduceMean m"),
         (2, "s = Shape<end=1>(x) n = Cast<to=1>(s) y = Div(x, n)", "Cast n computes with the size"),
         (2, "y = Softmax<axis=0>(x)", "Softmax y"),
+        (1, RARELY_MIXED, "ReduceMax m"),
+        (1, RARELY_STOPPED, "Loop y stops at once"),
+        (
+            1,
+            f"l = SplitToSequence<axis=1>(x) k = ConcatFromSequence<axis=1>(l) {RARELY_MIXED.replace('n, x', 'n, k')}",
+            "ReduceMax m",
+        ),
+        (1, "r = RandomUniform<shape=[2, 4]>() y = Add(x, r)", "same random numbers"),
         (2, f"{weight('c', 2, 1, 1)} y = Add(x, c)", "Add y reads the constant"),
         (2, f"{ints('i', 1, 0)} y = Gather(x, i)", "Gather y"),
         (2, f"{tensor('c', 'int64', (2, 1, 1), [0, 9])} i = Cast<to=7>(x) s = Add(i, c) y = Cast<to=1>(s)", "Add s"),
