@@ -103,6 +103,15 @@ def test_the_largest_float16_does_not_become_infinite(precision, target):
     assert np.isfinite(run(after, {"x": np.eye(3, 64, dtype=np.float16) / 2})[0]).all()
 
 
+def test_large_inputs_that_meet_small_weights_do_not_drown_their_block():
+    loudness = np.where(np.arange(64) % 32, 1, 100).astype(np.float32)
+    before = model_with(DENSE, weights(64, 32) / loudness[:, None])
+    after, _ = rewritten(before, precision="int8", target="onnxruntime")
+    feeds = {"x": random_feeds(before)["x"] * loudness}
+    want, got = (run(model, feeds)[0] for model in (before, after))
+    assert np.linalg.norm(want - got) < 0.04 * np.linalg.norm(want)
+
+
 def sines():
     return np.sin(np.arange(300)[:, None] * 0.9 ** np.arange(61))
 
