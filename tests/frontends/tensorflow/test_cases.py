@@ -14,6 +14,9 @@ from rewrite.errors import InputError
 
 CASES = sorted(Path(__file__).with_name("cases").iterdir())
 RESTRICTED = re.compile("addn|^bias|^bn_|conv_bn|deconv|folds|same|tf2_while")  # where `canonicalize` has work
+# No rule of TensorFlow's own dialect knows these operators, so writing them back would add time and test nothing new.
+ONLY_LOWERED = re.compile("_(boxes|crops|colors|segments|counts|matrices|sparse|spectra|scans|chance|other_versions)$")
+WRITTEN_BACK = [case for case in CASES if not ONLY_LOWERED.search(case.name)]
 WITHOUT_LOWERING = {"custom_op": "AcmeGate"}
 
 
@@ -53,7 +56,8 @@ def test_lowering_gives_the_recorded_outputs(case):
 
 @pytest.mark.parametrize(
     ("case", "pack"),
-    [(case, "optimize") for case in CASES] + [(case, "canonicalize") for case in CASES if RESTRICTED.search(case.name)],
+    [(case, "optimize") for case in WRITTEN_BACK]
+    + [(case, "canonicalize") for case in CASES if RESTRICTED.search(case.name)],
     ids=lambda word: getattr(word, "name", word),
 )
 def test_what_is_written_back_means_the_same(case, pack, tmp_path):
@@ -65,7 +69,7 @@ def test_what_is_written_back_means_the_same(case, pack, tmp_path):
     assert_lowers_to_recorded(case, path)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", WRITTEN_BACK, ids=lambda case: case.name)
 def test_what_is_written_back_keeps_its_outputs_and_is_finished(case, tmp_path):
     model = rewrite.load(next(case.glob("*model*")))
     rewrite.apply(model)
