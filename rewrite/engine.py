@@ -234,7 +234,7 @@ class Engine:
                 edit = plan_replacement(self.model, self._target, node, rule.build(scope), matched)
                 if edit is None:
                     continue
-                if not rule.is_lowering:
+                if not rule.is_lowering and "grows" not in rule.tags:
                     self.editor.budget.check(edit)
                 self._rewriter.vet(edit)
                 self._rewriter.fire(rule, edit, scope.names)

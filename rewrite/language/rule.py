@@ -24,7 +24,7 @@ from rewrite.language.match.roots import compile_roots
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.tree import RuleError
 
-TAGS = ("shared", "once", "unchecked", "tolerance", "snr", "legalize")
+TAGS = ("shared", "once", "grows", "unchecked", "tolerance", "snr", "legalize")
 _FAILURES = (Unknown, LimitExceeded, RecursionError, *MISTAKES)
 
 
