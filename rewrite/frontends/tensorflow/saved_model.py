@@ -39,6 +39,7 @@ class SavedModelFormat(GraphDefFormat):
         self.default = next((name for name in self.signatures if name == _DEFAULT or not self.signatures[1:]), None)
         self._nodes = by_name(self.header.node)
         self._keys: dict[Reference, str] = {}  # what the signature calls its tensors
+        self._states: dict[str, str] = {}  # the input for each variable that the signature changes, with its output
         self._chosen = False
 
     def set_interface(self, editor: Editor, interface: Interface) -> None:
@@ -50,6 +51,13 @@ class SavedModelFormat(GraphDefFormat):
                 raise InputError("the model has been rewritten for one signature; load it again for another")
         self._chosen = True
         super().set_interface(editor, replace(interface, signature=None))
+        inputs = {Reference.parse(value.name or "").node for value in editor.model.graph.inputs}
+        for before, after in self._states.items():
+            editor.model.note(
+                f"The variable {before} changes in each call, so it is an input. Feed it {after} of the call before."
+                if before in inputs
+                else f"The variable {before} changes in each call, but keeps its saved value as --inputs leaves it out."
+            )
 
     def find(self, model: Model, names: Iterable[str]) -> list[Value]:
         """Look up values by name. A tensor of the signature can be named by its key or by its own name."""
@@ -79,6 +87,7 @@ class SavedModelFormat(GraphDefFormat):
         fed = {key: Reference.parse(info.name) for key, info in inputs.items()}
         fetched = {key: Reference.parse(info.name) for key, info in outputs.items()}
         cut, ends = _resolve(interface.inputs, fed), _resolve(interface.outputs, fed | fetched)
+        ends = [end for end in ends if end.node in nodes or not self._is_variable(end.node.removesuffix("_out"))]
         if missing := [reference.node for reference in ends if reference.node not in nodes]:
             raise InputError(f"the model has no tensor named {missing[0]}{suggestion(missing[0], [*nodes, *fetched])}")
         fetched = {key: end for key, end in fetched.items() if end in ends or not ends}
@@ -114,6 +123,7 @@ class SavedModelFormat(GraphDefFormat):
             pairs[before].name = name
             model.graph.inputs.append(before)
             model.defaults[before] = saved
+        self._states = {str(before.name): str(after.name) for before, after in pairs.items()}
         return pairs
 
     def _fill_tables(self, reader: Reader) -> None:
@@ -168,6 +178,9 @@ class SavedModelFormat(GraphDefFormat):
         node.attr["dtype"].type = info.dtype
         node.attr["shape"].shape.CopyFrom(info.tensor_shape)
         return node
+
+    def _is_variable(self, name: str) -> bool:
+        return name in self._nodes and self._nodes[name].op == "VarHandleOp"
 
     def _variable(self, name: str) -> Tensor:
         if name not in self._checkpoint_keys:

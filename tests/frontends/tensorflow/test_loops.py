@@ -48,6 +48,10 @@ def test_conversion_gives_the_recorded_outputs(name):
         assert tuple(model.operator_counts()[op] for op in ("Loop", "LSTM", "GRU", "RNN")) == LAYERS[name]
 
 
+def test_cells_are_recognised_without_room_to_grow():
+    assert rewritten("tf1_cells", "prune", to="onnx", max_growth=0).operator_counts()["Loop"] == 0
+
+
 def test_a_case_is_written_back_with_its_branches(tmp_path):
     rewritten("tf2_conditions", "optimize").save(tmp_path / "out.pb")
     assert rewrite.load(tmp_path / "out.pb").operator_counts()["StatelessCase"] == 2
@@ -86,6 +90,13 @@ def test_changed_variables_become_inputs_and_outputs(is_written_back, tmp_path):
         }
         assert_close([y], [results["y"]])
         state = {name: results[name.removesuffix(":0") + "_out"] for name in inputs[1:]}
+
+
+def test_options_choose_among_the_states():
+    model = rewrite.load(CASES / "state/saved_model")
+    rewrite.apply(model, to="onnx", inputs=["x", "total"], outputs=["total_out"])
+    assert [value.name for value in (*model.graph.inputs, *model.graph.outputs)] == ["x", "total", "total_out"]
+    assert any("seed changes in each call, but keeps its saved value" in note for note in model.notes)
 
 
 def test_a_variable_that_changes_inside_a_condition_is_refused():
