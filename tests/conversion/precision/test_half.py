@@ -222,7 +222,7 @@ def test_bfloat16_goes_where_the_opset_allows_it(opset, halves):
     result, report = halved(original, precision="bfloat16", opset=opset, verify=True)
     onnx.checker.check_model(result, full_check=True)
     assert operators_in("bfloat16", result) == halves
-    assert ("ONNX does not allow them bfloat16" in str(report)) == (not halves)
+    assert ("ONNX does not allow them bfloat16 before --opset 22" in str(report)) == (not halves)
 
 
 def test_another_format_is_converted_on_its_way_to_onnx(tmp_path):

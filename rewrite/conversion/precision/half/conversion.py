@@ -20,6 +20,7 @@ from rewrite.graph.tensor import Tensor
 from rewrite.language.rule import Rule
 from rewrite.rewriting.rewriter import Rewriter
 
+_LEAST_OPSET = {"float16": OLDEST, "bfloat16": 13}
 _MEASURED = "they cost the most accuracy on --feed"
 _SAVES_CASTS = "that takes fewer Casts"
 _KINDS = {
@@ -86,14 +87,10 @@ class Conversion:
             )
 
     def _require_casts(self) -> None:
-        too_old = InputError(f"--precision {self.dtype} needs a newer opset; raise it with --opset")
-        if self.dialect.opset < OLDEST:
-            raise too_old
-        try:
-            half = cast(Value("x", "float32", (1,)), self.dtype, self.dialect)
-            single = cast(half, "float32", self.dialect)
-        except Declined:
-            raise too_old from None
+        if self.dialect.opset < (least := _LEAST_OPSET[self.dtype]):
+            raise InputError(f"--precision {self.dtype} needs a newer opset; raise it with --opset {least}")
+        half = cast(Value("x", "float32", (1,)), self.dtype, self.dialect)
+        single = cast(half, "float32", self.dialect)
         for node in filter(None, (half.producer, single.producer)):
             if objection := self.target and self.target.objection(node):
                 raise InputError(f"--precision {self.dtype} needs a Cast to that type and back, but {objection}")

@@ -1,6 +1,7 @@
 """Giving nodes another floating-point type, with a Cast wherever a value passes from one type to the other."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from rewrite.conversion.precision.half.weights import Converted
 from rewrite.conversion.respell import written_attributes
 from rewrite.dialects.onnx.dialect import OnnxDialect
 from rewrite.dialects.onnx.messages import TYPE_CODES
-from rewrite.dialects.onnx.schemas import schema
+from rewrite.dialects.onnx.schemas import NEWEST, schema
 from rewrite.errors import Declined
 from rewrite.graph.clone import Cloner
 from rewrite.graph.nodes import Graph, Node, Value
@@ -36,10 +37,20 @@ def changed_slots(node: Node, old: str, new: str, opset: int) -> tuple[list[int]
     if node.op == "Resize":  # runtimes read its region as float32
         variables.discard("T2")
     if not variables or (0 in outputs and outputs[0] not in variables) or (0 in inputs and inputs[0] not in variables):
-        raise Declined(f"ONNX does not allow them {new} at opset {opset}")
+        raise Declined(f"ONNX does not allow them {new} {_until(node.op, new, opset)}")
     if node.op in ("OneHot", "BitCast", "CastLike") or (node.op != "Cast" and "dtype" in found.kinds):
         raise Declined("their operators are unknown, or fix their types")
     return [s for s, v in inputs.items() if v in variables], [s for s, v in outputs.items() if v in variables]
+
+
+@cache
+def _until(op: str, dtype: str, opset: int) -> str:
+    """Words for the opset that would let the operator's first result have this type."""
+    for newer in range(opset + 1, NEWEST + 1):
+        found, own = schema(op, newer), schema(op, opset)
+        if found and found is not own and dtype in found.allowed[found.output_variables[0]]:
+            return f"before --opset {newer}"
+    return f"at opset {opset}"
 
 
 def retyped(node: Node, operands: dict[int, Value], results: Iterable[int], dtype: str) -> Node:
