@@ -145,3 +145,10 @@ def test_a_lowered_loop_s_outputs_keep_their_ranks():
     rewrite.apply(model)
     onnx.checker.check_model(model.to_proto())
     assert [*map(len, interface(model.to_proto()).values())] == [*map(len, declared.values())]
+
+
+def test_a_size_that_the_second_model_s_weights_contradict_is_refused():
+    first = parse("(float[N, 4] x) => (float[N, 4] y) { y = Neg(x) }")
+    second = parse("(float[M, K] y) => (float[M, 1] z) <float[3, 1] w = {1, 2, 3}> { z = MatMul(y, w) }")
+    with pytest.raises(rewrite.CheckFailed, match="MatMul z needs a size of"):
+        joined(first, second)

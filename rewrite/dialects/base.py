@@ -152,9 +152,8 @@ class Dialect:
         operator = self.operator(node.op)
         return operator is not None and (operator.pure or operator.removable)
 
-    def why_invalid(self, node: Node) -> str | None:
-        """Why a runtime would refuse to load the node, if that is known. This may be slow."""
-        return None
+    def require_valid(self, nodes: Iterable[Node]) -> None:
+        """Raise Declined if a node does not fit its operands. This is slow, and for nodes that no check will run."""
 
     def is_worth_folding(self, node: Node) -> bool:
         return True

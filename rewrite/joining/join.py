@@ -31,14 +31,16 @@ def join(first: Model, second: Model, connect: Sequence[tuple[str, str]]) -> Mod
     first.notes += [note for note in second.notes if note not in first.notes]
     first.note(f"Connected {some_of([f'{source} to {value}' for value, source in connections.items()], 10)}.")
     _append(editor, second, connections)
-    return _brought_to(first, opset).model
+    return _brought_to(first, opset, doubts_sizes=True).model
 
 
-def _brought_to(model: Model, opset: int | None) -> Editor:
+def _brought_to(model: Model, opset: int | None, doubts_sizes: bool = False) -> Editor:
     """Make it an ONNX model of this opset with its types inferred. Functions are inlined, as their names may clash."""
     format = model.format
     rules = ["optimize"] if not isinstance(format, OnnxFormat) else ["inline"] if format.functions else []
     pipeline = Pipeline(model, rules, Options(to="onnx", opset=opset))
+    if doubts_sizes:
+        pipeline.editor.doubt_sizes(model.graph.inputs)
     pipeline.prepare()
     pipeline.rewrite()
     return pipeline.editor

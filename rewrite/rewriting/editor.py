@@ -9,7 +9,6 @@ from typing import NamedTuple
 import networkx as nx
 
 from rewrite.dialects.base import Dialect
-from rewrite.errors import Declined
 from rewrite.graph import sizes
 from rewrite.graph.dataflow import successors
 from rewrite.graph.model import Model
@@ -76,12 +75,6 @@ class Editor:
     def is_dead(self, node: Node) -> bool:
         """Whether nothing reads the node and it has no side effects."""
         return node.graph is not None and not node.is_read() and self.dialects[node.dialect].is_removable(node)
-
-    def require_valid(self, nodes: Iterable[Node]) -> None:
-        """Raise Declined if one of the nodes does not fit its operands. It is for nodes that no check will run."""
-        for node in nodes:
-            if reason := self.dialects[node.dialect].why_invalid(node):
-                raise Declined(f"the {node.op} would be invalid: {reason}")
 
     def _insert(self, edit: Edit, earliest: int) -> list[Node]:
         """Insert the new nodes. Return them with the nodes and sinks of their bodies."""
@@ -216,6 +209,10 @@ class Editor:
         """Set the shapes that the user asked for, and remember the old ones, which the graph may still rest on."""
         self.old_input_shapes = {value: value.shape for value in shapes}
         self.set_input_shapes(shapes)
+
+    def doubt_sizes(self, inputs: Iterable[Value]) -> None:
+        """Have the graph checked as after new input shapes, since what feeds these inputs may not suit it."""
+        self.old_input_shapes = {value: value.shape for value in inputs} | self.old_input_shapes
 
     def set_input_shapes(self, shapes: Mapping[Value, sizes.Shape | None]) -> None:
         for value, shape in shapes.items():

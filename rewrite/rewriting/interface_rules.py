@@ -86,7 +86,7 @@ class _Change:
         if moved := next((value for value in edit.replaced.values() if value in edit.replaced), None):
             raise Declined(f"{moved} is both replaced and a result; make that result a copy of it")
         _require_sizes_stay_fixed(results, new)
-        self.editor.require_valid(edit.built)
+        self.rule.context.target.require_valid(edit.built)
         self._require_free([str(value.name) for value in new], [v for v in gone if not self.model.is_named(v)])
 
         inputs, place = self.graph.inputs, 1 + min(map(self.graph.inputs.index, self.old))
@@ -106,7 +106,7 @@ class _Change:
         if untyped := [name for name, value in results if value.dtype is None]:
             raise Declined(f"the type of {untyped[0]} is unknown; an `op` declares it after ->")
         values = [value for _, value in results]
-        self.editor.require_valid(detached_nodes(values))
+        self.rule.context.target.require_valid(detached_nodes(values))
         new = self._new_inputs(_read_by(values))
         names = self._named(results)
         bound_to_names = {*self.graph.inputs, *self.model.kept.outputs}

@@ -31,6 +31,7 @@ class RuleCheck:
 
     def __call__(self, rule: Rule, edit: Edit, names: Mapping[str, Any]) -> Verdict:
         if "unchecked" in rule.tags:
+            rule.context.target.require_valid(edit.built)
             return Verdict(False, "it is tagged [unchecked]")
         if rule.is_lowering:
             return Verdict(False, "it is a lowering")

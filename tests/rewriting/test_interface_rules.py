@@ -182,6 +182,7 @@ def test_errors(change, rule, message):
         ('output("p": y) => TopK(y, [5], outputs=2)[1]', "the TopK would be invalid"),
         ('output("p": y) => Add(y, "bias": input([3]))', "the Add would be invalid"),
         ('input("a": x) => Softmax(x, axis=2)', "the Softmax would be invalid"),
+        ("rule r [unchecked]: Abs(x) => Softmax(x, axis=2)", "the Softmax would be invalid"),
         ("output(x, y, z) => none", "would have no output"),
         ('op com.acme.F(x) output("p": y) => com.acme.F(y)', "the type of p is unknown"),
         ('output("s": y) => Neg(y)', 'needs the name "s", and the model\'s outputs are p, q, r'),

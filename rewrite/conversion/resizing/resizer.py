@@ -215,7 +215,7 @@ _OTHER_SIZES: Sequence[Callable[[int], int]] = (lambda n: 2 * n or 1, lambda n: 
 def require_consistent(editor: Editor, in_bodies: bool = False) -> None:
     """Raise CheckFailed if a node cannot run at the sizes that the inputs now have."""
     if found := first_contradiction(editor, in_bodies):
-        raise CheckFailed("the model cannot run at the new input shapes: {} {}".format(*found))
+        raise CheckFailed("the model cannot run with its new inputs: {} {}".format(*found))
 
 
 def _is_harmless_reshape(node: Node) -> bool:

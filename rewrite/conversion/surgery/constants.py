@@ -38,6 +38,7 @@ def fix_inputs(editor: Editor, given: Mapping[Value, Any]) -> None:
             editor.commit(Edit(graph.sink, {value: expanded}, detached_nodes([expanded])))
             editor.rename({expanded: value.name})
     editor.set_inputs(others)
+    editor.doubt_sizes(given)
 
 
 def _array(setting: Any, value: Value) -> np.ndarray:

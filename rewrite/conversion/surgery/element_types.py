@@ -29,14 +29,14 @@ def set_element_types(
         if type_name(value):
             _retype_input(editor, dialect, value, dtype)
         else:
-            _declare_input(editor, value, dtype)
+            _declare_input(editor, dialect, value, dtype)
 
 
-def _declare_input(editor: Editor, value: Value, dtype: str) -> None:
+def _declare_input(editor: Editor, dialect: OnnxDialect, value: Value, dtype: str) -> None:
     """Take the user's word for the type of a value that a cut has made an input."""
     editor.retype(value, dtype, value.shape)
     try:
-        editor.require_valid(node for node in editor.infer_types() if node.graph is editor.model.graph)
+        dialect.require_valid(node for node in editor.infer_types() if node.graph is editor.model.graph)
     except Declined as cause:
         raise InputError(f"--input-type: with {value} as {dtype}, {cause}") from None
 

@@ -62,8 +62,10 @@ class OnnxDialect(Dialect):
             return False
         return self.opset >= OLDEST and super().is_pure(node)
 
-    def why_invalid(self, node: Node) -> str | None:
-        return None if "." in node.op or schema(node.op) is None else validity.objection(node, self.opset)
+    def require_valid(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if "." not in node.op and schema(node.op) and (reason := validity.objection(node, self.opset)):
+                raise Declined(f"the {node.op} would be invalid: {reason}")
 
     def is_worth_folding(self, node: Node) -> bool:
         """False for dequantization, which would undo quantized weights, and for strings, whose size is unknown.

@@ -67,7 +67,7 @@ def test_a_constant_for_the_old_height_is_refused(body, constants, culprit, heig
     ],
 )
 def test_an_open_size_cannot_be_fixed_at_a_number_that_the_graph_refuses(body, constants):
-    with pytest.raises(CheckFailed, match=r"cannot run at the new input shapes: \w+ y"):
+    with pytest.raises(CheckFailed, match=r"cannot run with its new inputs: \w+ y"):
         rewritten(parse(f"(float[T] x) => (float[] y) <{constants}> {{ {body} }}"), input_shape="x=3")
 
 

@@ -292,3 +292,16 @@ def test_a_cut_after_an_unknown_operator_needs_a_type():
 def test_a_size_declared_as_minus_one_gives_way_to_a_constant_s():
     model = parse("(float[-1] x) => (float[-1] y) { y = Neg(x) }")
     assert interface(edited(model, input_value="x=1,2,3")) == {"y": [3]}
+
+
+@pytest.mark.parametrize(
+    "text, value",
+    [
+        ("(float[N, 4] x, float[N, K] v) => (float[N, 4] y) { y = Mul(x, v) }", "1,2,3"),
+        ("(float[2, 4] x, int64[2] v) => (float[A, B] y) { y = Reshape(x, v) }", "3,3"),
+        ("(float[2, 4] x, int64[1] v) => (float[2, K] y) { y, i = TopK(x, v) }", "5"),
+    ],
+)
+def test_a_constant_that_the_graph_contradicts_is_refused(text, value):
+    with pytest.raises(rewrite.CheckFailed, match=" y needs a size of"):
+        rewritten(parse(text), input_value={"v": value})
