@@ -12,9 +12,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rewrite.errors import CheckFailed, InputError, RewriteError
 
 if TYPE_CHECKING:
-    from rewrite.api import Model, Report, apply, join, load, run
+    from rewrite.api import Model, Report, apply, diff, join, load, run
 
-__all__ = ["CheckFailed", "InputError", "Model", "Report", "RewriteError", "apply", "function", "join", "load", "run"]
+__all__ = [
+    "CheckFailed",
+    "InputError",
+    "Model",
+    "Report",
+    "RewriteError",
+    "apply",
+    "diff",
+    "function",
+    "join",
+    "load",
+    "run",
+]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

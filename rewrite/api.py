@@ -5,41 +5,36 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import onnx
 
 from rewrite.backends.base import Arrays, CannotRun
-from rewrite.errors import InputError
+from rewrite.errors import InputError, RewriteError
 from rewrite.frontends import detect
 from rewrite.frontends.onnx.format import from_proto
 from rewrite.frontends.registry import FORMATS
 from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
-from rewrite.graph.tensor import SMALL, Tensor
+from rewrite.job import Checks, Job
 from rewrite.options import Options, Settings, setting_pairs
 from rewrite.pipeline import Pipeline
 from rewrite.report import views
-from rewrite.report.advice import advise
-from rewrite.report.record import ModelStats, precision_record
+from rewrite.report.record import ModelStats
 from rewrite.report.views import Report
-from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import RuleSource
 from rewrite.support import handles, resources
 from rewrite.support.files import require_writable
 from rewrite.support.gc import paused_gc
-from rewrite.verify.lazy import check_lazily
 
 if TYPE_CHECKING:
+    from rewrite.comparing.diff import Diff
     from rewrite.probing.runtime import RuntimeOption
     from rewrite.verify.feeds import Feed
-    from rewrite.verify.model import Verifier
 
-__all__ = ["Model", "Report", "apply", "join", "load", "run"]
+__all__ = ["Model", "Report", "apply", "diff", "join", "load", "run"]
 
 FileName = str | PathLike[str]
-_FIRINGS_PER_STATUS = 64
 
 
 def load(model: FileName | onnx.ModelProto, weights: FileName | None = None) -> Model:
@@ -47,7 +42,9 @@ def load(model: FileName | onnx.ModelProto, weights: FileName | None = None) -> 
     with resources.explained(), paused_gc(), handles.scope() as opened:
         if isinstance(model, onnx.ModelProto):
             return from_proto(model).alias(opened)
-        return detect.load(Path(model), Path(weights) if weights else None).alias(opened)
+        loaded = detect.load(Path(model), Path(weights) if weights else None)
+        loaded.name = Path(model).absolute().name
+        return loaded.alias(opened)
 
 
 @resources.explained()
@@ -71,65 +68,25 @@ def apply(
 
     The keywords are the command line's options, and `to="onnx"` lowers the model.
     """
-    start, feeds, report_paths = perf_counter(), _listed(feed), [*map(Path, _listed(report))]
-    if output is not None:
-        to = _dialect_to_write(Path(output), model.format.dialect, to)
+    report_paths, destination = [*map(Path, _listed(report))], None if output is None else Path(output)
+    if destination:
+        to = _dialect_to_write(destination, model.format.dialect, to)
     for path in report_paths:
         require_writable(path, "a report", views.SUFFIXES)
-    model = clone_model(model) if dry_run else model.alias()
-
-    def on_firing(count: int) -> None:
-        if count % _FIRINGS_PER_STATUS == 0:
-            progress(f"rewriting: {count:,} firings")
-
-    hooks = Hooks(on_firing=on_firing)
-    pipeline = Pipeline(model, rules or ["optimize"], Options.parse(to=to, **options), hooks)
-
-    hooks.check = check_lazily(pipeline.rulebook)
-    before = ModelStats.of(model)
-    pipeline.prepare()
-    if pipeline.claims:
-        from rewrite.verify.resized import check_claims
-
-        with resources.temporary_space():
-            check_claims(pipeline, progress)
-    pipeline.change_interface()
-    fitter = None
-    verifier: Verifier | None = None
-    if runtime is not None:
-        from rewrite.probing.fitter import Fitter
-
-        fitter = Fitter(pipeline, runtime, runtime_timeout, runtime_tolerance, progress)
-    if (verify or feeds) and pipeline.options.precision:
-        from rewrite.verify.lossy import LossyVerifier
-
-        verifier = LossyVerifier(pipeline, feeds, progress)
-    elif verify or feeds:
-        from rewrite.verify.model import Verifier
-
-        verifier = Verifier(pipeline, feeds, progress)
-    pipeline.rewrite()
-    pipeline.enforce_legality()
-    if fitter:
-        with resources.temporary_space():
-            fitter.fit(feeds, None if output is None or dry_run else Path(output))
-    pipeline.enforce_forbidden()
-    sources, nodes = [*map(str, pipeline.rulebook.sources)], [*model.graph.walk()]
-    result = Report(pipeline.log, sources, before, ModelStats.of(model), nodes, perf_counter() - start)
-    if precision := pipeline.options.precision:
-        result.precision = precision_record(precision, pipeline.kept_float32)
-    advice = [*advise(pipeline, before.opset)]
-    if verifier:
-        with resources.temporary_space():
-            result.verification = verifier.check()
-    _detach(result)
-
-    progress("writing")
-    if output is not None and not dry_run:
-        model.save(output)
-    result.notes = model.notes + advice
-    for path in report_paths:
-        result.save(path)
+    model, rules = clone_model(model) if dry_run else model.alias(), rules or ("optimize",)
+    result = Report(model.name, [*map(str, rules)], ModelStats.of(model))
+    job = Job(model, result, progress, explains=bool(report_paths))
+    checks = Checks(verify, _listed(feed), runtime, runtime_timeout, runtime_tolerance)
+    try:
+        job.run(rules, Options.parse(to=to, **options), checks, None if dry_run else destination)
+    except RewriteError as error:
+        if report_paths:
+            result.error = str(error)
+            job.finish()
+            result.save_all(report_paths)
+        raise
+    job.finish()
+    result.save_all(report_paths)
     return result
 
 
@@ -162,21 +119,14 @@ def join(first: Model, second: Model, connect: Settings = None) -> Model:
         return join(first, second, pairs).alias(opened)
 
 
-def _detach(report: Report) -> None:
-    """Let a report outlive its model: read the constants that it may print, and let go of the callers' frames."""
-    firings = report.log.firings
-    nodes = [*report.nodes, *(node for firing in firings for node in (*firing.removed, *firing.added))]
-    values = {value for node in nodes for value in node.inputs}
-    values.update(
-        value for firing in firings for part in (firing.replaced.values(), *firing.added_inputs) for value in part
-    )
-    tensors = [value.tensor for value in values if value]
-    tensors += [content for node in nodes for content in node.attributes.values() if type(content) is Tensor]
-    for tensor in tensors:
-        if tensor and tensor.nbytes <= SMALL:
-            tensor.array()
-    for decline in report.log.declines.values():
-        decline.cause.__traceback__ = decline.cause.__context__ = decline.cause.__cause__ = None
+@resources.explained()
+@handles.scope()
+def diff(first: Model, second: Model) -> Diff:
+    """How two models differ. It prints as `rewrite diff` does, and both models stay as they are."""
+    from rewrite.comparing.diff import compare
+
+    with paused_gc():
+        return compare(first, second)
 
 
 def _listed(given: Any) -> list[Any]:

@@ -7,8 +7,8 @@ from textwrap import fill
 from typing import NamedTuple
 
 from rewrite.authoring.standalone import Section, StandaloneRules
-from rewrite.frontends.registry import PASSES
 from rewrite.language.syntax import tree as s
+from rewrite.report.rule_entries import describe_step
 
 _NAME_WIDTH, _WIDTH = 36, 120
 
@@ -39,7 +39,7 @@ def chapters(standalone: StandaloneRules) -> Iterator[Chapter]:
 
 
 def pass_entry(name: str) -> Entry:
-    return Entry(name, " ".join((PASSES[name].__doc__ or "").split("\n\n")[0].split()), None)
+    return Entry(name, describe_step(name), None)
 
 
 def _introduction(standalone: StandaloneRules, section: Section) -> str:

@@ -7,7 +7,6 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from rewrite.authoring.example_graph import ExampleChecker, ExampleGraph
-from rewrite.authoring.misses import Match, diagnose
 from rewrite.authoring.standalone import Section, StandaloneRules
 from rewrite.authoring.variations import Variation, variations
 from rewrite.backends.isolated import IsolatedRuntime
@@ -22,6 +21,7 @@ from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
 from rewrite.language.syntax import tree as s
 from rewrite.options import Options
+from rewrite.report.misses import Match, diagnose
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface_rules import change_interface

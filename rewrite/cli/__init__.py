@@ -24,6 +24,7 @@ COMMANDS = {
     "rules": "List packs and rules, or print one rule.",
     "show": "Print a model's graph in the rule language.",
     "run": "Evaluate a model on an .npz file.",
+    "diff": "Show how two models differ.",
     "join": "Feed one model's outputs to another's inputs.",
     "lsp": "Serve editors over the Language Server Protocol.",
 }

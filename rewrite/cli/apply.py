@@ -36,8 +36,17 @@ def command(model: Path, weights: Path | None, rules: Sequence[str], **keywords:
         raise click.UsageError("say where to write with -o, or ask for --dry-run")
     gc.disable()  # nearly every object created from here on lives until the end
     with _status_line() as progress:
-        report = rewrite.apply(rewrite.load(model, weights), *rules, progress=progress, **keywords)
+        report = rewrite.apply(_load(model, weights, keywords["report"]), *rules, progress=progress, **keywords)
     echo(report)
+
+
+def _load(model: Path, weights: Path | None, reports: Sequence[str]) -> "rewrite.Model":
+    """A model that cannot be read gets its reports too, so that an earlier run's cannot pass for them."""
+    try:
+        return rewrite.load(model, weights)
+    except rewrite.InputError as error:
+        rewrite.Report(model.name, (), error=str(error)).save_all(map(Path, reports))
+        raise
 
 
 @contextmanager

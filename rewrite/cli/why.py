@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import rewrite
-from rewrite.authoring.misses import MissExplainer
+from rewrite.authoring.why import MissExplainer
 from rewrite.cli import echo, options
 from rewrite.options import Options
 

@@ -69,5 +69,5 @@ def clone_model(model: Model, replacing: Mapping[Value, Value] = {}) -> Model:
     cloner = Cloner({value: clone_value(value) for value in (*leaves, *model.defaults.values())} | dict(replacing))
     clone = Model(copy(model.format), cloner.graph(model.graph), [cloner[value] for value in model.kept.outputs])
     clone.defaults = {cloner[value]: cloner[default] for value, default in model.defaults.items()}
-    clone.folded, clone.notes = model.folded, list(model.notes)
+    clone.name, clone.folded, clone.notes = model.name, model.folded, list(model.notes)
     return clone

@@ -80,6 +80,7 @@ class Model:
         self.kept = Graph()  # its outputs are the values that must survive though the model does not return them
         self.spill = Spill(spill)
         self.folded = False  # whether constant folding ran, after which constants are written in one form
+        self.name = ""  # of the file that it was read from, for reports
         self.notes: list[str] = []  # for the summary: what the user should know
         if graph:
             self.flow.insert_graph(graph)

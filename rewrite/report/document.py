@@ -1,40 +1,53 @@
 """The report as JSON data. This is a stored format, which docs/reports.md describes."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Any
 
 from rewrite.graph.nodes import Node, Value
-from rewrite.language.load import LIBRARY
-from rewrite.language.rule import Rule
+from rewrite.graph.snapshot import Snapshot
+from rewrite.report.lineage import fates, stand_ins
 from rewrite.report.notation import literal
 from rewrite.report.record import ModelStats, RunRecord
+from rewrite.report.rule_entries import Record, RuleEntries, place_of
 from rewrite.rewriting.log import Firing
 
 VERSION = 1  # adding a field keeps the version; removing or redefining one raises it
 
-Record = dict[str, Any]
 
-
-def document(report: RunRecord) -> Record:
-    tables, log = _Tables(), report.log
-    places = {rule: _place(rule) for rule in {*log.rules.values(), *(firing.rule for firing in log.firings), None}}
+def document(report: RunRecord, tables: "Tables | None" = None) -> Record:
+    tables, log = tables or Tables(report), report.log
+    places = {rule: place_of(rule) for rule in {firing.rule for firing in log.firings}}
+    firings = [{"rule": firing.name, **places[firing.rule], **tables.firing(firing)} for firing in log.firings]
+    result, original = tables.uses(report.result), tables.uses(report.original)
+    before, after = (
+        {**_stats(stats), "inputs": tables.value_indices(side.inputs), "outputs": tables.value_indices(side.outputs)}
+        for stats, side in ((report.before, report.original), (report.after, report.result))
+    )
+    for entry, firing in zip(firings, log.firings):
+        entry["matched"] = [index for index in map(tables.index_of, firing.matched) if index is not None]
+    tables.add_lineage()
+    rules = RuleEntries(report, tables.index_of)
     return {
         "format": "rewrite-report",
         "version": VERSION,
+        "model": report.model or None,
+        "error": report.error,
         "sources": list(report.sources),
         "seconds": round(report.seconds, 6),
-        "before": _stats(report.before),
-        "after": _stats(report.after),
+        "before": before,
+        "after": after,
         "notes": list(report.notes),
         "verification": report.verification,
         "precision": report.precision,
-        "rules": _rules(report, places),
+        "rules": rules.all(),
+        "definitions": rules.definitions,
         "never_fired": report.never_fired,
-        "declined": [{"rule": d.name, "place": d.place, "reason": d.reason} for d in log.declines.values()],
-        "firings": [{"rule": firing.name, **places[firing.rule], **tables.firing(firing)} for firing in log.firings],
-        "result": [tables.use(node, node.inputs) for node in report.nodes],
+        "declined": [
+            {"rule": decline.name, "place": decline.place, "reason": decline.reason, "node": tables.index_of(node)}
+            for (_, node), decline in log.declines.items()
+        ],
+        "firings": firings,
+        "original": original,
+        "result": result,
         "nodes": tables.nodes,
         "values": tables.values,
     }
@@ -44,53 +57,30 @@ def _stats(stats: ModelStats) -> Record:
     return {**stats._asdict(), "operators": dict(stats.operators.most_common()), "nodes": stats.operators.total()}
 
 
-def _place(rule: Rule | None) -> Record:
-    if rule is None:
-        return {"file": None, "line": None}
-    path = rule.text.source.path
-    file = Path(path).resolve().relative_to(LIBRARY).as_posix() if rule.builtin else path
-    return {"file": file, "line": rule.text.line}
-
-
-def _rules(report: RunRecord, places: dict[Rule | None, Record]) -> list[Record]:
-    log = report.log
-    by_name = defaultdict(list)
-    for firing in log.firings:
-        by_name[firing.name].append(firing)
-    declined = Counter(decline.name for decline in log.declines.values())
-    rules = log.rules | {name: firings[0].rule for name, firings in by_name.items()}
-    return [
-        {
-            "name": name,
-            **places[rule],
-            "built_in": rule is None or rule.builtin,
-            "comment": rule.text.comment if rule else "",
-            "assumptions": [condition.text for condition in rule.text.assumptions] if rule else [],
-            "source": _source(rule) if rule else None,
-            "fired": len(by_name[name]),
-            "checked": sum(firing.verdict.checked for firing in by_name[name]),
-            "declined": declined[name],
-            "nodes_removed": sum(len(firing.removed) for firing in by_name[name]),
-            "nodes_added": sum(len(firing.added) for firing in by_name[name]),
-            "seconds": round(log.seconds.get(name, 0.0), 6),
-        }
-        for name, rule in rules.items()
-    ]
-
-
-def _source(rule: Rule) -> str:
-    """The rule's source text, without its examples."""
-    text = rule.text
-    return text.source.text[text.start : text.examples[0].start if text.examples else text.end].rstrip()
-
-
-class _Tables:
+class Tables:
     """The report's tables of nodes and values. Each is described once, and elsewhere referred to by its index."""
 
-    def __init__(self) -> None:
+    def __init__(self, report: RunRecord) -> None:
+        self._report = report
         self.nodes: list[Record] = []
         self.values: list[Record] = []
         self._indices: dict[Node | Value, int] = {}
+
+    def index_of(self, node: Node | None) -> int | None:
+        return self._indices.get(node) if node else None
+
+    def uses(self, graph: Snapshot) -> list[Record]:
+        uses = {node: self.use(node, inputs) for node, inputs in graph.operands.items()}
+        for node, bodies in graph.body_results.items():
+            uses[node]["bodies"] = {name: self.value_indices(results) for name, results in bodies.items()}
+        return list(uses.values())
+
+    def add_lineage(self) -> None:
+        firings = self._report.log.firings
+        for node, (firing, how, successor) in fates(firings).items():
+            self.nodes[self._indices[node]]["fate"] = {"firing": firing, "how": how, "node": self.index_of(successor)}
+        for old, new in stand_ins(firings, self._report.result).items():
+            self.values[self._indices[old]]["stand_in"] = self._indices[new]
 
     def firing(self, firing: Firing) -> Record:
         return {
@@ -99,7 +89,7 @@ class _Tables:
             "reason": firing.verdict.reason,
             "removed": [self.use(node, node.inputs) for node in firing.removed],
             "added": [*map(self.use, firing.added, firing.added_inputs)],
-            "replaced": [self._values(pair) for pair in firing.replaced.items()],
+            "replaced": [self.value_indices(pair) for pair in firing.replaced.items()],
         }
 
     def use(self, node: Node, inputs: Sequence[Value | None]) -> Record:
@@ -107,11 +97,14 @@ class _Tables:
         if node not in self._indices:
             self._indices[node] = len(self.nodes)
             attributes = {name: literal(content) for name, content in node.nondefault_attributes.items()}
-            outputs = self._values(node.outputs)
+            outputs = self.value_indices(node.outputs)
             self.nodes.append({"op": node.op, "name": node.label, "attributes": attributes, "outputs": outputs})
-        return {"node": self._indices[node], "inputs": self._values(inputs)}
+            self.nodes[-1]["operands"] = self._report.operand_names.get((node.dialect, node.op), [])
+            if node in self._report.illegal:
+                self.nodes[-1]["illegal"] = self._report.illegal[node]
+        return {"node": self._indices[node], "inputs": self.value_indices(inputs)}
 
-    def _values(self, values: Iterable[Value | None]) -> list[int | None]:
+    def value_indices(self, values: Iterable[Value | None]) -> list[int | None]:
         return [None if value is None else self._value(value) for value in values]
 
     def _value(self, value: Value) -> int:
@@ -125,6 +118,7 @@ class _Tables:
                     "shape": shape,
                     "constant": value.tensor is not None,
                     "literal": literal(value.tensor),
+                    **({"bytes": value.tensor.nbytes} if value.tensor else {}),
                 }
             )
         return self._indices[value]

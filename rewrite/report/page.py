@@ -8,7 +8,10 @@ from string import Template
 from typing import Any
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("elements.js", "drawing.js", "lineage.js", "page.js")
+_SCRIPTS = (
+    *("elements.js", "vendor/dagre.min.js", "data.js", "address.js", "drawing.js", "viewport.js", "lineage.js"),
+    *("model_view.js", "rule_view.js", "search.js", "summary.js", "page.js"),
+)
 
 
 def page(document: dict[str, Any]) -> str:

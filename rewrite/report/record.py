@@ -7,8 +7,12 @@ from functools import cached_property
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from rewrite.dialects.base import Dialect
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node
+from rewrite.graph.snapshot import Snapshot
+from rewrite.graph.tensor import SMALL, Tensor
+from rewrite.language.evaluate.scope import Miss
 from rewrite.rewriting.log import Log
 
 
@@ -27,6 +31,9 @@ class ModelStats(NamedTuple):
         return cls(model.format.dialect, model.format.opset, model.operator_counts(), size)
 
 
+_NO_MODEL = ModelStats("", None, Counter(), 0)
+
+
 def precision_record(dtype: str, kept: Mapping[Node, str]) -> dict[str, Any]:
     """What --precision has left in float32, by reason, the most common first."""
     by_reason = defaultdict(list)
@@ -40,15 +47,42 @@ def precision_record(dtype: str, kept: Mapping[Node, str]) -> dict[str, Any]:
 class RunRecord:
     """The log of a run, with the model's statistics before and after it."""
 
-    log: Log
+    model: str  # its file's name, if it has one
     sources: Sequence[str]  # the rule files and packs, as they were named
-    before: ModelStats
-    after: ModelStats
-    nodes: Sequence[Node]  # of the result
-    seconds: float
+    before: ModelStats = _NO_MODEL
+    after: ModelStats = _NO_MODEL
+    log: Log = field(default_factory=Log)
+    result: Snapshot = field(default_factory=Snapshot)
+    seconds: float = 0.0
+    error: str | None = None  # why the run failed
+    operand_names: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # by dialect and operator
+    illegal: dict[Node, str] = field(default_factory=dict)  # the target's objection to each node that it had one to
+    misses: dict[str, Sequence[tuple[Node | str, Miss]]] = field(default_factory=dict)  # of the rules that were watched
     notes: list[str] = field(default_factory=list)
     verification: dict[str, Any] | None = None
     precision: dict[str, Any] | None = None
+
+    @property
+    def original(self) -> Snapshot:
+        return self.log.original or self.result
+
+    def seal(self, model: Model, dialects: Mapping[str, Dialect]) -> None:
+        """Take the model as the result. What the views print is read now, so that the record can outlive it."""
+        self.after, self.result = ModelStats.of(model), Snapshot.of(model.graph)
+        firings = self.log.firings
+        nodes = [*self.result.operands, *(node for firing in firings for node in (*firing.removed, *firing.added))]
+        for dialect, op in {(node.dialect, node.op) for node in nodes}:
+            if dialect in dialects and (operator := dialects[dialect].operator(op)):
+                self.operand_names[dialect, op] = list(operator.operands)
+        reads = [*(node.inputs for node in nodes), *self.original.operands.values(), self.result.outputs]
+        reads += [[*part] for firing in firings for part in (firing.replaced.values(), *firing.added_inputs)]
+        tensors = [value.tensor for value in set().union(*reads) if value]
+        tensors += [content for node in nodes for content in node.attributes.values() if type(content) is Tensor]
+        for tensor in tensors:
+            if tensor and tensor.nbytes <= SMALL:
+                tensor.array()
+        for decline in self.log.declines.values():  # these would keep the callers' frames alive
+            decline.cause.__traceback__ = decline.cause.__context__ = decline.cause.__cause__ = None
 
     @cached_property
     def fired(self) -> Counter[str]:

@@ -16,7 +16,7 @@ _AMPLIFIED = "This model amplifies rounding: errors in its own last digits cause
 def summarize(report: RunRecord) -> str:
     paragraphs = [
         _fired(report),
-        _operators(report),
+        operator_table(report),
         _declined(report),
         _never_fired(report),
         _kept_float32(report.precision),
@@ -50,14 +50,14 @@ def _checks(verdicts: Counter[Verdict], rule: Rule | None) -> str:
     return f"  {'; '.join(words)}{assumed and ', assuming ' + assumed}" if words else ""
 
 
-def _operators(report: RunRecord) -> list[str]:
+def operator_table(report: RunRecord, first: str = "before", second: str = "after") -> list[str]:
     before, after = report.before.operators, report.after.operators
     changed = sorted((op for op in before | after if before[op] != after[op]), key=lambda op: after[op] - before[op])
     unchanged = sorted((op for op in before if before[op] == after[op]), key=lambda op: -after[op])
     counts = [*((op, before[op], after[op]) for op in changed + unchanged), ("total", before.total(), after.total())]
     return _table(
         [
-            ("operator", "before", "after", ""),
+            ("operator", first, second, ""),
             *((op, f"{old:,}", f"{new:,}", f"{new - old:+,}" if old != new else "") for op, old, new in counts),
             ("constants", size_in_words(report.before.constant_bytes), size_in_words(report.after.constant_bytes), ""),
         ]

@@ -1,5 +1,6 @@
 """The report that users get. Each of its views is built only when it is asked for."""
 
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,10 @@ class Report(RunRecord):
         text = (page if path.suffix.lower() == ".html" else json.dumps)(self.to_dict())
         with files.replacing(path) as (stream,):
             stream.write(f"{text}\n".encode())
+
+    def save_all(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            self.save(path)
 
     def __str__(self) -> str:
         return summarize(self)

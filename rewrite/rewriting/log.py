@@ -1,12 +1,13 @@
 """The one record of what the engine did. Every report is a view of it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.snapshot import Snapshot
 from rewrite.language.rule import Rule
 
 
@@ -31,6 +32,7 @@ class Firing(NamedTuple):
     added_inputs: Sequence[Sequence[Value | None]]
     replaced: Mapping[Value, Value]
     verdict: Verdict
+    matched: Collection[Node] = ()  # what a rule's pattern covered. Other removed nodes were only left unread
 
     @property
     def is_unchecked(self) -> bool:
@@ -56,5 +58,6 @@ class Log:
     firings: list[Firing] = field(default_factory=list)
     declines: dict[tuple[str, Node], Decline] = field(default_factory=dict)  # the latest for each rule and node
     rules: dict[str, Rule | None] = field(default_factory=dict)  # every rule and pass that took part
+    original: Snapshot | None = None  # the graph before the first firing
     engine_seconds = 0.0  # of all phases, without loading the rules or the model
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))

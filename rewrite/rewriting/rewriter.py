@@ -9,6 +9,7 @@ from typing import Any
 from rewrite.dialects.base import Dialect
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.snapshot import Snapshot
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
 from rewrite.rewriting.edit import Edit, plan_replacement
@@ -27,7 +28,7 @@ class Hooks:
     check: Callable[[Rule, Edit, Mapping[str, Any]], Verdict] | None = None
     on_visit: Callable[[Node, Phase], None] | None = None
     on_edit: Callable[[int, Edit], None] | None = None  # before each, with its index in the log
-    on_illegal: Callable[[Node], None] | None = None  # before the legalizer looks for a way out
+    on_illegal: Callable[[Node, str], None] | None = None  # with the objection, before the search for a way out
     on_firing: Callable[[int], None] | None = None  # after each, with the number so far
     most_firings: float = inf
 
@@ -59,7 +60,7 @@ class Rewriter:
 
     def commit(self, name: str, edit: Edit, rule: Rule | None = None, verdict: Verdict = BUILT_IN) -> Firing:
         """Carry out an edit as a firing of the rule or pass with this name."""
-        self._stop_if_done()
+        self._begin_firing()
         if self.hooks.on_edit:
             self.hooks.on_edit(len(self.log.firings), edit)
         place = edit.root.label
@@ -68,11 +69,12 @@ class Rewriter:
         self.operators_present.update(node.op for node in added)
         self.log.declines.pop((name, edit.root), None)
         inputs = [tuple(node.inputs) for node in added]
-        return self._record(Firing(name, rule, place, removed, added, inputs, edit.replaced, verdict), touched)
+        firing = Firing(name, rule, place, removed, added, inputs, edit.replaced, verdict, edit.matched)
+        return self._record(firing, touched)
 
     def merge_constant(self, name: str, duplicate: Value, kept: Value) -> None:
         """Replace a constant by an equal one, as a firing of the pass with this name."""
-        self._stop_if_done()
+        self._begin_firing()
         readers = self.editor.merge_constant(duplicate, kept)
         self._record(Firing(name, None, str(duplicate), (), (), (), {duplicate: kept}, BUILT_IN), readers)
 
@@ -80,9 +82,11 @@ class Rewriter:
         cause.__traceback__ = cause.__context__ = None  # they would keep the abandoned nodes and tensors alive
         self.log.declines[name, node] = Decline(name, rule, node.label, cause)
 
-    def _stop_if_done(self) -> None:
+    def _begin_firing(self) -> None:
         if len(self.log.firings) >= self.hooks.most_firings:
             raise Stopped
+        if self.log.original is None:
+            self.log.original = Snapshot.of(self.model.graph)
 
     def _record(self, firing: Firing, touched: Sequence[Node]) -> Firing:
         self.log.firings.append(firing)

@@ -3,7 +3,7 @@ import pytest
 from support import command_line, parse, write_rules
 
 import rewrite
-from rewrite.authoring.misses import MissExplainer
+from rewrite.authoring.why import MissExplainer
 from rewrite.errors import InputError
 from rewrite.options import Options
 

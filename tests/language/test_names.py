@@ -7,7 +7,7 @@ from support import assert_close, assert_same_results, parse, rewritten, run, wr
 from surgery import CLASSIFIER, example, operators
 
 import rewrite
-from rewrite.authoring.misses import MissExplainer
+from rewrite.authoring.why import MissExplainer
 from rewrite.errors import InputError, WrongRule
 from rewrite.options import Options
 

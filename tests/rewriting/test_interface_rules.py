@@ -10,7 +10,7 @@ from support import assert_close, parse, random_feeds, rewritten, run, write_rul
 from surgery import CLASSIFIER, example, operators, signature
 
 import rewrite
-from rewrite.authoring.misses import MissExplainer
+from rewrite.authoring.why import MissExplainer
 from rewrite.errors import CheckFailed, InputError
 from rewrite.options import Options
 

@@ -168,10 +168,10 @@ class Legalizer:
         if node.stale:
             self.editor.refresh(node)
         search.folding.observe(node)
-        if depth == 0 or not self.target.objection(node):
+        if depth == 0 or not (objection := self.target.objection(node)):
             return
         if self.engine.hooks.on_illegal:
-            self.engine.hooks.on_illegal(node)
+            self.engine.hooks.on_illegal(node, objection)
         if self.editor.is_dead(node):
             self.engine.rewriter.commit("prune", Edit(node, deleted=[node]))
         elif step := self._bridges.cancellation(node):

@@ -1,129 +1,117 @@
-// A fragment of the graph, drawn in layers from its inputs down to its results.
+// Some nodes as boxes and arrows, which dagre lays out from the inputs down.
 
 const MOST_NODES = 60;
-const MOST_INPUTS = 12; // of one node
-const LETTER = 6.35;
-const LINE = 13.5;
-const GAP = { across: 12, down: 20 };
+const MOST_ROWS = 12; // operands of one node
+const WIDEST = 230; // a longer line wraps
+const LINE = 14;
 
-const typeOf = (value) => `${value.type ?? "?"}[${value.shape?.join(",") ?? "..."}]`;
-const keepStart = (text, most = 34) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
-const keepEnd = (text, most = 22) => (text.length > most ? `…${text.slice(1 - most)}` : text);
+const ruler = lazily(() => {
+  const context = document.createElement("canvas").getContext("2d");
+  context.font = `bold 11px ${getComputedStyle(document.documentElement).getPropertyValue("--mono")}`;
+  return context;
+});
+const widthOf = (text) => ruler().measureText(text).width;
 
-// `uses` are nodes with their inputs, and `results` are values. A click on a node calls `onPick` with its name.
-function drawFragment(report, uses, results, onPick) {
-  const layers = arrange(boxesOf(report, uses.slice(0, MOST_NODES), results));
-  const { width, height } = position(layers);
-  const boxes = layers.flat();
+// Lines that fit into a box. They break after a separator where there is one.
+function wrapped(text) {
+  const lines = [""];
+  const words = text.slice(0, 400).match(/[^ /]*[ /]?/g);
+  for (const piece of words.flatMap((word) => (widthOf(word) > WIDEST ? [...word] : word))) {
+    if (lines.at(-1) && widthOf(lines.at(-1) + piece) > WIDEST) lines.push("");
+    lines[lines.length - 1] += piece;
+  }
+  return text.length > 400 ? [...lines, "…"] : lines;
+}
+
+// `uses` are nodes with their inputs, and `results` are values to show even if no node here touches them.
+// `look` has the `side` that links lead to, and may have `classOf` and `remarkOn` for each node.
+function drawGraph(uses, results, look) {
+  const graph = new dagre.graphlib.Graph().setGraph({ nodesep: 16, ranksep: 26, marginx: 6, marginy: 6 });
+  const sources = new Map(uses.flatMap((use) => nodes[use.node].outputs.map((value) => [value, `node-${use.node}`])));
+
+  function addBox(key, box) {
+    const [title, rows] = [wrapped(box.title), box.rows.filter(Boolean).flatMap(wrapped)];
+    const width = Math.max(...[...title, ...rows].map(widthOf)) + 16;
+    graph.setNode(key, { ...box, key, title, rows, width, height: (title.length + rows.length) * LINE + 9 });
+    return key;
+  }
+  function sourceOf(value) {
+    if (!sources.has(value)) sources.set(value, addBox(`value-${value}`, valueBox(value, look)));
+    return sources.get(value);
+  }
+
+  for (const use of uses) addBox(`node-${use.node}`, nodeBox(use, look));
+  for (const use of uses) {
+    const arrows = operandsOf(use).filter(({ value }, place) => !values[value].constant && (place < MOST_ROWS || sources.has(value)));
+    for (const [source, operands] of grouped(arrows, ({ value }) => sourceOf(value))) {
+      const label = operands.slice(0, MOST_ROWS).map((operand) => arrowLabel(operand, arrows.length > 1)).join(", ");
+      graph.setEdge(source, `node-${use.node}`, { label, width: widthOf(label), height: label ? LINE : 0, labelpos: "c" });
+    }
+  }
+  results.slice(0, MOST_ROWS).forEach(sourceOf);
+  dagre.layout(graph);
+
+  const boxes = graph.nodes().map((key) => graph.node(key)).sort((a, b) => a.y - b.y || a.x - b.x);
+  const [width, height] = [graph.graph().width, graph.graph().height].map((length) => (length > 0 ? length : 1));
+  return { width, height, parts: [graph.edges().map((edge) => drawEdge(graph.edge(edge))), boxes.map(drawBox)] };
+}
+
+// Each operand that is present, with its role, and then each result of the node's bodies.
+function operandsOf(use) {
+  const operands = use.inputs.map((value, slot) => ({ value, role: roleOf(nodes[use.node], slot) }));
+  const fromBodies = Object.entries(use.bodies ?? {}).flatMap(([role, results]) => results.map((value) => ({ value, role })));
+  return [...operands, ...fromBodies].filter(({ value }) => value !== null);
+}
+
+function arrowLabel({ value, role }, needsRole) {
+  const siblings = nodes[producers().get(value)]?.outputs ?? [];
+  return [siblings.length > 1 && `[${siblings.indexOf(value)}]`, needsRole && role].filter(Boolean).join(" → ");
+}
+
+// The operands are in their order. An arrow stands for one that comes from above.
+function nodeBox(use, look) {
+  const [node, operands] = [nodes[use.node], operandsOf(use)];
+  const operandRow = ({ value, role }) => `${role}: ${values[value].constant ? constantText(values[value]) : "↓"}`;
+  const hasConstant = operands.some(({ value }) => values[value].constant);
+  const rows = [
+    ...(hasConstant ? operands.slice(0, MOST_ROWS).map(operandRow) : []),
+    operands.length > MOST_ROWS && `${number(operands.length)} operands in all`,
+    ...Object.entries(node.attributes).map(([name, text]) => `${name}=${text ?? "..."}`),
+    ...node.outputs.slice(0, 3).map((value) => `→ ${typeOf(values[value])}`),
+    node.outputs.length > 3 && `${number(node.outputs.length)} results in all`,
+    look.remarkOn?.(use.node),
+  ];
+  const classes = ["node", look.classOf?.(use.node), node.illegal && "illegal"].filter(Boolean);
+  return { title: node.op, rows, classes, name: `${node.op} ${node.name}`, target: { node: use.node, side: look.side, depth: look.depth } };
+}
+
+function valueBox(index, look) {
+  const value = values[index];
+  const rows = [value.constant ? constantText(value) : typeOf(value)];
+  const title = value.name || (value.constant ? "constant" : "value");
+  return { title, rows, classes: ["value"], name: title, target: { ...valueSettings(index, look.side), depth: look.depth } };
+}
+
+function drawEdge({ points, label, x, y }) {
+  const [before, end] = points.slice(-2);
+  const middle = (point, next) => `${(point.x + next.x) / 2},${(point.y + next.y) / 2}`;
+  const bends = points.slice(1, -1).map((point, index) => `Q${point.x},${point.y} ${middle(point, points[index + 2])}`);
+  const angle = (Math.atan2(end.y - before.y, end.x - before.x) * 180) / Math.PI;
   return [
-    svg(
-      "svg",
-      { width, height, role: "img" },
-      boxes.map((box) => box.parents.map((parent) => drawEdge(parent, box))),
-      boxes.filter((box) => box.lines.length).map((box) => drawBox(box, onPick)),
-    ),
-    uses.length > MOST_NODES && html("p", { class: "faint" }, `and ${counted(uses.length - MOST_NODES, "more node")}`),
+    svg("path", { d: `M${points[0].x},${points[0].y} L${middle(points[0], points[1])} ${bends.join(" ")} L${end.x},${end.y}` }),
+    svg("path", { class: "arrow", d: "M0,0 l-6,-3 v6 z", transform: `translate(${end.x} ${end.y}) rotate(${angle})` }),
+    label && svg("text", { class: "role", x, y: y + 4 }, label),
   ];
 }
 
-// A box for each node, with its constants written inside it, and one for each value that comes from outside.
-function boxesOf({ nodes, values }, uses, results) {
-  const sources = new Map();
-  const boxes = [];
-  const add = (box) => boxes[boxes.push({ parents: [], ...box }) - 1];
-
-  function sourceOf(index) {
-    if (!sources.has(index)) {
-      const value = values[index];
-      const label = value.constant ? keepStart(value.literal ?? "constant") : keepEnd(value.name || "value");
-      sources.set(index, add({ lines: [label, keepStart(typeOf(value))], title: `${value.name}: ${typeOf(value)}` }));
-    }
-    return sources.get(index);
-  }
-
-  const operands = uses.map((use) => use.inputs.filter((index) => index !== null).slice(0, MOST_INPUTS));
-  const nodeBoxes = uses.map((use, place) => {
-    const node = nodes[use.node];
-    const constants = operands[place].map((index) => values[index]).filter((value) => value.constant);
-    const details = [
-      ...Object.entries(node.attributes).map(([name, text]) => `${name}=${text ?? "..."}`),
-      ...constants.map((value) => value.literal ?? `const ${typeOf(value)}`),
-      ...node.outputs.slice(0, 3).map((index) => `→ ${typeOf(values[index])}`),
-    ];
-    const lines = [node.op, ...details].map((line) => keepStart(line));
-    const box = add({ name: node.name, lines, title: [node.name, ...details].join("\n") });
-    node.outputs.forEach((index) => sources.set(index, box));
-    return box;
-  });
-  nodeBoxes.forEach((box, place) => {
-    box.parents = [...new Set(operands[place].filter((index) => !values[index].constant).map(sourceOf))];
-  });
-  results.slice(0, MOST_INPUTS).forEach(sourceOf);
-  return boxes;
-}
-
-// Each box goes as low as its readers allow. An edge across a layer gets an empty box there, to pass between the others.
-function arrange(boxes) {
-  function lift(box, level) {
-    if (box.level >= level || level > boxes.length) return;
-    box.level = level;
-    box.parents.forEach((parent) => lift(parent, level + 1));
-  }
-  boxes.forEach((box) => lift(box, 0));
-
-  const layers = [boxes.filter((box) => box.level === 0)];
-  while (layers[0].length && layers.length <= boxes.length) {
-    const above = new Map();
-    for (const box of layers[0]) {
-      box.parents = box.parents.map((parent) => {
-        if (!above.has(parent)) above.set(parent, parent.level > layers.length ? { lines: [], parents: [parent] } : parent);
-        return above.get(parent);
-      });
-    }
-    layers.unshift([...above.values()]);
-  }
-  return layers.filter((layer) => layer.length);
-}
-
-function position(layers) {
-  let y = 2;
-  const widths = layers.map((layer) => {
-    let x = 0;
-    for (const box of layer) {
-      const letters = box.lines.map((line, index) => line.length * (index || !box.name ? 1 : 1.15));
-      box.width = box.lines.length ? Math.max(...letters) * LETTER + 16 : 8;
-      box.height = box.lines.length * LINE + 9;
-      box.x = x + box.width / 2;
-      x += box.width + GAP.across;
-    }
-    const tallest = Math.max(...layer.map((box) => box.height));
-    for (const box of layer) Object.assign(box, { y, bottom: y + tallest });
-    y += tallest + GAP.down;
-    return x - GAP.across;
-  });
-  const width = Math.max(0, ...widths) + 4;
-  layers.forEach((layer, index) => layer.forEach((box) => (box.x += (width - widths[index]) / 2)));
-  return { width, height: Math.max(y - GAP.down + 2, 0) };
-}
-
-function drawEdge(from, to) {
-  const x = to.x + (to.parents.length > 1 ? Math.max(-to.width / 3, Math.min(to.width / 3, (from.x - to.x) / 2)) : 0);
-  const start = from.lines.length ? from.y + from.height : from.y;
-  const end = to.lines.length ? to.y - 4 : to.y;
-  const middle = (from.bottom + end) / 2;
-  return [
-    svg("path", { d: `M${from.x},${start} V${from.bottom} C${from.x},${middle} ${x},${middle} ${x},${end}` }),
-    to.lines.length > 0 && svg("path", { class: "arrow", d: `M${x},${to.y} l-3,-5 h6 z` }),
-  ];
-}
-
-function drawBox(box, onPick) {
-  const { x, y, width, height, name } = box;
+function drawBox({ key, x, y, width, height, title, rows, classes, name, target }) {
+  const top = y - height / 2;
+  const line = (text, index) => svg("text", { class: index < title.length && "title", x, y: top + 1 + LINE * (index + 1) }, text);
   return svg(
-    "g",
-    name ? { class: "node", click: () => onPick(name) } : {},
-    svg("title", {}, box.title),
-    svg("rect", { x: x - width / 2, y, width, height, rx: name ? 5 : 12 }),
-    box.lines.map((line, index) => svg("text", { x, y: y + 1.5 + LINE * (index + 1) }, line)),
+    "a",
+    { href: address(target), class: classes.join(" "), "aria-label": name, "data-key": key, draggable: "false" },
+    svg("title", {}, name),
+    svg("rect", { x: x - width / 2, y: top, width, height, rx: classes.includes("node") ? 5 : 12 }),
+    [...title, ...rows].map(line),
   );
 }

@@ -30,8 +30,36 @@ function sizeInWords(bytes) {
   return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KB", "MB", "GB"][power]}`;
 }
 
-// The first few items between commas, and how many are left out.
-function listed(items, most, render) {
-  const shown = items.slice(0, most).map((item, index) => [index ? ", " : "", render(item)]);
-  return [shown, items.length > most && ` and ${number(items.length - most)} more`];
+const typeOf = (value) => `${value.type ?? "?"}[${value.shape?.join(", ") ?? "..."}]`;
+const faint = (...children) => html("span", { class: "faint" }, children);
+
+// The first few items, and a button that shows more of them. They are between commas, unless `tag` wraps each.
+function listed(items, most, render, tag = null) {
+  const part = (from, to) => [
+    items.slice(from, to).map((item, index) => (tag ? html(tag, {}, render(item)) : [from + index ? ", " : "", render(item)])),
+    items.length > to && opener(to),
+  ];
+  function opener(from) {
+    const holder = html(tag ?? "span", {}, " ", html("button", { class: "link", click: open }, `and ${number(items.length - from)} more`));
+    function open() {
+      const more = fill(document.createDocumentFragment(), {}, part(from, from + 200));
+      const first = more.querySelector("a, button");
+      holder.replaceWith(more);
+      first?.focus({ preventScroll: true });
+    }
+    return holder;
+  }
+  return part(0, most);
+}
+
+// The function's result, which is computed when it is first asked for.
+function lazily(compute) {
+  let result;
+  return () => (result ??= compute());
+}
+
+function grouped(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) (groups.get(keyOf(item)) ?? groups.set(keyOf(item), []).get(keyOf(item))).push(item);
+  return groups;
 }

@@ -1,0 +1,1 @@
+"""`rewrite diff`: comparing two models by their structure."""

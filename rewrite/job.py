@@ -1,0 +1,123 @@
+"""One `apply` from end to end: the pipeline's run, the checks around it, and the record of both."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING, NamedTuple
+
+from rewrite.graph.clone import clone_model
+from rewrite.graph.model import Model
+from rewrite.graph.nodes import Node
+from rewrite.options import Options
+from rewrite.pipeline import Pipeline
+from rewrite.report.advice import advise
+from rewrite.report.record import precision_record
+from rewrite.report.views import Report
+from rewrite.rewriting.rewriter import Hooks
+from rewrite.rulebook import RuleSource
+from rewrite.support import resources
+from rewrite.verify.lazy import check_lazily
+
+if TYPE_CHECKING:
+    from rewrite.probing.runtime import RuntimeOption
+    from rewrite.verify.feeds import Feed
+    from rewrite.verify.model import Verifier
+
+_FIRINGS_PER_STATUS = 64
+
+
+class Checks(NamedTuple):
+    """What the result is to be compared with, and in which runtime."""
+
+    verify: bool
+    feeds: Sequence["Feed"]
+    runtime: "RuntimeOption | None"
+    runtime_timeout: float | None
+    runtime_tolerance: float | None
+
+
+class Job:
+    """Call `run`, and then `finish`, even if it failed. Both fill in the report."""
+
+    def __init__(self, model: Model, report: Report, progress: Callable[[str], None], explains: bool) -> None:
+        """With `explains`, the report also gets each rule's nearest misses, which take a second run."""
+        self._model, self._report, self._progress, self._explains = model, report, progress, explains
+        self._start = perf_counter()
+        self._pipeline: Pipeline | None = None
+        self._rerun: Pipeline | None = None
+        self._advice: list[str] = []
+
+    def run(self, rules: Sequence[RuleSource], options: Options, checks: Checks, output: Path | None) -> None:
+        """Rewrite the model, check it, and write it if there is an `output`."""
+        report, hooks = self._report, Hooks(on_firing=self._count, on_illegal=self._note_illegal)
+        self._pipeline = pipeline = Pipeline(self._model, rules, options, hooks)
+        report.log, hooks.check = pipeline.log, check_lazily(pipeline.rulebook)
+        if self._explains:
+            self._rerun = Pipeline(clone_model(self._model), rules, options, Hooks(check=hooks.check))
+        self._prepare(pipeline)
+        fitter = None
+        if checks.runtime is not None:
+            from rewrite.probing.fitter import Fitter
+
+            fitter = Fitter(pipeline, checks.runtime, checks.runtime_timeout, checks.runtime_tolerance, self._progress)
+        verifier = self._verifier(pipeline, checks.feeds) if checks.verify or checks.feeds else None
+
+        pipeline.rewrite()
+        pipeline.enforce_legality()
+        if fitter:
+            with resources.temporary_space():
+                fitter.fit(checks.feeds, output)
+        pipeline.enforce_forbidden()
+        report.seconds = perf_counter() - self._start
+        self._advice = [*advise(pipeline, report.before.opset)]
+        if verifier:
+            with resources.temporary_space():
+                report.verification = verifier.check()
+        self._progress("writing")
+        if output:
+            self._model.save(output)
+
+    def finish(self) -> None:
+        report, pipeline = self._report, self._pipeline
+        report.seconds = report.seconds or perf_counter() - self._start
+        if pipeline and (precision := pipeline.options.precision):
+            report.precision = precision_record(precision, pipeline.kept_float32)
+        if pipeline and pipeline.legalizer and report.error and report.illegal:
+            report.illegal |= pipeline.legalizer.illegal_nodes()
+        if pipeline and self._rerun:
+            self._find_misses(pipeline, self._rerun)
+        report.notes = self._model.notes + self._advice
+        report.seal(self._model, pipeline.rulebook.dialects if pipeline else {})
+
+    def _prepare(self, pipeline: Pipeline) -> None:
+        pipeline.prepare()
+        if pipeline.claims:
+            from rewrite.verify.resized import check_claims
+
+            with resources.temporary_space():
+                check_claims(pipeline, self._progress)
+        pipeline.change_interface()
+
+    def _verifier(self, pipeline: Pipeline, feeds: Sequence["Feed"]) -> "Verifier":
+        if pipeline.options.precision:
+            from rewrite.verify.lossy import LossyVerifier
+
+            return LossyVerifier(pipeline, feeds, self._progress)
+        from rewrite.verify.model import Verifier
+
+        return Verifier(pipeline, feeds, self._progress)
+
+    def _find_misses(self, pipeline: Pipeline, again: Pipeline) -> None:
+        from rewrite.report.misses import misses_of_idle_rules, misses_of_own_rules
+
+        self._progress("looking for near misses")
+        self._report.misses |= misses_of_idle_rules(pipeline.log, self._model)
+        if any(rule and not rule.builtin for rule in pipeline.log.rules.values()):
+            self._report.misses |= misses_of_own_rules(pipeline, again)
+
+    def _count(self, firings: int) -> None:
+        if firings % _FIRINGS_PER_STATUS == 0:
+            self._progress(f"rewriting: {firings:,} firings")
+
+    def _note_illegal(self, node: Node, objection: str) -> None:
+        self._report.illegal[node] = objection
