@@ -35,6 +35,7 @@ _RANKS = {
     "MatMul": 2,
     **dict.fromkeys(("Conv2D", "DepthwiseConv2dNative", "MaxPool", "AvgPool", "LRN", "FusedBatchNorm"), 4),
     **dict.fromkeys(("ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "DepthToSpace", "SpaceToDepth"), 4),
+    **dict.fromkeys(("CropAndResize", "ResizeArea", "MaxPoolWithArgmax"), 4),
     **dict.fromkeys(("Conv3D", "MaxPool3D", "AvgPool3D"), 5),
 }
 

@@ -29,6 +29,8 @@ def boxes():
         yield from raw.NonMaxSuppressionV5(
             **chosen, score_threshold=least, soft_nms_sigma=0.0, pad_to_max_output_size=padded
         )
+    for n, least in ((12, 0.0), (12, 0.9), (0, 0.0)):
+        yield from tf.image.non_max_suppression_with_scores(places[:n], scores[:n], 5, 0.2, least, soft_nms_sigma=0.1)
     shared, own, marks = fed(corners(2, 9, 1), [0]), fed(corners(2, 9, 3), [0, 1]), fed(weight(2, 9, 3), [0])
     yield from tf.image.combined_non_max_suppression(shared, marks, 3, 7, 0.3, 0.6)
     yield from tf.image.combined_non_max_suppression(own, marks, 2, 40, 0.1, pad_per_class=True, clip_boxes=False)
