@@ -15,6 +15,7 @@ from rewrite.report.record import precision_record
 from rewrite.report.views import Report
 from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import RuleSource
+from rewrite.stages.forbidding import require_none_forbidden
 from rewrite.support import resources
 from rewrite.verify.lazy import check_lazily
 
@@ -67,7 +68,7 @@ class Job:
         if fitter:
             with resources.temporary_space():
                 fitter.fit(checks.feeds, output)
-        pipeline.enforce_forbidden()
+        require_none_forbidden(pipeline)
         report.seconds = perf_counter() - self._start
         self._advice = [*advise(pipeline, report.before.opset)]
         if verifier:
@@ -81,9 +82,9 @@ class Job:
         report, pipeline = self._report, self._pipeline
         report.seconds = report.seconds or perf_counter() - self._start
         if pipeline and (precision := pipeline.options.precision):
-            report.precision = precision_record(precision, pipeline.kept_float32)
-        if pipeline and pipeline.legalizer and report.error and report.illegal:
-            report.illegal |= pipeline.legalizer.illegal_nodes()
+            report.precision = precision_record(precision, pipeline.precision.kept_float32)
+        if pipeline and pipeline.fitting.legalizer and report.error and report.illegal:
+            report.illegal |= pipeline.fitting.legalizer.illegal_nodes()
         if pipeline and self._rerun:
             self._find_misses(pipeline, self._rerun)
         report.notes = self._model.notes + self._advice

@@ -104,6 +104,20 @@ class Options:
             min_snr=min_snr,
         )
 
+    def require_fit(self, dialect: str) -> None:
+        """Refuse the options that a model of this dialect cannot take."""
+        if self.to not in (None, "onnx", dialect):
+            raise InputError(f"a model can be converted to onnx alone, not to {self.to}")
+        given = {
+            "--opset is": self.opset,
+            "--precision is": self.precision,
+            "--target and --without are": self.targets or self.without,
+            "--rename, --add-outputs, --input-value and the options for types are": self.surgery != Surgery(),
+        }
+        for subject, is_given in given.items():
+            if is_given and "onnx" not in (self.to, dialect):
+                raise InputError(f"{subject} for ONNX results")
+
     def growth_budget(self, stored_bytes: int) -> float:
         """By how many bytes constants may grow."""
         if self.max_growth is None:

@@ -35,12 +35,16 @@ class MissExplainer:
         if not self.rows and name not in PASSES and pipeline.rulebook.own is not pipeline.rulebook.onnx:
             self.pipeline = pipeline = Pipeline(model, rules, replace(options, to="onnx"), hooks)
             self.rows = self._rows_in(pipeline.rulebook.lowering) or self._rows_in(pipeline.onnx_phases)
-        if not self.rows and pipeline.legalizer:
+        if not self.rows and pipeline.fitting.legalizer:
             self.rows = self._rows_in(
-                [*pipeline.target_phases, *pipeline.fusion_phases, Phase(rules=pipeline.legalizer.rules)]
+                [
+                    *pipeline.fitting.phases,
+                    *pipeline.fitting.fusion_phases,
+                    Phase(rules=pipeline.fitting.legalizer.rules),
+                ]
             )
-        if not self.rows and pipeline.quantizer:
-            self.rows = self._rows_in(pipeline.quantizer.phases)
+        if not self.rows and pipeline.precision.quantizer:
+            self.rows = self._rows_in(pipeline.precision.quantizer.phases)
         pipeline.require_rules([name])
         hooks.check = check_lazily(pipeline.rulebook)
         self._watchers = [Watcher(self.rows)] if self.rows else []

@@ -28,5 +28,5 @@ def command(
         pipeline = Pipeline(rewrite.load(model, weights), rules, Options.parse(**keywords))
         pipeline.prepare()
         pipeline.editor.infer_types()
-        illegal = pipeline.legalizer.illegal_nodes() if pipeline.legalizer else None
+        illegal = pipeline.fitting.legalizer.illegal_nodes() if pipeline.fitting.legalizer else None
         echo("\n".join(Listing(pipeline.model, pipeline.rulebook.dialects, illegal).lines(around, depth)))

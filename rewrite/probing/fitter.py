@@ -86,8 +86,8 @@ class Fitter:
         own = f"opset {format.opset} with IR version {format.ir_version}"
         if (opset := opset_to_write(format, self.trials)) is None:
             return False
-        pipeline.aim_for(pipeline.versions._replace(working_opset=None, opset=opset))
-        pipeline.legalize()
+        pipeline.fitting.aim_for(pipeline.fitting.versions._replace(working_opset=None, opset=opset))
+        pipeline.fitting.legalize()
         pipeline.enforce_legality()
         self.model.note(f"The runtime does not read {own}, so the result has {opset} with {format.ir_version}.")
         return True
@@ -98,8 +98,10 @@ class Fitter:
         found = limits_of(self.model, self.trials, self._probe(Trace(whole, self.trials)))
         if found == Limits():
             return False
-        pipeline.aim_for(pipeline.versions, Target([found], found))  # as a constraint too, to spare the runtime
-        pipeline.legalize()
+        pipeline.fitting.aim_for(
+            pipeline.fitting.versions, Target([found], found)
+        )  # as a constraint too, to spare the runtime
+        pipeline.fitting.legalize()
         if found.static:
             pipeline.enforce_legality()
         if found.rank:
@@ -134,8 +136,8 @@ class Fitter:
 
     def _legalize(self, pipeline: Pipeline, trace: Trace, bans: Sequence[Ban]) -> Legalizer:
         """Repair what can be. A node that stays illegal may yet work in the whole model, as part of a fusion."""
-        known = self.pipeline.legalizer.target if self.pipeline.legalizer else Target()
-        legalizer = pipeline.legalizer_for(known & Target([*bans, self._probe(trace)]))
+        known = self.pipeline.fitting.legalizer.target if self.pipeline.fitting.legalizer else Target()
+        legalizer = pipeline.fitting.legalizer_for(known & Target([*bans, self._probe(trace)]))
         illegal = legalizer.illegal_nodes()
         for ban in bans:
             if ban.separates:

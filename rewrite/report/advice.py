@@ -20,9 +20,9 @@ def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
     model = pipeline.model
     if unused := sorted(pipeline.rulebook.loader.described - {*map(str, pipeline.options.targets)}):
         yield f"{unused[0]} describes a target, and the model is fitted to it only with --target {unused[0]}."
-    elif not pipeline.legalizer and _has_legalizations(pipeline):
+    elif not pipeline.fitting.legalizer and _has_legalizations(pipeline):
         yield "Rules that are tagged [legalize] are tried only with a target, such as --without OP."
-    elif not pipeline.log.rules and not model.notes and not pipeline.legalizer:
+    elif not pipeline.log.rules and not model.notes and not pipeline.fitting.legalizer:
         yield f"None of these rules is for the dialect {model.format.dialect}."
     fired = {firing.name for firing in pipeline.log.firings}
     for name, rule in pipeline.log.rules.items():
@@ -32,7 +32,7 @@ def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
     if too_large := {node for node, cause in causes if isinstance(cause, TooMuchGrowth)}:
         yield f"{counted(len(too_large), 'node')} would be rewritten with more room for constants; see --max-growth."
     needs = sorted({(cause.needed, cause.op) for _, cause in causes if isinstance(cause, OpsetTooOld)})
-    if needs and not pipeline.legalizer:
+    if needs and not pipeline.fitting.legalizer:
         yield f"--opset {needs[-1][0]} would fuse more ({', '.join(f'{op} needs {opset}' for opset, op in needs)})."
     if any(value.readers for value in model.defaults) and _freezing_helps(pipeline):
         yield (

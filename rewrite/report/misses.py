@@ -85,7 +85,7 @@ class Watcher:
             for node in _rewritten(firing):
                 preempted_by.setdefault(node, (index, f"it matched, but {firing.name} rewrote its {node.op} first"))
 
-        why_legal = "the node is legal" if pipeline.legalizer else "no target was given"
+        why_legal = "the node is legal" if pipeline.fitting.legalizer else "no target was given"
 
         def miss_at(node: Node, latest: Match | Miss) -> Miss:
             if "legalize" in self.rows[0].tags and node not in self._illegal:
@@ -141,7 +141,7 @@ def misses_of_own_rules(done: Pipeline, again: Pipeline) -> dict[str, list[tuple
 
     A miss comes with the node of the first run or, where the two runs went apart, with a name.
     """
-    phases = [*again.own_phases, *again.onnx_phases, *again.target_phases]
+    phases = [*again.own_phases, *again.onnx_phases, *again.fitting.phases]
     phases += again.rulebook.lowering if again.lowers else []
     rules = (rule for phase in phases for rule in phase.rules if not rule.builtin)
     watchers = [Watcher(rows) for rows in _by_name(rules).values()]

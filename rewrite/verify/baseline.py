@@ -56,7 +56,7 @@ class Baseline:
     def _pairs(self, actual: Arrays, allowances: Sequence[Allowance]) -> Iterator[tuple[str, np.ndarray, Allowance]]:
         for (name, expected), result in zip(self.expected.items(), actual.values()):
             allowance = allowances[self._slots[name]]
-            if type_name(result.dtype) == self.original.pipeline.nearest_type(type_name(expected.dtype)):
+            if type_name(result.dtype) == self.original.pipeline.fitting.nearest_type(type_name(expected.dtype)):
                 result = result.astype(expected.dtype, copy=False)  # the target lacks the output's type
             at_least = Allowance().rounded([type_name(expected.dtype)])  # inference may not know the type
             yield name, result, Allowance.joining([allowance, at_least])

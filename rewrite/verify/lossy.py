@@ -33,7 +33,7 @@ class LossyVerifier(Verifier):
         options = pipeline.options
         self.least = LEAST_SNR[str(options.precision)] if options.min_snr is None else options.min_snr
         if self.feeds:
-            pipeline.calibration = Calibration(pipeline, self.feeds, self.least, progress)
+            pipeline.precision.calibration = Calibration(pipeline, self.feeds, self.least, progress)
 
     def _judge(self, original: Executable, baselines: list[Baseline], _: bool) -> tuple[dict[str, Accuracy], dict]:
         measured: dict[str, list[Accuracy]] = {}

@@ -17,7 +17,7 @@ ALL = {"fixed", "free", "left", "both", "pooled", "soft"}
 
 def legal_nodes(folder, text):
     pipeline = Pipeline(rewrite.load(parse(GRAPH)), [], Options.parse(target=write_rules(folder, text)))
-    return ALL - {node.label for node in pipeline.legalizer.illegal_nodes()}
+    return ALL - {node.label for node in pipeline.fitting.legalizer.illegal_nodes()}
 
 
 @pytest.mark.parametrize(

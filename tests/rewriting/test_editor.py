@@ -19,7 +19,7 @@ def test_no_module_but_the_editor_changes_the_dataflow():
         if changing.search(path.read_text("utf-8"))
     }
     readers = {"rewrite/frontends/caffe2/read.py", "rewrite/frontends/onnx/format.py"}  # these build a new graph
-    assert users == {"rewrite/rewriting/editor.py", *readers}
+    assert users == {"rewrite/rewriting/editor.py", "rewrite/authoring/example_graph.py", *readers}
 
 
 def test_a_declined_inlining_leaves_the_branch_whole():
@@ -33,7 +33,7 @@ def test_a_declined_inlining_leaves_the_branch_whole():
         opset=13,
     )
     model = rewrite.load(original)
-    report = rewrite.apply(model, "inline")
+    report = rewrite.apply(model, "inline", value_info=False)
     assert (report.fired, [decline.name for decline in report.log.declines.values()]) == ({}, ["inline"])
     assert violations(model) == []
     assert model.to_proto() == rewrite.load(original).to_proto()

@@ -1,0 +1,54 @@
+"""--precision: integer weights before legalization, and half precision after it."""
+
+from typing import TYPE_CHECKING
+
+from rewrite.frontends.onnx.format import OnnxFormat
+from rewrite.graph.nodes import Node
+from rewrite.language.load import Phase
+from rewrite.options import HALF_PRECISIONS, INTEGER_PRECISIONS
+from rewrite.stages.fitting import Fitting
+from rewrite.stages.runner import Runner
+
+if TYPE_CHECKING:
+    from rewrite.conversion.precision.half.conversion import Calibration
+    from rewrite.conversion.precision.integers import Quantizer
+
+
+class Precision:
+    def __init__(self, runner: Runner, fitting: Fitting) -> None:
+        self._runner, self._fitting, self._dtype = runner, fitting, runner.options.precision
+        self.calibration: Calibration | None = None  # runs the model on the user's inputs, for half precision
+        self.kept_float32: dict[Node, str] = {}  # the nodes that it has left, each with the reason
+        self.quantizer = self._load_quantizer() if self._dtype in INTEGER_PRECISIONS else None
+        self._marking = runner.library("onnx/precision/float32.rules") if self._dtype in HALF_PRECISIONS else []
+
+    def quantize(self) -> None:
+        """Store the weights as integers. This follows the fusions, which look for products by plain weights."""
+        fitting = self._fitting
+        if self.quantizer and fitting.request and fitting.legalizer:
+            self.quantizer.use_runtime_operators(fitting.legalizer, fitting.request.invitations)
+        if self.quantizer:
+            self.quantizer.use_standard_operators(None if fitting.chooses_opset else fitting.versions.opset)
+
+    def convert_to_half(self) -> None:
+        """This follows legalization, which may take apart a node whose parts would overflow."""
+        if not self._dtype or self._dtype not in HALF_PRECISIONS:
+            return
+        from rewrite.conversion.precision.half.conversion import Conversion
+
+        runner, legalizer = self._runner, self._fitting.legalizer
+        if isinstance(runner.format, OnnxFormat) and runner.format.functions:
+            runner.run([Phase(["inline"])])
+        conversion = Conversion(
+            runner.engine.rewriter, runner.onnx, self._dtype, legalizer.target if legalizer else None
+        )
+        rules = [rule for phase in self._marking for rule in phase.rules]
+        conversion.run(rules, runner.options.keep_float32, self.calibration)
+        self.kept_float32 = conversion.kept
+        self._fitting.versions.set_ir_version(runner.model)
+
+    def _load_quantizer(self) -> "Quantizer":
+        from rewrite.conversion.precision.integers import Quantizer
+
+        runner, options, bits = self._runner, self._runner.options, 4 if self._dtype == "int4" else 8
+        return Quantizer(runner.engine, runner.onnx, runner.rulebook.loader, bits, options.skip, options.keep_float32)
