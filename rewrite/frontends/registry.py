@@ -16,6 +16,7 @@ from rewrite.passes.tensorflow.control_edges import DropAllEdges, DropNeedlessEd
 from rewrite.passes.tensorflow.control_flow import LowerControlFlow
 from rewrite.passes.tensorflow.loop_types import TypeLoops
 from rewrite.passes.tensorflow.loops import SimplifyLoops
+from rewrite.passes.tensorflow.ragged_lists import ConcatenateInLoops
 from rewrite.passes.tensorflow.recurrences import HoistRecurrences
 from rewrite.passes.tensorflow.structure import StructureControlFlow
 from rewrite.passes.tensorflow.switches import FoldSwitches
@@ -90,6 +91,7 @@ _RECORDS = (
             TypeLists,
             TypeLoops,
             SimplifyLoops,
+            ConcatenateInLoops,
             ExpandBlockLstm,
             HoistRecurrences,
             LowerControlFlow,

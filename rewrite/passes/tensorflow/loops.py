@@ -2,15 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
 from rewrite.dialects.tensorflow.signatures import CASES, IFS, REPEAT, WHILES
 from rewrite.dialects.tensorflow.values import known_number, operands_of, skip_copies
 from rewrite.graph import sizes
 from rewrite.graph.clone import Cloner
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import detached_nodes, reads_with_bodies
-from rewrite.graph.tensor import numpy_type
 from rewrite.passes.tensorflow.bodies import BuildingPass, ancestors, outline, with_bodies
 
 
@@ -24,8 +21,6 @@ class SimplifyLoops(BuildingPass):
 
     def visit(self, node: Node) -> bool:
         results: dict[Value, Value] | None
-        if node.op == "TensorListConcatV2":
-            return self._concatenate_in_loop(node)
         if not node.bodies or not node.is_read():
             return False
         if node.op in CASES:
@@ -54,7 +49,9 @@ class SimplifyLoops(BuildingPass):
     def _counted(self, loop: Node) -> dict[Value, Value] | None:
         """A While that only tests counters against fixed limits, as a Repeat."""
         cond, body, initial = loop.bodies["cond"], loop.bodies["body"], loop.reads()
-        counters = [slot for slot, value in enumerate(body.inputs) if _counts(value, initial[slot], body.outputs[slot])]
+        counters = [
+            slot for slot, value in enumerate(body.inputs) if counts_trips(value, initial[slot], body.outputs[slot])
+        ]
         limits = _limits(cond.outputs[0], [cond.inputs[slot] for slot in counters])
         nodes = ancestors(limits, cond.nodes.__contains__)
         read = {*limits, *(value for node in nodes for value in reads_with_bodies(node))}
@@ -106,28 +103,8 @@ class SimplifyLoops(BuildingPass):
             )
         return results
 
-    def _concatenate_in_loop(self, concat: Node) -> bool:
-        """Make a Repeat append its rows to a carried tensor, where they may differ in length and so do not stack."""
-        stacked = next(iter(operands_of(concat.reads()[0], "TensorListFromTensor")), None)
-        loop = stacked.producer if stacked else None
-        if not stacked or not loop or loop.op != REPEAT or concat.outputs[1].readers:
-            return False
-        body, slot = loop.bodies["body"], loop.outputs.index(stacked)
-        row, end = body.outputs[slot], len(body.inputs) - 1
-        if slot < end or not row.shape or isinstance(row.shape[0], int) or not sizes.is_static(row.shape[1:]):
-            return False
-        so_far = Value(None, row.dtype, (sizes.unknown(), *row.shape[1:]))
-        longer = self.build("ConcatV2", so_far, row, 0)
-        outputs = [*body.outputs[:end], longer, *body.outputs[end:]]
-        nodes = [*ancestors(body.outputs, body.nodes.__contains__), *detached_nodes([longer])]
-        bodies = {"body": outline([*body.inputs, so_far], outputs, nodes)}
-        empty = Value.of(np.zeros((0, *row.shape[1:]), numpy_type(row.dtype)))  # type: ignore[type-var]
-        old = [*loop.outputs[:end], concat.outputs[0], *loop.outputs[end:]]
-        repeat = with_bodies("tf", REPEAT, [*loop.inputs, empty], bodies, old)
-        return bool(self.replace(loop, dict(zip(old, repeat.outputs)), may_grow=True))
 
-
-def _counts(carried: Value, first: Value, following: Value) -> bool:
+def counts_trips(carried: Value, first: Value, following: Value) -> bool:
     """Whether a carried value is the number of trips so far."""
     terms = operands_of(following, "Add", "AddV2")
     increments = [known_number(term) for term in terms if term is not carried]

@@ -1,12 +1,14 @@
 """Taking recurrent cells out of their loops as whole layers."""
 
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 from rewrite.dialects.tensorflow.signatures import REPEAT
 from rewrite.dialects.tensorflow.values import known_number, operands_of, skip_copies
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import detached_nodes, running_order
+from rewrite.graph.sizes import Dim, unknown
 from rewrite.passes.tensorflow.bodies import BuildingPass
 from rewrite.passes.tensorflow.sequences import Mask, Sequences, masked_choices
 from rewrite.rewriting.edit import Edit
@@ -88,6 +90,11 @@ class _Layers:
 
         firsts = [state and self._first[state] for state in states]
         given = [None if first is None or _is_zero(first) else first for first in firsts]
+        if not mask and any(first and _batch(first) != _batch(inputs) for first in firsts):
+            # A cell broadcasts a batch of one, as a stateful Keras 3 layer may have it do, and a layer does not.
+            columns = [self._zero_column(value) for value in (inputs, *firsts) if value]
+            zeros = reduce(partial(self._build, "AddV2"), columns)
+            inputs, *given = [value and self._build("AddV2", value, zeros) for value in (inputs, *given)]
         outputs, *lasts = self._build(
             "RecurrentLayer", inputs, w, r, b, lengths, *given, peepholes, **cell.attributes
         ).producer.outputs
@@ -97,6 +104,11 @@ class _Layers:
         if mask and packs:
             outputs = self._spread(outputs, mask, firsts[0])
         self.outputs[cell.outputs[0]] = self.sequences[cell.outputs[0]] = outputs
+
+    def _zero_column(self, value: Value) -> Value:
+        """A zero for each sequence of a batch."""
+        batch = self._build("StridedSlice", self._build("Shape", value), (-2,), (-1,), (1,), shrink_axis_mask=1)
+        return self._build("Fill", self._build("Pack", batch, 1), 0.0)
 
     def _masks(self, cell: Node) -> set[Mask | None]:
         """The masks under which the loop feeds a cell's states back, with None for always. Empty if it does not."""
@@ -196,6 +208,10 @@ class _Layers:
         stack = self._build("SpreadSteps", packed, self._stacked_flags(mask), first)
         self._packed[stack, mask] = packed
         return stack
+
+
+def _batch(value: Value) -> Dim:
+    return value.shape[-2] if value.shape else unknown()
 
 
 def _is_zero(value: Value) -> bool:

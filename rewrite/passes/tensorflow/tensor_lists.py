@@ -38,6 +38,8 @@ class TypeLists(BuildingPass):
             return False
         dtype, old = array.attributes["dtype"], node.outputs[0]
         stated = node.attributes.get("element_shape", array.attributes.get("element_shape"))
+        if (later := node.attributes.get("element_shape_except0")) is not None:
+            stated = (-1, *later)
         sizes = Value.of(np.array(_ANY_SHAPE if stated is None else stated, np.int32))
         match node.op.removeprefix("TensorArray"), operands[1:]:
             case "V3", [] if node.outputs[1].readers:

@@ -87,6 +87,8 @@ def arrays():
     yield filled(4, append_if_positive, element_shape=[3]).stack()
     yield filled(three, lambda i, array: array.write(i, x[i]), 5, element_shape=[3]).stack()
     yield filled(three, lambda i, array: array.write(i, x[:i]), infer_shape=False).concat()
+    ragged = 0, tf.TensorArray(tf.float32, 0, dynamic_size=True, infer_shape=False, element_shape=[None, 3])
+    yield tf.while_loop(lambda i, _: i * i < three * 4, lambda i, a: (i + 1, a.write(i, x[:i])), ragged)[1].concat()
     shuffled = tf.TensorArray(tf.float32, 4, clear_after_read=False).scatter([2, 0, 1, 3], x)
     yield shuffled.gather([3, 0]), shuffled.read(1)
 
