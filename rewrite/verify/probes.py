@@ -25,7 +25,8 @@ class Traced(Executable):
         def has_run(body: Graph) -> bool:
             copies = (self.counterpart(value) for node in body.nodes for value in node.outputs)
             found = {copy.producer.graph for copy in copies if copy and copy.producer} & {*self._bodies.values()}
-            return found <= busy and (bool(found) or not body.nodes)
+            # A loop's body, which has inputs, may have no counterpart: the lowering does its work without a loop.
+            return found <= busy and bool(found or body.inputs or not body.nodes)
 
         return {body for node in self.model.graph.walk() for body in node.bodies.values() if not has_run(body)}
 

@@ -71,6 +71,10 @@ class MatchHunter:
         return self._objections[match]
 
     def _hunt(self, claim: Claim, effort: Effort) -> Objection | None:
+        if handles := [leaf for leaf in claim.intervals if leaf.dtype in ("variant", "resource")]:
+            if len(claim.pair.leaves) == 1 and all(node.op == "Identity" for node in claim.pair.nodes):
+                return None  # both sides can only be the handle itself
+            return Objection(f"{handles[0]} is a handle, for which no input can be drawn", differs=False)
         try:
             found = self._hunter.counterexample(claim, effort)
         except NotChecked as reason:

@@ -128,6 +128,12 @@ def odd_cells():
     yield tf.scan(lambda sums, row: (sums[0] + sums[1].h, cell(row, sums[1])[1]), x, (h, first))[0]  # the loop has more
 
 
+def broadcast():
+    """One sequence meets a batch of states."""
+    x, h, w, r = fed(weight(4, 1, 3), [1]), fed(weight(3, 2)), weight(3, 2), weight(2, 2)
+    yield tf.scan(lambda state, row: tf.tanh(row @ w + state @ r), x, h)
+
+
 def blocks():
     x, c, h = fed(weight(5, 2, 3), [0, 1]), fed(weight(2, 2), [0]), fed(weight(2, 2), [0])
     lstm = {
@@ -260,5 +266,5 @@ if __name__ == "__main__":
     for build in (conditions, loops, maps, arrays, stacks, odd_cells, blocks):
         record_graph(build, cases / f"tf2_{build.__name__}")
     v1.disable_control_flow_v2()
-    for build in (conditions, loops, maps, arrays, cells):
+    for build in (conditions, loops, maps, arrays, cells, broadcast):
         record_graph(build, cases / f"tf1_{build.__name__}")

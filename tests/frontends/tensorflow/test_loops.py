@@ -1,5 +1,6 @@
 """Conditions, loops, recurrent layers and state, against the outputs that `record_loops.py` got from TensorFlow."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ LAYERS = {  # how many Loop, LSTM, GRU and RNN nodes there are
     "keras3_layers": (0, 2, 3, 1),
     "keras2_masks": (0, 1, 2, 0),
     "keras3_masks": (0, 1, 2, 0),
+    "tf1_broadcast": (0, 0, 0, 1),
     "cudnn": (0, 1, 1, 0),
     "tf2_blocks": (1, 2, 0, 0),
 }
@@ -34,6 +36,11 @@ def rewritten(name, pack, path=None, **options):
     return model
 
 
+@cache
+def converted(name):
+    return rewritten(name, "optimize" if name.startswith(("tf1", "keras3")) else "prune", to="onnx")
+
+
 def assert_gives_recorded_outputs(model, name):
     feeds, expected = recorded(name)
     onnx.checker.check_model(model.to_proto(), full_check=True)
@@ -42,14 +49,18 @@ def assert_gives_recorded_outputs(model, name):
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_conversion_gives_the_recorded_outputs(name):
-    model = rewritten(name, "optimize" if name.startswith(("tf1", "keras3")) else "prune", to="onnx")
+    model = converted(name)
     assert_gives_recorded_outputs(model, name)
     if name in LAYERS:
         assert tuple(model.operator_counts()[op] for op in ("Loop", "LSTM", "GRU", "RNN")) == LAYERS[name]
 
 
 def test_cells_are_recognised_without_room_to_grow():
-    assert rewritten("tf1_cells", "prune", to="onnx", max_growth=0).operator_counts()["Loop"] == 0
+    assert rewritten("keras2_masks", "prune", to="onnx", max_growth=0).operator_counts()["Loop"] == 0
+
+
+def test_verifying_accepts_a_loop_that_became_a_layer():
+    assert rewritten("tf1_broadcast", "optimize", to="onnx", verify=True).operator_counts()["Loop"] == 0
 
 
 def test_a_case_is_written_back_with_its_branches(tmp_path):
@@ -61,12 +72,12 @@ def test_a_case_is_written_back_with_its_branches(tmp_path):
 
 
 def test_a_cell_stays_in_a_loop_that_sees_more_of_it_than_a_layer_gives():
-    graph = rewritten("tf2_odd_cells", "prune", to="onnx").graph
+    graph = converted("tf2_odd_cells").graph
     assert [node.graph is graph for node in graph.walk() if node.op == "LSTM"].count(True) == 1
 
 
 def test_a_map_stacks_its_results_without_copying_the_list_in_each_trip():
-    model = rewritten("tf1_maps", "prune", to="onnx")
+    model = converted("tf1_maps")
     loops = [node for node in model.graph.nodes if node.op == "Loop"]
     copying = [loop for loop in loops if any(node.op == "ScatterND" for node in loop.inner_nodes())]
     assert (len(loops), len(copying)) == (5, 2)  # the scans start at the second item, and at the last
