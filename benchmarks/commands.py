@@ -7,13 +7,13 @@ from pathlib import Path
 import models
 import numpy as np
 import onnx
-from measure import REWRITE, row, side_by_side
+from measure import REWRITE, cost, row, side_by_side
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 API = "import rewrite, onnx; model = rewrite.load({}); rewrite.apply(model); model.{}"
 
 
-def on_model(model, feed, scratch):
+def on_model(model, feed, width, scratch):
     apply = [REWRITE, "apply", model, "-o", scratch / "out.onnx"]
     return {
         "`apply`": apply,
@@ -21,11 +21,18 @@ def on_model(model, feed, scratch):
         "`apply --opset 11`": [*apply, "--opset", 11],
         "`apply --without Softmax,Erf`": [*apply, "--without", "Softmax,Erf"],
         "`apply --target coreml`": [*apply, "--target", "coreml"],
+        "`apply --target onnxruntime`": [*apply, "--target", "onnxruntime"],
+        "`apply --precision float16`": [*apply, "--precision", "float16"],
+        "`apply --precision int4`": [*apply, "--precision", "int4"],
+        "`apply --size --input-type --rename`": [*apply, "--size=*=8", "--input-type=x=float16", "--rename=x=image"],
+        "`apply --input-shape`, to free a batch": [*apply[:2], scratch / "fixed.onnx", *apply[3:], f"--input-shape=x=N,8,{width}"],
         "`apply --verify`": [*apply, "--verify"],
         "`apply --report x.json`": [*apply, "--report", scratch / "x.json"],
         "`apply --report x.html`": [*apply, "--report", scratch / "x.html"],
         "`why`": [REWRITE, "why", "fuse_gemm", model],
         "`show`": [REWRITE, "show", model],
+        "`diff`": [REWRITE, "diff", model, scratch / "fixed.onnx"],
+        "`join`": [REWRITE, "join", model, model, "-o", scratch / "out.onnx"],
         "`run`": [REWRITE, "run", model, "--feed", feed, "-o", scratch / "out.npz"],
         "Python, file to file": [sys.executable, "-c", API.format(repr(str(model)), f"save('{scratch}/out.onnx')")],
         "Python, with `onnx.load`": [sys.executable, "-c", API.format(f"onnx.load('{model}')", "to_proto()")],
@@ -37,7 +44,8 @@ def main(scratch):
     for layers, width in ((1, 64), (12, 768)):
         onnx.save(models.transformer(layers, width), scratch / "in.onnx")
         np.savez(scratch / "in.npz", x=np.ones((1, 8, width), np.float32))
-        columns.append(side_by_side(on_model(scratch / "in.onnx", scratch / "in.npz", scratch)))
+        cost(REWRITE, "apply", scratch / "in.onnx", "-o", scratch / "fixed.onnx", f"--input-shape=x=1,8,{width}")
+        columns.append(side_by_side(on_model(scratch / "in.onnx", scratch / "in.npz", width, scratch)))
     row("command", "one layer, 0.2 MB", "twelve layers, 340 MB")
     for name in columns[0]:
         row(name, *(column[name] for column in columns))
@@ -56,8 +64,8 @@ def main(scratch):
         "500 firings of a rule, checked": [*chain, scratch / "checked.rules"],
         "the same, `[unchecked]`": [*chain, scratch / "unchecked.rules"],
     }
-    for name, cost in side_by_side(others).items():
-        row(name, cost)
+    for name, measured in side_by_side(others).items():
+        row(name, measured)
 
 
 if __name__ == "__main__":
