@@ -25,7 +25,12 @@ def on_model(model, feed, width, scratch):
         "`apply --precision float16`": [*apply, "--precision", "float16"],
         "`apply --precision int4`": [*apply, "--precision", "int4"],
         "`apply --size --input-type --rename`": [*apply, "--size=*=8", "--input-type=x=float16", "--rename=x=image"],
-        "`apply --input-shape`, to free a batch": [*apply[:2], scratch / "fixed.onnx", *apply[3:], f"--input-shape=x=N,8,{width}"],
+        "`apply --input-shape`, to free a batch": [
+            *apply[:2],
+            scratch / "fixed.onnx",
+            *apply[3:],
+            f"--input-shape=x=N,8,{width}",
+        ],
         "`apply --verify`": [*apply, "--verify"],
         "`apply --report x.json`": [*apply, "--report", scratch / "x.json"],
         "`apply --report x.html`": [*apply, "--report", scratch / "x.html"],

@@ -1,6 +1,6 @@
 """Checks in a runtime that a model works at its inputs' new shapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from math import prod
 
@@ -9,8 +9,9 @@ import numpy as np
 from rewrite.backends.base import CannotRun
 from rewrite.conversion.resizing.claims import Claim, Runs, SameItems
 from rewrite.conversion.resizing.places import Place
+from rewrite.dialects.onnx.operand_queries import numbers, operand
 from rewrite.dialects.onnx.schemas import RANDOM
-from rewrite.errors import CheckFailed, InputError
+from rewrite.errors import CheckFailed, InputError, Unknown
 from rewrite.graph.model import Model
 from rewrite.graph.sizes import is_static
 from rewrite.graph.tensor import type_name
@@ -24,6 +25,7 @@ from rewrite.verify.samples import Sampler
 from rewrite.verify.trials import Trials
 
 _MOST_ELEMENTS = 1 << 26  # in one value of a model that is run only to see that it runs
+_BATCH_AXES, _LONGEST_BATCH = 2, 1024  # a batch that was lost from sight is looked for on the first two axes
 _ROUNDING = Allowance(is_changed=True, is_unchecked=True)
 # The signal-to-noise ratio in decibels that will do where kernels round differently at another batch.
 _DECIBELS, _COARSE_DECIBELS = 70, 20
@@ -72,7 +74,7 @@ def _check_items(claim: SameItems, pipeline: Pipeline) -> None:
             return
         original.unload()
         with Executable.like(original, claim.result) as result:
-            for items in _batches(claim, size * len(baselines)):
+            for items in _batches(claim, size * len(baselines), result):
                 if fault := _fault(claim, result, baselines, items):
                     cause = f"{culprit}; " if (culprit := obstacle or claim.suspect) else ""
                     raise _refusal(claim, f"{cause}with a batch of {len(items)}, {fault}")
@@ -91,12 +93,25 @@ def _is_random(model: Model) -> bool:
     return any(op in RANDOM for op in model.operator_counts())
 
 
-def _batches(claim: SameItems, count: int) -> list[list[int]]:
-    """Two batches of other sizes than the old one, from this many items."""
+def _batches(claim: SameItems, count: int, result: Executable) -> list[list[int]]:
+    """Two batches of other sizes than the old one, from this many items, and one that a Slice would cut short."""
     size = claim.change.old
     if any("DynamicQuantize" in op for op in claim.original.operator_counts()):
         return [[*range(size)] * times for times in (2, 3)]  # its scale is that of the whole batch, and so must stay
-    return [[count - 1, 0, count // 2][:batch] for batch in (3, 1, 2) if batch != size][:2]
+    batches = [[count - 1, 0, count // 2][:batch] for batch in (3, 1, 2) if batch != size][:2]
+    if claim.obstacle and (bound := max(_slice_bounds(result.as_onnx({})), default=0)) > 1:
+        batches.append([item % count for item in range(bound + 1)])
+    return batches
+
+
+def _slice_bounds(model: Model) -> Iterator[int]:
+    """Where Slices start and end on axes that may be the batch, as far as it would pay to try a batch that long."""
+    for node in (node for node in model.graph.walk() if node.op == "Slice"):
+        with suppress(Unknown):
+            axes, shape = numbers(node, 3) if operand(node, 3) else range(_BATCH_AXES), node.reads()[0].shape
+            for axis, *bounds in zip(axes, numbers(node, 1), numbers(node, 2)):
+                if 0 <= axis < _BATCH_AXES and not (shape and is_static(shape[axis : axis + 1])):
+                    yield from (abs(bound) for bound in bounds if abs(bound) <= _LONGEST_BATCH)
 
 
 def _baselines(original: Executable, claim: SameItems, count: int) -> list[Baseline]:
