@@ -13,7 +13,7 @@ from rewrite.graph import sizes
 from rewrite.graph.faithful import convert
 from rewrite.graph.nodes import Value
 from rewrite.graph.order import detached_nodes
-from rewrite.graph.tensor import Tensor
+from rewrite.graph.tensor import Tensor, is_integer
 from rewrite.language.evaluate.build import build_node
 from rewrite.language.evaluate.materialize_sizes import materialize
 from rewrite.language.evaluate.scope import Attempt
@@ -30,6 +30,7 @@ def fix_inputs(editor: Editor, given: Mapping[Value, Any]) -> None:
     others = [value for value in graph.inputs if value not in given]
     for value, setting in given.items():
         array = _array(setting, value)
+        _require_no_zero_divisor(array, value)
         repeats = _missing_axes(array, value)
         if sizes.is_static(repeats):
             editor.bind_inputs({value: Value.constant(_repeated(array, repeats, value), value.name)})
@@ -69,6 +70,13 @@ def _numbers(text: str) -> np.ndarray:
     quoted = re.sub(r"[^\s\[\],]+", lambda word: json.dumps(_TRUTHS.get(word[0].lower(), word[0])), text).strip()
     words = np.array(json.loads(f"[{quoted}]" if "," in quoted and not quoted.startswith("[") else quoted), str)
     return words.astype(np.int64 if all(word.lstrip("+-").isdecimal() for word in words.flat) else np.float64)
+
+
+def _require_no_zero_divisor(array: np.ndarray, value: Value) -> None:
+    """ONNX Runtime refuses to load a division of integers by a constant zero, even in a branch that never runs."""
+    for reader, slot in value.uses():
+        if (reader.op, slot) in (("Div", 1), ("Mod", 1)) and is_integer(value.dtype) and not array.all():
+            raise InputError(f"--input-value: {reader} would divide by zero")
 
 
 def _missing_axes(array: np.ndarray, value: Value) -> sizes.Shape:

@@ -124,6 +124,12 @@ def test_values_are_read_from_text(text, expected):
     assert run(edited(model, input_value=f"c={text}"), {"x": np.zeros((2, 2), np.float32)})[0].tolist() == expected
 
 
+def test_a_zero_that_integers_are_divided_by_is_refused():
+    model = parse("(int64[2] x, int64[2] d) => (int64[2] y) { y = Div(x, d) }")
+    with pytest.raises(rewrite.InputError, match="Div y would divide by zero"):
+        rewritten(model, input_value="d=1,0")
+
+
 def test_a_value_is_read_from_a_file(tmp_path):
     np.save(path := tmp_path / "my mask, é=1.npy", FEED["mask"].astype(">i4"))
     result = edited(TOKENS, input_value=f"mask={path}")
