@@ -101,8 +101,19 @@ def test_an_operator_without_a_kernel_is_refused():
         rewritten(parse("(uint8[N] x) => (uint8[H, W, 3] y) { y = ImageDecoder(x) }", 20), target="onnxruntime")
 
 
-def test_a_row_that_is_masked_throughout_stays_zeros(tmp_path):
-    graph = """(float[1, 2, 8] x) => (float[1, 2, 8] y) <float[2, 2] mask = {0, 0, -inf, -inf}>
-        { y = Attention<q_num_heads = 2, kv_num_heads = 2>(x, x, x, mask) }"""
+def test_a_bias_does_not_move_into_weights_where_tiny_gains_would_cancel():
+    before = parse("""(float[2, 3, 8] x) => (float[2, 3, 4] a, float[2, 3, 4] b)
+        <float[8] scale = {1e-6, 1e-6, 1, 1, 1, 1, 1, 1}, float[8] offset = {1, -1, 2, 0, 0, 0, 0, 0},
+         float[8] bias = {1, 1, 1, 1, 1, 1, 1, 1}>
+        { y = LayerNormalization(x, scale, offset)  p = MatMul(y, w)  q = Add(p, bias)  a, b = Split<axis = 2>(q) }""")
+    weights = np.random.default_rng(0).standard_normal((8, 8), np.float32)
+    before.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    assert_same_results(before, rewritten(before, target="onnxruntime")[0])
+
+
+@pytest.mark.parametrize("low", ["-inf", np.finfo(np.float32).min])
+def test_a_row_that_is_masked_throughout_stays_zeros(tmp_path, low):
+    graph = f"""(float[1, 2, 8] x) => (float[1, 2, 8] y) <float[2, 2] mask = {{0, 0, {low}, {low}}}>
+        {{ y = Attention<q_num_heads = 2, kv_num_heads = 2>(x, x, x, mask) }}"""
     target = write_rules(tmp_path, "legal _, com.microsoft.MultiHeadAttention")
     assert_same_results(before := parse(graph, 23), rewritten(before, target=target)[0])
