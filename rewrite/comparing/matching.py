@@ -5,12 +5,12 @@ computation from the inputs, then the same name, then being the only two alike, 
 pair spreads to its neighbours.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import zip_longest
 
-from rewrite.dialects.base import Dialect
+from rewrite.dialects.base import Dialect, Operator
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import renumber
@@ -34,6 +34,7 @@ class Matching:
     def __init__(self, first: Model, second: Model, dialects: Mapping[str, Dialect]) -> None:
         self._models, self._dialects = (first, second), dialects
         self.sides = renumber(first.graph), renumber(second.graph)
+        self._depths = {**dict(_depths(first.graph)), **dict(_depths(second.graph))}
         self._key = cache(self._local_key)
         self.nodes: dict[Node, Node] = {}
         self._paired: set[Node] = set()
@@ -99,12 +100,17 @@ class Matching:
         """Equal numbers for the nodes, and for the values, that are computed alike from paired inputs."""
         known: dict[Hashable, int] = {}
         numbers: dict[Node | Value, Hashable] = {value: pair for pair in self.values.items() for value in pair}
-        for model in self._models:
-            numbers.update(_body_inputs(model.graph))
-        for node in (*self.sides[0], *self.sides[1]):
+        for node, depth in self._depths.items():
+            for body in node.bodies.values():
+                numbers.update((value, ("input", depth, slot)) for slot, value in enumerate(body.inputs))
+        draws: Counter[Hashable] = Counter()
+        for side, node in ((side, node) for side, nodes in enumerate(self.sides) for node in nodes):
             reads = [*self._operands(node), *(value for body in node.bodies.values() for value in body.outputs)]
             operands = [value and (value.tensor.key if value.tensor else numbers.get(value, value)) for value in reads]
-            key = self._key(node), frozenset(operands) if self._commutes(node) else tuple(operands)
+            key: Hashable = self._key(node), frozenset(operands) if self._commutes(node) else tuple(operands)
+            if (operator := self._operator(node)) and not operator.pure and not node.bodies:
+                draws[side, key] += 1  # two random nodes give different numbers, however alike they are
+                key = key, draws[side, key]
             numbers[node] = number = known.setdefault(key, len(known))
             numbers.update((value, (number, slot)) for slot, value in enumerate(node.outputs))
         return numbers
@@ -114,14 +120,20 @@ class Matching:
         constants = tuple(
             value and (value.tensor.key if value.tensor else "computed") for value in self._operands(node)
         )
-        return node.dialect, node.op, attributes, constants, frozenset(node.bodies)
+        operator = self._operator(node)
+        results = len(node.outputs) if operator is None or operator.has_variadic_outputs else None
+        setting = self._depths[node], len(node.control_inputs), frozenset(node.bodies)
+        return node.dialect, node.op, attributes, constants, results, setting
 
     def _operands(self, node: Node) -> list[Value | None]:
         operands = list(node.canonical_inputs)
-        return sorted(operands, key=lambda value: bool(value and value.tensor)) if self._commutes(node) else operands
+        return sorted(operands, key=_constants_last) if self._commutes(node) else operands
+
+    def _operator(self, node: Node) -> Operator | None:
+        return self._dialects[node.dialect].operator(node.op) if node.dialect else None
 
     def _commutes(self, node: Node) -> bool:
-        operator = self._dialects[node.dialect].operator(node.op) if len(node.canonical_inputs) == 2 else None
+        operator = self._operator(node) if len(node.canonical_inputs) == 2 else None
         return operator is not None and operator.commutative
 
 
@@ -129,8 +141,14 @@ def setting_key(setting: object) -> Hashable:
     return setting.key if isinstance(setting, Tensor) else repr(setting)
 
 
-def _body_inputs(graph: Graph, depth: int = 0) -> Iterator[tuple[Value, Hashable]]:
-    """Each input of a body, with its depth and its position."""
-    for body in (body for node in graph.nodes for body in node.bodies.values()):
-        yield from ((value, ("input", depth, slot)) for slot, value in enumerate(body.inputs))
-        yield from _body_inputs(body, depth + 1)
+def _constants_last(value: Value | None) -> tuple[int, ...]:
+    """A key that puts equal constants in the same order in both models."""
+    return (hash(value.tensor.key),) if value and value.tensor else ()
+
+
+def _depths(graph: Graph, depth: int = 0) -> Iterator[tuple[Node, int]]:
+    """Each node, with the number of bodies around it."""
+    for node in (*graph.nodes, graph.sink):
+        yield node, depth
+        for body in node.bodies.values():
+            yield from _depths(body, depth + 1)

@@ -3,8 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import onnx
+
 from rewrite.comparing.matching import pair_by_name, setting_key
 from rewrite.comparing.regions import Region
+from rewrite.frontends.onnx import functions
+from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.report.notation import literal, type_of
@@ -25,12 +29,29 @@ def interface_changes(first: Model, second: Model) -> Iterator[str]:
                 yield f"Only the {'first' if a else 'second'} has the {kind} {only and declared(only, model)}."
             elif declared(a, first) != declared(b, second):
                 yield f"The {kind} {declared(a, first)} is {declared(b, second)} in the second."
+            elif _container_type(a) != _container_type(b):
+                yield f"The {kind} {a} is another sequence, map or optional in the second."
             elif a in first.defaults and _constant(first.defaults[a]) != _constant(second.defaults[b]):
                 yield f"The input {a} has another default in the second."
         shared = {value.name for value in ours} & {value.name for value in theirs}
         orders = [[value.name for value in side if value.name in shared] for side in (ours, theirs)]
         if orders[0] != orders[1]:
             yield f"The {kind}s are in another order."
+
+
+def definition_changes(first: Model, second: Model) -> Iterator[str]:
+    """Where both models use an operator of one name, but do not define it alike."""
+    ours, theirs = first.format, second.format
+    if not (isinstance(ours, OnnxFormat) and isinstance(theirs, OnnxFormat)):
+        return
+    shared = first.operator_counts().keys() & second.operator_counts().keys()
+    for domain in sorted({op.rpartition(".")[0] for op in shared} - {""}):
+        if (a := ours.imports.get(domain)) != (b := theirs.imports.get(domain)):
+            yield f"The domain {domain} has version {a} in the first, and {b} in the second."
+    called = (functions.callee(node.source) for node in first.graph.walk() if node.source and node.op in shared)
+    for key in sorted(functions.reachable(called, ours.functions)):
+        if ours.functions[key] != theirs.functions.get(key):
+            yield f"The function {key[1]} cannot be inlined, and is written differently in the second."
 
 
 def kind_of(region: Region) -> str:
@@ -49,10 +70,23 @@ def place_of(region: Region) -> str:
 def details(region: Region) -> str:
     """What exactly differs, if the region is as small as one node."""
     if not (region.first or region.second):
-        return "; ".join(f"{a} → {b}" for a, b in region.ends.items())
+        return "; ".join(_other_operand(a, b) for a, b in region.ends.items())
     if len(region.first) == len(region.second) == 1 and region.first[0].op == region.second[0].op:
         return "; ".join(_node_changes(region.first[0], region.second[0]))
     return ""
+
+
+def _other_operand(a: Value, b: Value) -> str:
+    if a.name != b.name:
+        return f"{a} → {b}"
+    ours, theirs = (value.producer or literal(value.tensor) or value for value in (a, b))
+    return f"{ours} → {theirs}"
+
+
+def _container_type(value: Value) -> onnx.TypeProto | None:
+    """The declared type of an input or an output that is no tensor."""
+    is_container = isinstance(value.source, onnx.ValueInfoProto) and not value.source.type.HasField("tensor_type")
+    return value.source.type if is_container and value.source.type.WhichOneof("value") else None
 
 
 def _node_changes(a: Node, b: Node) -> Iterator[str]:

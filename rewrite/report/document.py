@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import Shape
 from rewrite.graph.snapshot import Snapshot
 from rewrite.report.lineage import fates, stand_ins
 from rewrite.report.notation import literal
+from rewrite.report.operands import operand_fields
 from rewrite.report.record import ModelStats, RunRecord
 from rewrite.report.rule_entries import Record, RuleEntries, place_of
 from rewrite.rewriting.log import Firing
+from rewrite.support.text import one_line
 
 VERSION = 1  # adding a field keeps the version; removing or redefining one raises it
 
@@ -25,6 +28,7 @@ def document(report: RunRecord, tables: "Tables | None" = None) -> Record:
     for entry, firing in zip(firings, log.firings):
         entry["matched"] = [index for index in map(tables.index_of, firing.matched) if index is not None]
     tables.add_lineage()
+    tables.add_beginning()
     rules = RuleEntries(report, tables.index_of)
     return {
         "format": "rewrite-report",
@@ -37,6 +41,8 @@ def document(report: RunRecord, tables: "Tables | None" = None) -> Record:
         "after": after,
         "notes": list(report.notes),
         "verification": report.verification,
+        "firings_before_verifying": report.firings_before_verifying,
+        "changed_by_options": report.loaded != report.prepared,
         "precision": report.precision,
         "rules": rules.all(),
         "definitions": rules.definitions,
@@ -55,6 +61,10 @@ def document(report: RunRecord, tables: "Tables | None" = None) -> Record:
 
 def _stats(stats: ModelStats) -> Record:
     return {**stats._asdict(), "operators": dict(stats.operators.most_common()), "nodes": stats.operators.total()}
+
+
+def _sizes(shape: Shape | None) -> list[int | str] | None:
+    return None if shape is None else [size if isinstance(size, int) else str(size) for size in shape]
 
 
 class Tables:
@@ -82,6 +92,22 @@ class Tables:
         for old, new in stand_ins(firings, self._report.result).items():
             self.values[self._indices[old]]["stand_in"] = self._indices[new]
 
+    def add_beginning(self) -> None:
+        """Note the names and types that have changed since the run began, and the nodes that an option added."""
+        loaded, prepared = self._report.loaded, self._report.prepared
+        for value in prepared.names.keys() & self._indices.keys():
+            entry, (dtype, shape) = self.values[self._indices[value]], prepared.types.get(value, (None, None))
+            then = {"name": prepared.names[value], "type": dtype, "shape": _sizes(shape)}
+            if changes := {key: old for key, old in then.items() if old and old != entry[key]}:
+                entry["originally"] = changes
+        for node in self._report.original.operands:
+            entry = self.nodes[self._indices[node]]
+            name = node.name or next(filter(None, map(prepared.names.get, node.outputs)), None)
+            if name and one_line(name) != entry["name"]:
+                entry["originally"] = {"name": one_line(name)}
+            if loaded.nodes and node not in loaded.nodes:
+                entry["added_by_option"] = True
+
     def firing(self, firing: Firing) -> Record:
         return {
             "place": firing.place,
@@ -99,7 +125,7 @@ class Tables:
             attributes = {name: literal(content) for name, content in node.nondefault_attributes.items()}
             outputs = self.value_indices(node.outputs)
             self.nodes.append({"op": node.op, "name": node.label, "attributes": attributes, "outputs": outputs})
-            self.nodes[-1]["operands"] = self._report.operand_names.get((node.dialect, node.op), [])
+            self.nodes[-1] |= operand_fields(node, self._report.operand_names.get((node.dialect, node.op), []))
             if node in self._report.illegal:
                 self.nodes[-1]["illegal"] = self._report.illegal[node]
         return {"node": self._indices[node], "inputs": self.value_indices(inputs)}
@@ -110,12 +136,11 @@ class Tables:
     def _value(self, value: Value) -> int:
         if value not in self._indices:
             self._indices[value] = len(self.values)
-            shape = None if value.shape is None else [n if isinstance(n, int) else str(n) for n in value.shape]
             self.values.append(
                 {
                     "name": value.name or "",
                     "type": value.dtype,
-                    "shape": shape,
+                    "shape": _sizes(value.shape),
                     "constant": value.tensor is not None,
                     "literal": literal(value.tensor),
                     **({"bytes": value.tensor.nbytes} if value.tensor else {}),

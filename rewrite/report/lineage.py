@@ -1,7 +1,7 @@
 """What became of each node that a firing removed, and which value of the result stands in for each old one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Literal, NamedTuple
 
 from rewrite.graph import sizes
@@ -27,8 +27,12 @@ def fates(firings: Sequence[Firing]) -> dict[Node, Fate]:
     for index, firing in enumerate(firings):
         roots = {old.producer: new.producer for old, new in reversed([*firing.replaced.items()]) if old.producer}
         covered = {*firing.matched, *roots}
-        covered.update(inner for node in firing.removed if node in covered for inner in node.inner_nodes())
-        namesakes = _namesakes([node for node in firing.removed if node in covered], firing.added)
+        namesakes = _copies(firing.removed, firing.added) if any(node.bodies for node in firing.removed) else {}
+        copies = set(namesakes.values())
+        namesakes |= _namesakes(
+            [node for node in firing.removed if node in covered and node not in namesakes],
+            [node for node in firing.added if node not in copies],
+        )
         for node in firing.removed:
             if node in namesakes:
                 found[node] = Fate(index, "rebuilt", namesakes[node])
@@ -54,6 +58,22 @@ def _namesakes(old: Sequence[Node], new: Sequence[Node]) -> dict[Node, Node]:
     counts = Counter(node.op for node in old), Counter(node.op for node in new)
     by_op = {node.op: node for node in new}
     return {node: by_op[node.op] for node in old if counts[0][node.op] == counts[1][node.op] == 1}
+
+
+def _copies(old: Sequence[Node], new: Sequence[Node]) -> dict[Node, Node]:
+    """Pair each node of a body with its first copy, where a firing has inlined, unrolled or rebuilt that body."""
+
+    def as_read(node: Node) -> Hashable:
+        return node.op, id(node.source)
+
+    def as_named(node: Node) -> Hashable:
+        return node.op, id(node.source), *(value.name for value in node.outputs)
+
+    pairs: dict[Node, Node] = {}
+    for key in (as_read, as_named):
+        counts, first = Counter(map(key, old)), {key(node): node for node in reversed(new)}
+        pairs |= {node: first[key(node)] for node in old if counts[key(node)] == 1 and key(node) in first}
+    return pairs
 
 
 def _has_same_type(old: Value, new: Value) -> bool:

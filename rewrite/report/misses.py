@@ -16,6 +16,7 @@ from rewrite.pipeline import Pipeline
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.log import Firing, Log, Verdict
 
+NOT_TRIED = -1  # the progress at a node where the engine had no cause to try the rule
 MATCHED = 10**9  # the least progress of a complete match that did not fire
 _SAMPLED = 30  # nodes of each operator at which an idle built-in rule is tried
 
@@ -89,7 +90,7 @@ class Watcher:
 
         def miss_at(node: Node, latest: Match | Miss) -> Miss:
             if "legalize" in self.rows[0].tags and node not in self._illegal:
-                return Miss(-1, text.left[0], f"the rule is [legalize], and {why_legal}")
+                return Miss(NOT_TRIED, text.left[0], f"the rule is [legalize], and {why_legal}")
             if isinstance(latest, Match) and (decline := log.declines.get((self.name, node))):
                 return Miss(MATCHED + 3, text.right[0], f"it matched, but was declined: {decline.reason}")
             if node in self._matches and (taken := preempted_by.keys() & self._matches[node].nodes):
@@ -136,19 +137,25 @@ def start_watching(pipeline: Pipeline, watchers: Sequence[Watcher], on_wrong_rul
         visit(node)
 
 
+def own_rules(pipeline: Pipeline) -> list[Rule]:
+    """The user's rules that the pipeline is to run."""
+    phases = [*pipeline.own_phases, *pipeline.onnx_phases, *pipeline.fitting.phases]
+    phases += pipeline.rulebook.lowering if pipeline.lowers else []
+    return [rule for phase in phases for rule in phase.rules if not rule.builtin]
+
+
 def misses_of_own_rules(done: Pipeline, again: Pipeline) -> dict[str, list[tuple[Node | str, Miss]]]:
     """Watch the user's rules while a copy of the original is rewritten `again`.
 
     A miss comes with the node of the first run or, where the two runs went apart, with a name.
     """
-    phases = [*again.own_phases, *again.onnx_phases, *again.fitting.phases]
-    phases += again.rulebook.lowering if again.lowers else []
-    rules = (rule for phase in phases for rule in phase.rules if not rule.builtin)
-    watchers = [Watcher(rows) for rows in _by_name(rules).values()]
+    watchers = [Watcher(rows) for rows in _by_name(own_rules(again)).values()]
     with suppress(RewriteError):
         start_watching(again, watchers, lambda error: None)
         again.rewrite()
     nodes = _counterparts(again, done)
+    fired_then, fired_now = ({firing.name for firing in run.log.firings} for run in (done, again))
+    watchers = [w for w in watchers if w.name in fired_then or w.name not in fired_now]  # the first stopped too soon
     return {w.name: [(nodes.get(node) or node.label, miss) for node, miss in w.misses(again)] for w in watchers}
 
 

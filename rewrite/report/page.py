@@ -9,8 +9,10 @@ from typing import Any
 
 _ASSETS = Path(__file__).with_name("assets")
 _SCRIPTS = (
-    *("elements.js", "vendor/dagre.min.js", "data.js", "address.js", "drawing.js", "viewport.js", "lineage.js"),
-    *("model_view.js", "rule_view.js", "search.js", "summary.js", "page.js"),
+    *("elements.js", "support.js", "data.js", "sides.js", "address.js", "lineage.js"),
+    *("vendor/dagre.min.js", "boxes.js", "drawing.js", "viewport.js", "neighbourhood.js"),
+    *("model_view.js", "firing_view.js", "source_view.js", "rule_view.js", "search.js"),
+    *("header.js", "tables.js", "page.js"),
 )
 
 

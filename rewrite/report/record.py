@@ -13,6 +13,7 @@ from rewrite.graph.nodes import Node
 from rewrite.graph.snapshot import Snapshot
 from rewrite.graph.tensor import SMALL, Tensor
 from rewrite.language.evaluate.scope import Miss
+from rewrite.report.beginning import Beginning
 from rewrite.rewriting.log import Log
 
 
@@ -51,6 +52,8 @@ class RunRecord:
     sources: Sequence[str]  # the rule files and packs, as they were named
     before: ModelStats = _NO_MODEL
     after: ModelStats = _NO_MODEL
+    loaded: Beginning = field(default_factory=Beginning)  # before options such as --outputs changed it
+    prepared: Beginning = field(default_factory=Beginning)  # after them
     log: Log = field(default_factory=Log)
     result: Snapshot = field(default_factory=Snapshot)
     seconds: float = 0.0
@@ -60,6 +63,7 @@ class RunRecord:
     misses: dict[str, Sequence[tuple[Node | str, Miss]]] = field(default_factory=dict)  # of the rules that were watched
     notes: list[str] = field(default_factory=list)
     verification: dict[str, Any] | None = None
+    firings_before_verifying: int = 0  # these are in both of the models that --verify compares
     precision: dict[str, Any] | None = None
 
     @property

@@ -11,7 +11,7 @@ from rewrite.language.evaluate.scope import Context, Miss
 from rewrite.language.load import LIBRARY
 from rewrite.language.rule import Rule
 from rewrite.language.syntax import tree as s
-from rewrite.report.misses import MATCHED
+from rewrite.report.misses import MATCHED, NOT_TRIED
 from rewrite.report.record import RunRecord
 
 Record = dict[str, Any]
@@ -62,6 +62,7 @@ class RuleEntries:
                 "fired": len(by_name[name]),
                 "checked": sum(firing.verdict.checked for firing in by_name[name]),
                 "declined": declined[name],
+                "never_matched": not (by_name[name] or declined[name]) and self._never_matched(name, rule),
                 "misses": self._misses(misses) if (misses := self._report.misses.get(name)) is not None else None,
                 "nodes_removed": sum(len(firing.removed) for firing in by_name[name]),
                 "nodes_added": sum(len(firing.added) for firing in by_name[name]),
@@ -69,6 +70,13 @@ class RuleEntries:
             }
             for name, rule in rules.items()
         ]
+
+    def _never_matched(self, name: str, rule: Rule | None) -> bool:
+        """Known only of a user's rule that was watched through a whole run, and tried wherever it could start."""
+        misses = self._report.misses.get(name)
+        if misses is None or rule is None or rule.builtin or self._report.error is not None:
+            return False
+        return all(NOT_TRIED < miss.progress < MATCHED for _, miss in misses)
 
     def _used_by(self, text: s.Syntax, context: Context) -> dict[str, int]:
         """The index of each pattern, piece and function that the text names."""

@@ -201,7 +201,7 @@ def test_a_failed_run_shows_its_cause_and_its_illegal_nodes(visit, tmp_path):
     tab = visit(tmp_path / "r.html")
     expect(tab.locator("#error")).to_contain_text("cannot be made legal")
     expect(tab.locator("svg .illegal .title")).to_have_text(["NonZero"])
-    expect(tab.locator("#figures")).to_contain_text("not compared")
+    expect(tab.locator("#figures")).to_contain_text("not verified")
 
 
 @pytest.mark.parametrize("second, verdict", [("Neg(x)", "verified"), ("acme.Odd(x)", "compared in part")])

@@ -1,34 +1,40 @@
 // Each view has an address after the page's #, such as `node=12&side=after`. Links go by index, since names repeat.
 
-const TABLE_SETTINGS = ["sort", "idle"]; // these stay while the view changes
-
 const current = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 
+// The settings of the table of rules stay while the view changes.
 function address(settings) {
-  const kept = Object.entries(current()).filter(([name]) => TABLE_SETTINGS.includes(name));
-  const all = Object.entries({ ...Object.fromEntries(kept), ...settings }).filter(([, setting]) => setting !== undefined);
-  return `#${new URLSearchParams(all)}`;
+  const { sort, idle } = current();
+  const given = Object.entries({ sort, idle, ...settings }).filter(([, setting]) => setting !== undefined);
+  return `#${new URLSearchParams(given)}`;
 }
 
 const go = (settings) => location.assign(address(settings));
 
-// `key` tells which element has the keyboard's focus once the view has been drawn anew.
-const link = (settings, children, key = false) => html("a", { href: address(settings), "data-key": key }, children);
+// An index that was read from the address, or undefined if the table has no such row.
+const indexIn = (table, text) => (/^\d+$/.test(text ?? "") && +text < table.length ? +text : undefined);
 
-const nodeLink = (node, side) => link({ node, side }, [html("b", {}, nodes[node].op), ` ${nodes[node].name}`]);
+const link = (settings, children) => html("a", { href: address(settings) }, children);
 
-// A link to the node that computes a value or, for an input or a constant, to the value.
+function nodeLink(node, side) {
+  const { op, name } = nodeOn(side, node);
+  return link({ node, side }, [html("b", {}, op), ` ${name}`]);
+}
+
+// The address of the node that computes a value or, for an input or a constant, of the value.
+function valueSettings(value, side) {
+  return producers().has(value) ? { node: producers().get(value), side } : { value, side };
+}
+
 function valueLink(value, side) {
-  const { name, constant } = values[value];
+  const { name, constant } = valueOn(side, value);
   return link(valueSettings(value, side), name || (constant ? "a constant" : "a value"));
 }
 
-const valueSettings = (value, side) => (producers().has(value) ? { node: producers().get(value), side } : { value, side });
+function firingLink(firing) {
+  const position = firingsOf.get(firing.rule).indexOf(firing) + 1;
+  return link({ rule: firing.rule, firing: position }, firing.rule);
+}
 
-const firingLink = (firing) => link({ rule: firing.rule, firing: firingsOf.get(firing.rule).indexOf(firing) + 1 }, firing.rule);
-
-// A place that has a node if the report knows which.
-const placeLink = ({ node, place }) => (node === null ? place : link({ node }, place));
-
-// An index that was read from the address, or undefined if the table has no such row.
-const indexIn = (table, text) => (/^\d+$/.test(text ?? "") && +text < table.length ? +text : undefined);
+// A place is a link if the report knows its node.
+const placeLink = ({ node, place }) => (node === null ? html("span", {}, place) : link({ node }, place));

@@ -2,59 +2,52 @@
 
 const report = JSON.parse(byId("data").textContent);
 const { nodes, values } = report;
+const hasFailed = report.error !== null;
 
 // The same page shows a run, or the differences between two models.
 const isDiff = report.format === "rewrite-diff";
 const SIDE_NAMES = isDiff ? { before: "first", after: "second" } : { before: "before", after: "after" };
 
-report.firings.forEach((firing, index) => (firing.index = index));
 const firingsOf = grouped(report.firings, (firing) => firing.rule);
-const addedBy = lazily(() => new Map(report.firings.flatMap((firing) => firing.added.map((use) => [use.node, firing]))));
-const producers = lazily(() => new Map(nodes.flatMap((node, index) => node.outputs.map((value) => [value, index]))));
-const counterparts = lazily(() => new Map((report.counterparts ?? []).flatMap(([a, b]) => [[a, b], [b, a]])));
 
-// The values that a node reads, with those that its bodies give it.
-const reads = (use) => [...use.inputs, ...Object.values(use.bodies ?? {}).flat()].filter((value) => value !== null);
+// The firing that added each node.
+const addedBy = lazily(() => {
+  const found = new Map();
+  for (const firing of report.firings) for (const use of firing.added) found.set(use.node, firing);
+  return found;
+});
 
-// The model before the first firing, or after the last.
-class Side {
-  constructor(uses, { inputs, outputs }) {
-    Object.assign(this, { inputs, outputs });
-    this.uses = new Map(uses.map((use) => [use.node, use]));
-    this.edges = grouped(uses.flatMap((use) => [...new Set(reads(use))].map((value) => [value, use.node])), (edge) => edge[0]);
-  }
+// The firing that removed this node, if one did.
+const removerOf = (node) => report.firings[nodes[node].fate?.firing];
 
-  readers(value) {
-    return (this.edges.get(value) ?? []).map((edge) => edge[1]);
-  }
+// The node that computes each value.
+const producers = lazily(() => {
+  const found = new Map();
+  nodes.forEach((node, index) => node.outputs.forEach((value) => found.set(value, index)));
+  return found;
+});
 
-  producer(value) {
-    const node = producers().get(value);
-    return this.uses.has(node) ? node : undefined;
-  }
+// In a comparison, the other model's node for each node that both have.
+const counterparts = lazily(() => {
+  const found = new Map();
+  for (const [first, second] of report.counterparts ?? []) found.set(first, second).set(second, first);
+  return found;
+});
 
-  hasValue(value) {
-    return this.edges.has(value) || this.producer(value) !== undefined || [...this.inputs, ...this.outputs].includes(value);
-  }
-
-  // The uses of the nodes that lead to these, or follow them, within some steps. The nearest come first.
-  around(starts, depth, most) {
-    const found = new Set(starts.slice(0, most));
-    let [above, below] = [[...found], [...found]];
-    const take = (candidates) => candidates.filter((node) => node !== undefined && !found.has(node) && found.size < most && found.add(node));
-    for (let step = 0; step < depth; step++) {
-      above = take(above.flatMap((node) => reads(this.uses.get(node)).slice(0, MOST_EDGES).map((value) => this.producer(value))));
-      below = take(below.flatMap((node) => nodes[node].outputs.flatMap((value) => this.readers(value)).slice(0, MOST_EDGES)));
-    }
-    return [...found].map((node) => this.uses.get(node));
-  }
+// A run may rename or retype in place. These give a value or a node as one side has it.
+const valueOn = (side, index) => ({ ...values[index], ...(side === "before" && values[index].originally) });
+function nodeOn(side, index) {
+  const node = nodes[index];
+  return { ...node, ...((side === "before" || node.fate) && node.originally) };
 }
 
-const MOST_EDGES = 8; // that a drawing follows from one node in one direction
-const sides = {
-  before: lazily(() => new Side(report.original, report.before)),
-  after: lazily(() => new Side(report.result, report.after)),
-};
+const typeOf = (value) => `${value.type ?? "?"}[${value.shape?.join(", ") ?? "..."}]`;
+
+// A small constant's numbers, a weight's type and size, or another value's type.
+function described(value) {
+  if (!value.constant) return typeOf(value);
+  return value.literal ?? `${typeOf(value)}, ${sizeInWords(value.bytes)}`;
+}
 
 // What an operator calls its operand in this slot. One of any number has its position too.
 function roleOf(node, slot) {
@@ -63,5 +56,16 @@ function roleOf(node, slot) {
   return node.operands[slot]?.replace("?", "") ?? `#${slot}`;
 }
 
-// A constant's numbers, or the type and size of a weight.
-const constantText = (value) => value.literal ?? `${typeOf(value)}, ${sizeInWords(value.bytes)}`;
+// Each operand that is present, with its role, and then each result of the node's bodies.
+function operandsOf(use) {
+  const operands = use.inputs.map((value, slot) => ({ value, role: roleOf(nodes[use.node], slot) }));
+  for (const [role, results] of Object.entries(use.bodies ?? {})) {
+    for (const value of results) operands.push({ value, role });
+  }
+  return operands.filter(({ value }) => value !== null);
+}
+
+// The name and text of each attribute, and of each operand that an old opset has as an attribute.
+function settingsOf(node) {
+  return Object.entries({ ...node.implied_operands, ...node.attributes }).map(([name, text]) => [name, text ?? "..."]);
+}

@@ -2,7 +2,11 @@
 
 // Names come from strangers' files, so the page is built of elements and text nodes, never of markup.
 
-function fill(parent, attributes, children) {
+const SVG_NAMESPACE = "http://www.w3.org/2000/svg";
+const BATCH = 200; // how many items "and N more" opens at a time
+
+// An attribute that is a function listens to the event of its name. False attributes and children are left out.
+function fill(parent, attributes, children = []) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") parent.addEventListener(name, value);
     else if (value !== false) parent.setAttribute(name, value);
@@ -12,54 +16,39 @@ function fill(parent, attributes, children) {
 }
 
 const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+function svg(tag, attributes = {}, ...children) {
+  return fill(document.createElementNS(SVG_NAMESPACE, tag), attributes, children);
+}
 
 const byId = (id) => document.getElementById(id);
+const faint = (...children) => html("span", { class: "faint" }, children);
+const code = (text) => html("code", {}, text);
+const paragraph = (...children) => html("p", {}, children);
+const heading = (...children) => html("h2", { tabindex: -1 }, children);
+const cells = (...contents) => contents.map((content) => html("td", {}, content));
 
 function setContent(parent, ...children) {
   parent.replaceChildren();
   fill(parent, {}, children);
 }
 
-const number = (n) => n.toLocaleString("en");
-const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-
-function sizeInWords(bytes) {
-  const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 3);
-  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${["B", "KB", "MB", "GB"][power]}`;
-}
-
-const typeOf = (value) => `${value.type ?? "?"}[${value.shape?.join(", ") ?? "..."}]`;
-const faint = (...children) => html("span", { class: "faint" }, children);
-
 // The first few items, and a button that shows more of them. They are between commas, unless `tag` wraps each.
 function listed(items, most, render, tag = null) {
-  const part = (from, to) => [
-    items.slice(from, to).map((item, index) => (tag ? html(tag, {}, render(item)) : [from + index ? ", " : "", render(item)])),
-    items.length > to && opener(to),
-  ];
+  function part(from, to) {
+    const entry = (item, index) => (tag ? html(tag, {}, render(item)) : [from + index > 0 && ", ", render(item)]);
+    return [items.slice(from, to).map(entry), items.length > to && opener(to)];
+  }
   function opener(from) {
-    const holder = html(tag ?? "span", {}, " ", html("button", { class: "link", click: open }, `and ${number(items.length - from)} more`));
+    const button = html("button", { class: "link", click: open }, `and ${number(items.length - from)} more`);
+    const holder = html(tag ?? "span", {}, tag === "tr" ? html("td", { colspan: 3 }, button) : [" ", button]);
     function open() {
-      const more = fill(document.createDocumentFragment(), {}, part(from, from + 200));
-      const first = more.querySelector("a, button");
+      const more = fill(document.createDocumentFragment(), {}, part(from, from + BATCH));
+      const first = more.firstElementChild;
+      const focus = first.matches("a") ? first : (first.querySelector("a") ?? fill(first, { tabindex: -1 }));
       holder.replaceWith(more);
-      first?.focus({ preventScroll: true });
+      focus.focus({ preventScroll: true });
     }
     return holder;
   }
   return part(0, most);
-}
-
-// The function's result, which is computed when it is first asked for.
-function lazily(compute) {
-  let result;
-  return () => (result ??= compute());
-}
-
-function grouped(items, keyOf) {
-  const groups = new Map();
-  for (const item of items) (groups.get(keyOf(item)) ?? groups.set(keyOf(item), []).get(keyOf(item))).push(item);
-  return groups;
 }

@@ -1,21 +1,35 @@
 // Where a node came from and what became of it, in words.
 
+// The node that each was rebuilt from.
+const rebuiltFrom = lazily(() => {
+  const found = new Map();
+  nodes.forEach(({ fate }, index) => fate?.how === "rebuilt" && found.set(fate.node, index));
+  return found;
+});
+
 function story(node) {
-  if (isDiff) return [html("p", {}, difference(node))];
+  if (isDiff) return paragraph(difference(node));
   return [html("p", { class: "origin" }, origin(node)), html("p", { class: "fate" }, fate(node))];
 }
 
 function difference(node) {
   if (counterparts().has(node)) return ["The other model has it too, as ", nodeLink(counterparts().get(node)), "."];
-  return ["It is part of the difference ", firingLink(addedBy().get(node) ?? report.firings[nodes[node].fate.firing]), "."];
+  return ["It is part of the difference ", firingLink(addedBy().get(node) ?? removerOf(node)), "."];
 }
 
-// The firings that led to the node, and the original nodes that their patterns matched.
 function origin(node) {
-  if (sides.before().uses.has(node)) return "In the original model.";
+  if (sides.before().uses.has(node) && !nodes[node].added_by_option) return "In the original model.";
   if (!addedBy().has(node)) return "Added for one of the options.";
+  const { firings, originals } = ancestry(node);
+  const from = originals.length > 0 && [" from ", listed(originals, 4, (original) => nodeLink(original, "before"))];
+  return ["Made by ", listed(firings, 4, firingLink), from, "."];
+}
+
+// The firings that led to the node, and the original nodes that they rewrote.
+function ancestry(node) {
   const [ancestors, firings] = [new Set([node]), new Set()];
   for (const ancestor of ancestors) {
+    if (rebuiltFrom().has(ancestor)) ancestors.add(rebuiltFrom().get(ancestor));
     const firing = addedBy().get(ancestor);
     if (!firing || firings.has(firing)) continue;
     firings.add(firing);
@@ -23,9 +37,7 @@ function origin(node) {
     const removed = new Set(firing.removed.map((use) => use.node));
     for (const earlier of [...roots, ...firing.matched]) if (removed.has(earlier)) ancestors.add(earlier);
   }
-  const originals = [...ancestors].filter((ancestor) => sides.before().uses.has(ancestor));
-  const from = originals.length > 0 && [" from ", listed(originals, 4, (original) => nodeLink(original, "before"))];
-  return ["Made by ", listed([...firings], 4, firingLink), from, "."];
+  return { firings: [...firings], originals: [...ancestors].filter((each) => sides.before().uses.has(each)) };
 }
 
 // The nodes that this one was rebuilt as, one after another. The last is in the result, or was not rebuilt.
@@ -35,19 +47,19 @@ function incarnations(node) {
   return chain;
 }
 
+const standInsOf = (node) => nodes[node].outputs.flatMap((value) => values[value].stand_in ?? []);
+
 function fate(node) {
-  if (sides.after().uses.has(node)) return "In the result.";
+  if (sides.after().uses.has(node)) return hasFailed ? "In the model when the run failed." : "In the result.";
   const chain = incarnations(node);
-  const last = chain.at(-1);
-  const rebuilds = chain.slice(0, -1).map((each) => report.firings[nodes[each].fate.firing]);
-  const isLeft = sides.after().uses.has(last);
-  const standIns = nodes[node].outputs.map((value) => values[value].stand_in).filter((value) => value !== undefined);
-  const isNews = standIns.some((value) => !nodes[last].outputs.includes(value));
-  return [
-    rebuilds.length > 0 && ["Rebuilt by ", listed(rebuilds, 4, firingLink), isLeft ? [", and now ", nodeLink(last, "after"), ". "] : ". Then: "],
-    !isLeft && ending(nodes[last].fate, standIns.length > 0),
-    isNews && html("span", { class: "stand-in" }, "In the result, its readers read ", listed(standIns, 4, standIn), "."),
-  ];
+  const last = chain.pop();
+  const standIns = standInsOf(node);
+  const rebuilt = chain.length > 0 && ["Rebuilt by ", listed(chain.map(removerOf), 4, firingLink)];
+  const end = sides.after().uses.has(last)
+    ? [", and now ", nodeLink(last, "after"), ". "]
+    : [rebuilt && ". Then: ", ending(nodes[last].fate, standIns.length > 0)];
+  const isReadElsewhere = standIns.some((value) => !nodes[last].outputs.includes(value));
+  return [rebuilt, end, isReadElsewhere && standInSentence(standIns)];
 }
 
 function ending(step, hasStandIn) {
@@ -56,23 +68,28 @@ function ending(step, hasStandIn) {
   if (step.how === "unread") return ["Left unread by ", rule, ", and removed. "];
   if (step.how === "absorbed") return ["Taken in by ", rule, " as an inner part of its match. "];
   if (hasStandIn) return ["Replaced by ", rule, ". "];
-  const next = step.node === null ? "a constant or an input" : nodeLink(step.node);
-  return ["Replaced by ", rule, " with ", next, sides.after().uses.has(step.node) ? ". " : ", which later firings took further. "];
+  if (step.node === null) return ["Replaced by ", rule, " with a constant or an input. "];
+  const sequel = sides.after().uses.has(step.node) ? ". " : ", which later firings took further. ";
+  return ["Replaced by ", rule, " with ", nodeLink(step.node), sequel];
 }
 
-function standIn(value) {
-  if (values[value].constant) return ["the constant ", link({ value, side: "after" }, constantText(values[value]))];
-  return producers().has(value) ? nodeLink(producers().get(value), "after") : valueLink(value, "after");
+function standInSentence(standIns) {
+  function standIn(value) {
+    if (values[value].constant) return ["the constant ", link({ value, side: "after" }, described(values[value]))];
+    return producers().has(value) ? nodeLink(producers().get(value), "after") : valueLink(value, "after");
+  }
+  return html("span", { class: "stand-in" }, "In the result, its readers read ", listed(standIns, 4, standIn), ".");
 }
 
 // The node of one side that is nearest in meaning to a node of the other, if there is one.
 function crossing(node, side) {
-  const { uses } = sides[side]();
-  const standIns = nodes[node].outputs.map((value) => producers().get(values[value].stand_in));
-  const candidates = new Set([node, counterparts().get(node), incarnations(node).at(-1), ...standIns]);
+  const standIns = standInsOf(node).map((value) => producers().get(value));
+  const relatives = [counterparts().get(node), rebuiltFrom().get(node), incarnations(node).at(-1)];
+  const candidates = new Set([node, ...relatives, ...standIns]);
   for (const candidate of candidates) {
-    if (uses.has(candidate)) return candidate;
-    const firing = side === "before" ? addedBy().get(candidate) : report.firings[nodes[candidate]?.fate?.firing];
-    for (const pair of firing?.replaced ?? []) candidates.add(producers().get(pair[side === "before" ? 0 : 1]));
+    if (candidate === undefined) continue;
+    if (sides[side]().uses.has(candidate)) return candidate;
+    const firing = side === "before" ? addedBy().get(candidate) : removerOf(candidate);
+    for (const [old, now] of firing?.replaced ?? []) candidates.add(producers().get(side === "before" ? old : now));
   }
 }
