@@ -13,7 +13,7 @@ from rewrite.graph import sizes
 from rewrite.graph.dataflow import successors
 from rewrite.graph.model import Model
 from rewrite.graph.names import Names
-from rewrite.graph.nodes import Node, Value
+from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import reads_with_bodies, renumber
 from rewrite.graph.tensor import Tensor
 from rewrite.rewriting.edit import Edit
@@ -194,11 +194,16 @@ class Editor:
         dialect = self.dialects[node.dialect]
         stale = self._mark_stale(successors(node)) if dialect.refresh(node) else []
         names = self._size_names = self._size_names or SizeNames(self.model.graph.inputs)
-        if not names.is_settled and node.graph is self.model.graph:  # a body may never run
+        if not names.is_settled and (graph := node.graph) and (graph is self.model.graph or self._is_branch(graph)):
             for constraint in dialect.size_constraints(node):
-                for value, shape in names.learn(constraint).items():
+                for value, shape in names.learn(constraint, graph).items():
                     stale += self.retype(value, value.dtype, shape)
         return stale
+
+    def _is_branch(self, graph: Graph) -> bool:
+        """Whether this is one of the bodies among which a node of the top level chooses."""
+        owner = graph.owner
+        return owner is not None and owner.graph is self.model.graph and len(owner.bodies) > 1
 
     def retype(self, value: Value, dtype: str | None, shape: sizes.Shape | None) -> list[Node]:
         """Set a value's type, and return the nodes that are stale as a result."""

@@ -2,6 +2,8 @@
 
 Exporters give unrelated axes one name, and runtimes do not check it. So each axis starts with a size of its own, and
 two with one name become one size only when a node needs them equal or broadcasts them.
+
+A branch may never run. What it needs counts only if every branch needs it, or for inputs that nothing else reads.
 """
 
 from collections import defaultdict
@@ -9,7 +11,7 @@ from itertools import product
 
 from rewrite.dialects.base import SizeConstraint
 from rewrite.graph import sizes
-from rewrite.graph.nodes import Value
+from rewrite.graph.nodes import Graph, Value
 from rewrite.graph.sizes import Atom, Dim, Shape, Size, atom_of
 
 _MOST_CEILINGS = 8  # for one unknown; each new one has the types below it inferred again
@@ -25,45 +27,56 @@ class SizeNames:
         lengths = {atom_of(size) for value in inputs if (shape := value.shape) for size in shape[1:] or shape}
         self._has_sums = len({atom.name or atom for atom in lengths if atom}) > 1
         self._unmerged = len(self._holders) - len({atom.name or atom for atom in self._holders})
-        # For a size and the names in a sum: the latest such sum that was broadcast with that size.
-        self._sums: dict[tuple[Dim, frozenset[str]], Dim] = {}
+        # For a graph, a size and the names in a sum: the latest such sum that was broadcast with that size.
+        self._sums: dict[tuple[Graph, Dim, frozenset[str]], Dim] = {}
+        self._equated_in: dict[frozenset[Atom], set[Graph]] = defaultdict(set)  # the branches that need a pair equal
 
     @property
     def is_settled(self) -> bool:
         """Whether nothing is left to learn."""
         return not self._unmerged and not self._has_sums
 
-    def learn(self, constraint: SizeConstraint) -> dict[Value, Shape]:
-        """Learn from the constraint, and return the input shapes that change."""
+    def learn(self, constraint: SizeConstraint, graph: Graph) -> dict[Value, Shape]:
+        """Learn from a constraint of the top level or of a branch there, and return the input shapes that change."""
         left, right, _ = constraint
-        if changed := self._merge(left, right):
+        if changed := self._merge(left, right, graph):
             return changed
         for a, b in product(sizes.broadcast_parts(left), sizes.broadcast_parts(right)):
-            if changed := self._relate(a, b) or self._relate(b, a):
+            if changed := self._relate(a, b, graph) or self._relate(b, a, graph):
                 return changed
         return {}
 
-    def _relate(self, size: Dim, other: Dim) -> dict[Value, Shape]:
+    def _relate(self, size: Dim, other: Dim, graph: Graph) -> dict[Value, Shape]:
         """Learn from a sum of unknowns, such as past + sequence, that must agree with another size."""
         parts = sizes.summands(size)
         if len(parts) < 2 or not self._holders.keys() >= set(parts):
             return {}
         if limit := sizes.clamp_limit(other, size):
-            return self._limit(size, limit)
-        key = other, frozenset(atom.name for atom in parts)
-        changed = self._merge(size, other) or self._merge(size, self._sums.get(key, size))
+            return {} if graph.owner else self._limit(size, limit)
+        key = graph, other, frozenset(atom.name for atom in parts)
+        changed = self._merge(size, other, graph) or self._merge(size, self._sums.get(key, size), graph)
         if not changed:
             self._sums[key] = size
         return changed
 
-    def _merge(self, left: Dim, right: Dim) -> dict[Value, Shape]:
+    def _merge(self, left: Dim, right: Dim, graph: Graph) -> dict[Value, Shape]:
         """Make two unknowns of one name one, if that is what it takes for these sizes to be equal."""
         pair = _unknowns_equated(left, right)
         if not pair or not pair[0].name or pair[0].name != pair[1].name or not self._holders.keys() >= set(pair):
             return {}
         kept, merged = sorted(pair, key=lambda atom: (not atom.ceilings, -len(self._holders[atom]), atom.serial))
+        if graph.owner and not self._is_private(merged, graph):
+            self._equated_in[frozenset(pair)].add(graph)
+            if self._is_private(kept, graph):
+                kept, merged = merged, kept
+            elif not self._equated_in[frozenset(pair)].issuperset(graph.owner.bodies.values()):
+                return {}
         self._unmerged -= 1
         return self._replace(merged, kept)
+
+    def _is_private(self, atom: Atom, branch: Graph) -> bool:
+        """Whether only this branch reads the inputs that have the unknown."""
+        return all(reader.graph is branch for value in self._holders[atom] for reader in value.readers)
 
     def _limit(self, total: Dim, limit: int) -> dict[Value, Shape]:
         """Replace one unknown of a sum with one that has a ceiling, to keep the sum within `limit`.

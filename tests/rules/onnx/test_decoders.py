@@ -103,6 +103,42 @@ def test_a_mask_of_one_column_still_broadcasts(masking):
     assert_close(run(original, feeds), run(rewritten(original)[0], feeds))
 
 
+def test_both_branches_of_a_merged_decoder_are_fused():
+    """The step without a cache is fed a past of any size."""
+
+    def attending(name, keys):
+        return f"""t{name} = Transpose<perm=[0,1,3,2]>({keys})  s{name} = MatMul(x, t{name})
+            m{name} = Add(s{name}, mask)  p{name} = Softmax(m{name})  {name} = MatMul(p{name}, {keys})"""
+
+    original = parse(
+        f"""(bool cached, float[B,2,S,4] x, float[B,1,1,T] mask, float[B,2,P,4] past) => (float[B,2,S,4] y)
+        {{ y = If(cached) <
+            then_branch = later () => (float[] a) {{ all = Concat<axis=2>(past, x)  {attending("a", "all")} }},
+            else_branch = first () => (float[] b) {{ {attending("b", "x")} }}> }}""",
+        23,
+    )
+    result, report = rewritten(original)
+    assert report.fired["fuse_attention"] == 2
+    later = random_feeds(original, B=2, S=3, P=4, T=7) | {"cached": np.array(True)}
+    first = later | {"cached": np.array(False), "mask": later["mask"][..., :3], "past": later["past"][:1, :, :1]}
+    for feeds in later, first:
+        assert_close(run(original, feeds), run(result, feeds))
+
+
+@pytest.mark.parametrize(
+    ("otherwise", "beside"), [("Concat<axis=0>(a, b)", "Shape(a)"), ("Neg(a)", "Shape(b)"), ("Neg(b)", "Shape(a)")]
+)
+def test_what_one_branch_needs_of_sizes_does_not_hold_outside_it(otherwise, beside):
+    original = parse(
+        f"""(bool c, float[N] a, float[N] b) => (float[?] y, int64[1] n, int64[1] m)
+        {{ y = If(c) <then_branch = sum () => (float[?] s) {{ s = Add(a, b) }},
+                      else_branch = other () => (float[?] o) {{ o = {otherwise} }}>
+           n = Shape(y)  m = {beside} }}"""
+    )
+    feeds = {"c": np.array(False), "a": np.ones(2, np.float32), "b": np.ones(5, np.float32)}
+    assert_close(run(original, feeds), run(rewritten(original)[0], feeds))
+
+
 @pytest.mark.parametrize("dtype", ["float", "float16"])
 def test_a_row_that_pytorch_turns_from_nan_to_zeros_stays_zeros(dtype):
     original = parse(
