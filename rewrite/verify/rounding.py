@@ -36,6 +36,7 @@ class Rounded(Executable):
         except Declined:
             return
         copy = retyped(node, {slot: self._single(node.inputs[slot], node.graph) for slot in inputs}, outputs, "float32")
+        self._dialect.fill_canonical_form(copy)
         results = [cast(v, dtype, self._dialect) if slot in outputs else v for slot, v in enumerate(copy.outputs)]
         if replaced := {old: new for old, new in zip(node.outputs, results) if old.readers}:
             self._editor.commit(Edit(node, replaced, detached_nodes(replaced.values())))

@@ -11,6 +11,7 @@ from rewrite.verify.difference import Accuracy
 # In decibels. bfloat16 has three bits fewer than float16, and each bit is worth six.
 LEAST_SNR = {"float16": 35, "bfloat16": 17, "int8": 15, "int4": 3}
 
+_MASKED = -1e4
 _SELECTING = frozenset({"NonMaxSuppression", "NonZero", "Compress", "Unique"})
 
 
@@ -26,7 +27,8 @@ def decibels(expected: np.ndarray, actual: np.ndarray) -> float:
         return 40 * log10(expected.size / changed) if changed else inf
     if (np.isfinite(expected) & ~np.isfinite(actual)).any():
         return -inf
-    ratio = Accuracy.of(expected, actual).snr
+    is_signal = (expected > _MASKED) | (expected != actual)  # a masked score would drown any noise in the others
+    ratio = Accuracy.of(expected[is_signal], actual[is_signal]).snr
     return inf if ratio is None else ratio
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from rewrite.errors import CheckFailed
+from rewrite.verify.signal import decibels
 from tests.half_precision import between_products, model, normal, operators_in, perceptron, snr
 from tests.support import rewritten
 
@@ -33,9 +34,21 @@ def test_the_node_where_the_signal_is_lost_is_named():
 
 def test_an_overflow_that_the_runtime_would_hide_is_found():
     text = "(float[4, 32] x) => (float[4, 32] y) { a = MatMul(x, v) [grow] b = PRelu(a, k) y = MatMul(b, w) }"
-    original = model(text, v=([32, 32], 30), k=[2000], w=([32, 32], 1e-3))
+    original = model(text, v=([32, 32], 3), k=[20000], w=([32, 32], 1e-3))
     with pytest.raises(CheckFailed, match="first lost at PRelu grow, whose result is no longer finite"):
         halved(original, verify=True)
+
+
+def test_indices_are_generated_for_a_table_that_is_already_in_half_precision():
+    text = """(int64[4] at) => (float[4, 32] y) {
+        h = Cast<to=10>(v)  r = Gather(h, at)  a = Cast<to=1>(r)  y = MatMul(a, v) }"""
+    result, report = rewritten(model(text, v=([32, 32], 0.2)), "prune", precision="float16", verify=True)
+    assert report.verification
+    assert operators_in("float16", result) == ["Gather", "MatMul"]
+
+
+def test_a_masked_score_does_not_hide_the_noise_in_the_others():
+    assert decibels(np.array([-1e9, 10]), np.array([-1e9, 11])) == 20
 
 
 def test_a_feed_shows_inputs_that_are_too_large():
