@@ -76,6 +76,7 @@ class Pipeline(Runner):
             self.run(fitting.phases)
             fitting.fuse(precision.quantizer)
             precision.quantize()
+            precision.raise_opset()
             fitting.choose_opset(may_rise=False)  # for the operators that rules have built
             fitting.legalize()
             precision.convert_to_half()

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from rewrite.conversion.raise_opset import raise_opset
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.nodes import Node
 from rewrite.language.load import Phase
@@ -29,6 +30,15 @@ class Precision:
             self.quantizer.use_runtime_operators(fitting.legalizer, fitting.request.invitations)
         if self.quantizer:
             self.quantizer.use_standard_operators(None if fitting.chooses_opset else fitting.versions.opset)
+
+    def raise_opset(self) -> None:
+        """Give the model an opset that allows the half type, unless the user or a target has fixed one."""
+        runner = self._runner
+        if self._dtype and self._dtype in HALF_PRECISIONS and not self._fitting.versions.opset:
+            from rewrite.conversion.precision.half.conversion import opset_for
+
+            opset = opset_for(self._dtype, runner.model.operator_counts())
+            raise_opset(runner.engine, runner.onnx, runner.rulebook.loader, opset)
 
     def convert_to_half(self) -> None:
         """This follows legalization, which may take apart a node whose parts would overflow."""

@@ -8,6 +8,7 @@ import rewrite
 from rewrite.errors import InputError
 from tests.graphdef_text import constant, node, placeholder
 from tests.half_precision import between_products, model, normal, operators_in, perceptron, snr
+from tests.probing.faulty import faulty, has
 from tests.support import command_line, op_counts, rewritten, write_rules
 
 LOWEST = np.finfo(np.float32).min
@@ -49,6 +50,10 @@ def test_two_casts_keep_the_interface():
             'n = LayerNormalization(a, ones) e = Einsum<equation="ij,jk->ik">(n, u) b = LayerNormalization(e, ones)',
             {"ones": np.ones(32), "u": np.sign(normal(32, 32)) * 4000},
         ),
+        ("z = Mul(a, k) t = Tanh(z) c = Min(t, e) p = Abs(c) q = Min(p, e) b = Atanh(q)", {"k": 3, "e": 0.99999}),
+        ("z = Mul(a, k) s = Softmax(z) p = MatMul(s, mel) b = Log(p)", {"k": 10, "mel": np.eye(32)}),
+        ("s = Sigmoid(a) z = Mul(s, e) p = Pow(z, e) b = Mul(p, k)", {"e": 8, "k": 1e-4}),
+        ("s = Add(a, m) b = Softmax(s)", {"m": (np.tri(4, 32, -1) - 1) * 1e4}),
     ],
     ids=[
         "squares",
@@ -62,6 +67,10 @@ def test_two_casts_keep_the_interface():
         "huge weights",
         "gains",
         "einsum",
+        "inverse",
+        "filter bank",
+        "power",
+        "mask of -10000",
     ],
 )
 def test_what_float16_cannot_hold_stays(middle, weights):
@@ -79,6 +88,53 @@ def test_inputs_that_the_model_normalizes_may_be_large(first, mean, deviation):
     result, _ = halved(original)
     assert "MatMul" in operators_in("float16", result)
     assert snr(original, result, {"x": (X["x"] * deviations + means).astype(np.float32)}) > 55
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "c = Conv(x, u) b = Mul(a, c)",
+        "b = Mul(a, a)",
+        "r = Relu(a) b = Conv(r, large)",
+        "r = Relu(a) t = Transpose<perm=[0, 2, 1]>(r) b = MatMul(r, t)",
+        "r = Relu(a) b = ReduceSum<axes=[2]>(r)",
+    ],
+    ids=["gate", "square", "gain", "gram", "sum"],
+)
+def test_an_image_may_come_as_bytes(middle):
+    text = f"(float[1, 3, 900] x) => (float[1, 8, N] y) {{ a = Conv(x, v)  {middle}  y = Conv(b, w) }}"
+    weights = {"v": ([8, 3, 3], 0.5), "u": ([8, 3, 3], 0.5), "large": ([8, 8, 3], 100), "w": ([8, 8, 1], 0.3)}
+    original = model(text, 11, **weights)
+    assert (
+        snr(original, halved(original)[0], {"x": np.random.default_rng(0).uniform(0, 255, [1, 3, 900]).astype("f")})
+        > 50
+    )
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "n = LayerNormalization(x, ones)",
+        "a = MatMul(x, v) n = LayerNormalization(a, ones)",
+        "a = MatMul(x, v) s = Mul(a, a) m = ReduceMean<axes=[1]>(s) r = Sqrt(m) n = Div(a, r)",
+        "c = LayerNormalization(x, ones) a = MatMul(c, v) r = Add(x, a) n = LayerNormalization(r, ones)",
+        "t = Tanh(x) c = Concat<axis=1>(t, x) n = MatMul(c, folded)",
+    ],
+    ids=["norm", "layer and norm", "spelt-out norm", "residual", "features"],
+)
+def test_a_model_that_takes_any_size_still_does(start):
+    text = f"(float[4, 32] x) => (float[4, 32] y) {{ {start}  y = MatMul(n, v) }}"
+    original = model(text, ones=np.ones(32), v=([32, 32], 0.2), folded=([64, 32], 2e-4))
+    result, _ = halved(original)
+    assert "MatMul" in operators_in("float16", result)
+    assert snr(original, result, {"x": normal(4, 32, scale=1e5)}) > 50
+
+
+def test_boxes_are_decoded_in_float32():
+    text = """(float[4, 32] x) => (float[4, 32] y) {
+        a = MatMul(x, v)  t = Sigmoid(a)  left = Sub(grid, t)  right = Add(grid, t)  y = Sub(right, left) }"""
+    original = model(text, v=([32, 32], 0.2), grid=np.arange(32) * 20)
+    assert snr(original, halved(original)[0], X) > 55
 
 
 def test_the_functions_of_a_model_are_converted():
@@ -174,8 +230,8 @@ def test_users_keep_nodes_by_name_or_operator(word, halves):
 
 
 def test_a_marking_rule_can_be_skipped():
-    original = between_products("b = Sin(a)")
-    assert operators_in("float", halved(original)[0]) == ["Sin"]
+    original = between_products("c = Abs(a) b = Sin(c)")
+    assert "Sin" in operators_in("float", halved(original)[0])
     assert not operators_in("float", halved(original, skip="keep_angles")[0])
 
 
@@ -194,12 +250,27 @@ def test_a_name_still_counts_after_its_node_is_fused():
         ({"keep_float32": "secnod"}, "did you mean second"),
         ({"precision": "bfloat16", "opset": 12}, "needs a newer opset"),
         ({"precision": "half"}, "takes float16"),
+        ({"precision": "bfloat16", "target": "onnxruntime"}, "would leave each MatMul in float32"),
         ({"without": "Cast"}, "needs a Cast"),
     ],
 )
 def test_what_cannot_be_done_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         halved(perceptron(), **options)
+
+
+def test_a_model_of_the_other_half_type_is_refused():
+    half, _ = halved(perceptron())
+    assert operators_in("float16", halved(half)[0]) == operators_in("float16", half)
+    with pytest.raises(InputError, match="would leave each MatMul in float16"):
+        halved(half, precision="bfloat16")
+
+
+def test_a_norm_that_a_runtime_lacks_keeps_its_squares():
+    original = between_products("c = Relu(a) b = LayerNormalization(c, ones)", ones=np.ones(32), v=([32, 32], 50))
+    result, _ = halved(original, runtime=faulty(has("LayerNormalization")))
+    assert "LayerNormalization" not in op_counts(result)
+    assert snr(original, result, {"x": normal(4, 32, scale=4)}) > 50
 
 
 def test_a_target_keeps_what_it_does_not_take_in_half(tmp_path):
@@ -216,13 +287,15 @@ def test_a_norm_that_an_older_opset_takes_apart_keeps_its_squares():
     assert snr(original, result, X) > 50
 
 
-@pytest.mark.parametrize(("opset", "halves"), [(17, []), (22, ["Conv"])])
-def test_bfloat16_goes_where_the_opset_allows_it(opset, halves):
-    original = model("(float[1, 4, 8] x) => (float[1, 4, 6] y) { y = Conv(x, w) }", w=([4, 4, 3], 1))
-    result, report = halved(original, precision="bfloat16", opset=opset, verify=True)
+@pytest.mark.parametrize(("op", "opset"), [("Conv", 22), ("MatMul", 13)])
+def test_bfloat16_raises_the_opset_unless_that_is_fixed(op, opset):
+    original = model(f"(float[1, 8, 8] x) => (float[N, A, B] y) {{ y = {op}(x, w) }}", 11, w=([8, 8, 3], 1))
+    result, _ = halved(original, precision="bfloat16", verify=True)
     onnx.checker.check_model(result, full_check=True)
-    assert operators_in("bfloat16", result) == halves
-    assert ("ONNX does not allow them bfloat16 before --opset 22" in str(report)) == (not halves)
+    assert (operators_in("bfloat16", result), result.opset_import[0].version) == ([op], opset)
+    assert result.ir_version >= onnx.helper.find_min_ir_version_for(result.opset_import)
+    with pytest.raises(InputError, match=f"--opset {opset}"):
+        halved(original, precision="bfloat16", opset=opset - 1)
 
 
 def test_another_format_is_converted_on_its_way_to_onnx(tmp_path):
@@ -262,10 +335,10 @@ STEPS = [
 
 @pytest.mark.parametrize("seed", range(20))
 def test_random_chains_keep_their_signal(seed):
-    names = ["a", *"cdefg", "b"]
+    names = [*"pcdefgb"]
     steps = np.random.default_rng(seed).choice(STEPS, 6)
     middle = " ".join(step.format(*pair) for step, *pair in zip(steps, names, names[1:]))
-    original = between_products(middle, large=300, small=1e-3, ones=np.ones(32))
+    original = between_products(f"p = Tanh(a) {middle}", large=300, small=1e-3, ones=np.ones(32))
     result, report = halved(original)
     assert report.fired["float16"]
     assert snr(original, result, X) > 40

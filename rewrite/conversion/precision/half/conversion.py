@@ -6,6 +6,7 @@ from typing import Protocol
 
 from rewrite.conversion.legalization.target import Target
 from rewrite.conversion.precision.half import rescaling
+from rewrite.conversion.precision.half.ends import raw_values, works_on
 from rewrite.conversion.precision.half.marks import marks
 from rewrite.conversion.precision.half.operators import ATTENTIONS, LINEAR, SHAPE_READERS, floats, is_product
 from rewrite.conversion.precision.half.placement import place
@@ -16,11 +17,12 @@ from rewrite.conversion.precision.selection import NAMED, selected
 from rewrite.dialects.onnx.dialect import OLDEST, OnnxDialect
 from rewrite.errors import Declined, InputError
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.tensor import Tensor
+from rewrite.graph.tensor import Tensor, is_float
 from rewrite.language.rule import Rule
 from rewrite.rewriting.rewriter import Rewriter
 
 _LEAST_OPSET = {"float16": OLDEST, "bfloat16": 13}
+_LATE_IN_BFLOAT16, _LATE_OPSET = frozenset({"Conv", "ConvTranspose", "DeformConv", "LSTM", "GRU", "RNN"}), 22
 _MEASURED = "they cost the most accuracy on --feed"
 _SAVES_CASTS = "that takes fewer Casts"
 _KINDS = {
@@ -52,8 +54,12 @@ class Conversion:
         """Convert the model. `rules` mark what must stay in float32, and `keep` is the user's list."""
         self._require_casts()
         model, nodes = self.rewriter.model, self.rewriter.editor.infer_types()
-        self.kept = {**marks(nodes, rules), **dict.fromkeys(selected(keep, model, self.rewriter.log), NAMED)}
-        self._ranges = Ranges(nodes, self.dtype, calibration.peaks() if calibration else {})
+        named = dict.fromkeys(selected(keep, model, self.rewriter.log), NAMED)
+        measured = calibration.peaks() if calibration else {}
+        self._raw = set() if measured else raw_values(model, nodes)
+        self.kept = marks(nodes, rules, self._raw) | named
+        self._ranges = Ranges(nodes, self.dtype, measured, self._raw)
+        self._require_products([node for node in nodes if is_product(node) and node not in named])
         self._find_what_must_stay(nodes)
         self.kept.update(dict.fromkeys(calibration.noisiest(self) if calibration else (), _MEASURED))
         plan = dict.fromkeys(self.plan())
@@ -95,6 +101,21 @@ class Conversion:
             if objection := self.target and self.target.objection(node):
                 raise InputError(f"--precision {self.dtype} needs a Cast to that type and back, but {objection}")
 
+    def _require_products(self, products: list[Node]) -> None:
+        """They do nearly all the work, so a result in which none may have the type is not what was asked for."""
+        products = [node for node in products if is_float(node.outputs[0].dtype)]
+        if products and all(map(self._product_obstacle, products)):
+            first = products[0]
+            raise InputError(
+                f"--precision {self.dtype} would leave each {first.op} in {first.outputs[0].dtype},"
+                f" as {self._product_obstacle(first)}"
+            )
+
+    def _product_obstacle(self, node: Node) -> str | None:
+        if _has_float32(node):
+            return self._obstacle(node)
+        return None if node.outputs[0].dtype == self.dtype else "it converts only float32"
+
     def _is_boundary(self, node: Node) -> bool:
         """Whether it is a Cast from or to the half type, which vanishes if its neighbours have that type."""
         return node.op == "Cast" and self.dtype in (node.reads()[0].dtype, node.outputs[0].dtype)
@@ -134,7 +155,15 @@ class Conversion:
                 return _KINDS[kind]
             if value.tensor and 0 < peak < ranges.tiny and not _is_bias(node, value):
                 return "their constants are too small"
+        if works_on(node, self._raw) and not self._is_boundary(node):
+            return "they work on inputs as they come, which may be large"
         return None
+
+
+def opset_for(dtype: str, operators: Collection[str]) -> int:
+    """The opset that a model with these operators needs, for its products to have the type."""
+    is_late = dtype == "bfloat16" and not _LATE_IN_BFLOAT16.isdisjoint(operators)
+    return _LATE_OPSET if is_late else _LEAST_OPSET[dtype]
 
 
 def _has_float32(node: Node) -> bool:

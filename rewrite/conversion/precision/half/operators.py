@@ -21,6 +21,11 @@ NORMALIZATIONS = {
     **dict.fromkeys(("com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization"), 2),
     "com.microsoft.EmbedLayerNormalization": 5,
 }
+# Their results are at most about 1, whatever they are given.
+SQUASHING = frozenset({
+    *("Softmax", "Hardmax", "Sigmoid", "HardSigmoid", "Tanh", "Erf", "Softsign", "Sign", "Sin", "Cos", "Atan"),
+    *("LSTM", "GRU", "LpNormalization"),
+})  # fmt: skip
 SHAPE_READERS = frozenset({"Shape", "Size"})
 
 _WIDEST_OUTER_PRODUCT = 4
@@ -38,14 +43,14 @@ def _has_weights(node: Node) -> bool:
     return any(value.tensor and len(value.tensor.shape) == 2 and min(value.tensor.shape) > 1 for value in node.reads())
 
 
-def is_projection(node: Node) -> bool:
-    """Whether it is a product, or only rearranges one's result or adds its bias."""
+def projection(node: Node) -> Node | None:
+    """The product that it is, or whose result it only rearranges or adds a bias to."""
     for _ in range(_LONGEST_EPILOGUE):
         variables = [value for value in floats(node) if not value.tensor]
         if not ((node.op in MOVES or node.op == "Add") and len(variables) == 1 and variables[0].producer):
             break
         node = variables[0].producer
-    return is_product(node)
+    return node if is_product(node) else None
 
 
 def floats(node: Node) -> list[Value]:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 import networkx as nx
 from networkx.utils import UnionFind
 
-from rewrite.conversion.precision.half.operators import NORMALIZATIONS, floats, is_product
+from rewrite.conversion.precision.half.ends import after_last_product
+from rewrite.conversion.precision.half.operators import NORMALIZATIONS, floats
 from rewrite.graph.nodes import Node, Value
 
 # Costs. A Cast is worth leaving some light nodes in float32, but not a large weight.
@@ -30,14 +31,14 @@ def place(nodes: Sequence[Node], halves: Collection[Node], free: Collection[Node
 
     # Products divide a model into small regions, which are cut one by one.
     networks: dict[Node, nx.DiGraph] = {}
-    raw = _before_first_product(nodes, halves)
+    last = after_last_product(nodes)
     for node in (node for node in nodes if node in free):
         if (region := regions[node]) not in networks:
             networks[region] = nx.empty_graph([_HALF, _SINGLE], nx.DiGraph)
         weights = sum(value.tensor.nbytes for value in floats(node) if value.tensor) // _BYTES_PER_UNIT
-        if node in raw:
+        if node in last:
             networks[region].add_edge(node, _SINGLE, capacity=_NODE)
-        leaning = 0 if node in raw or node.op in NORMALIZATIONS else _NODE
+        leaning = 0 if node in last or node.op in NORMALIZATIONS else _NODE
         networks[region].add_edge(_HALF, node, capacity=leaning + weights)
     for value, ends in nets.items():
         if not (_HALF in ends and _SINGLE in ends):
@@ -50,14 +51,3 @@ def _add_net(network: nx.DiGraph, value: Value, ends: list[Node | str]) -> None:
     """Make it cost one Cast to part the ends, however many there are. An edge without a capacity cannot be cut."""
     network.add_edge((value, "in"), (value, "out"), capacity=_CAST)
     network.add_edges_from(edge for each in ends for edge in ((each, (value, "in")), ((value, "out"), each)))
-
-
-def _before_first_product(nodes: Sequence[Node], halves: Collection[Node]) -> set[Node]:
-    """The nodes that work on the model's inputs as they come, and so on numbers of any size."""
-    raw: set[Node] = set()
-    for node in nodes:
-        variables = [value for value in floats(node) if not value.tensor]
-        is_raw = variables and all(value.producer is None or value.producer in raw for value in variables)
-        if is_raw and not is_product(node) and node.op not in NORMALIZATIONS and node not in halves:
-            raw.add(node)
-    return raw

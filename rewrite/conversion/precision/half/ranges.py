@@ -5,15 +5,22 @@ channel, bounds the next product. Such bounds hold the outliers of real transfor
 followed for long. So away from a normalization, data is taken to be of ordinary size unless constants enlarge it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from enum import IntEnum
 from functools import cache
-from math import exp, inf, prod, sqrt
+from math import exp, inf, log, prod, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
-from rewrite.conversion.precision.half.operators import ATTENTIONS, LINEAR, NORMALIZATIONS, floats, is_product
+from rewrite.conversion.precision.half.operators import (
+    ATTENTIONS,
+    LINEAR,
+    NORMALIZATIONS,
+    SQUASHING,
+    floats,
+    is_product,
+)
 from rewrite.conversion.precision.half.weights import Spread
 from rewrite.dialects.onnx.kernels import MOVES
 from rewrite.errors import Unknown
@@ -23,17 +30,15 @@ from rewrite.graph.tensor import float_info, is_float
 
 ORDINARY = 16.0  # what is assumed of data that nothing is known about
 HEADROOM = 8  # how far other inputs may go beyond a measurement
+_PIXELS = 2048.0  # what the bytes of an image weigh in a product, as they all have one sign
+_LEAST_MASK = 1000
 _COUNT = 2.0**16
 _HUGE = 1e39
 _BOUNDED_PRODUCTS = 3  # how many products after a normalization its bound is followed
 _USUAL_WIDTH = 1024
 _LONGEST_LOOP = 256  # rounds for which a carried value is given room
 
-# Their results are at most about 1, whatever they are given.
-_SQUASHING = frozenset({
-    *("Softmax", "Hardmax", "Sigmoid", "HardSigmoid", "Tanh", "Erf", "Softsign", "Sign", "Sin", "Cos", "Atan"),
-    *("LSTM", "GRU", "LpNormalization"),
-})  # fmt: skip
+_SCORING = frozenset({*MOVES, "Add", "Sub", "Mul", "Div", "Where", "Max", "Tanh"})  # on the way to a Softmax
 _SUMS = frozenset({"ReduceSum", "ReduceL1", "CumSum"})
 
 
@@ -60,10 +65,12 @@ class Range(NamedTuple):
 class Ranges(dict[Value, Range]):
     """The range of each float32 value. `measured` holds the largest finite magnitudes that were seen in real runs."""
 
-    def __init__(self, nodes: Iterable[Node], dtype: str, measured: Mapping[Value, float]) -> None:
-        """The nodes come in running order."""
+    def __init__(
+        self, nodes: Iterable[Node], dtype: str, measured: Mapping[Value, float], raw: Collection[Value]
+    ) -> None:
+        """The nodes come in running order. The `raw` values are in the units of the model's inputs."""
         self.limit, self.tiny = float(float_info(dtype).max), float(float_info(dtype).tiny)
-        self.spread, self._measured = cache(Spread.of), measured
+        self.spread, self._measured, self._raw = cache(Spread.of), measured, raw
         self._carried: dict[Value, Value] = {}  # each input of a body, with the operand that it starts from
         nodes = list(nodes)
         for node in nodes:
@@ -92,10 +99,11 @@ class Ranges(dict[Value, Range]):
     def __missing__(self, value: Value) -> Range:
         if value.tensor and value.dtype == "float32":
             peak = self.spread(value.tensor, _usual_axis(value)).peak
-            found = Range(peak, Kind.MASK if peak > self.limit else Kind.DATA, products=0)
+            is_mask = peak > self.limit or (peak >= _LEAST_MASK and _reaches_softmax(value, {*_SCORING, "Gemm"}))
+            found = Range(peak, Kind.MASK if is_mask else Kind.DATA, products=0)
         elif value in self._carried:
             found = self[self._carried[value]]
-        elif _is_added_to_scores(value):
+        elif _reaches_softmax(value, {*MOVES, "Add", "Where"}):  # a mask that the caller has made
             found = Range(_HUGE, Kind.MASK)
         else:
             found = self._with_measurement(value, Range(ORDINARY))
@@ -130,7 +138,7 @@ class Ranges(dict[Value, Range]):
         op, operands = node.op, floats(node)
         if op in ("If", "Loop", "Scan"):
             return self._joined([body.outputs[slot + (op == "Loop")] for body in node.bodies.values()])
-        if op in _SQUASHING:
+        if op in SQUASHING:
             return Range(1, products=0)
         if op in NORMALIZATIONS:
             return self._normalization(node) if slot < 3 else self._sum(operands[:2])
@@ -163,7 +171,7 @@ class Ranges(dict[Value, Range]):
         if source == "bool":
             return Range(1, products=0)
         if source in ("int8", "uint8"):
-            return Range(255)
+            return Range(_PIXELS)
         return Range(_COUNT, Kind.COUNT) if source and not is_float(source) else Range(ORDINARY)
 
     def _function(self, node: Node, x: Range) -> Range | None:
@@ -179,7 +187,7 @@ class Ranges(dict[Value, Range]):
                 return Range(1, inverts=x.peak)
             case "Pow" if (exponent := node.reads()[1].tensor) and exponent.nbytes:
                 power = float(exponent.array().max())
-                peak = max(x.peak, 1e-9) ** min(abs(power), 4)
+                peak = exp(min(log(max(x.peak, 1e-9)) * abs(power), 89))
                 return x._replace(peak=peak) if power >= 0 else Range(1, inverts=peak)
             case "Pow" | "ReduceProd" | "Tan" | "Det" | "com.microsoft.MatMulNBits":
                 return Range(_HUGE)
@@ -187,7 +195,7 @@ class Ranges(dict[Value, Range]):
                 return x._replace(peak=x.peak**2 * _terms(node))
             case "ReduceL2":
                 return x._replace(peak=x.peak * sqrt(_terms(node)))
-        return x._replace(peak=x.peak * max(_terms(node) / ORDINARY, 1)) if node.op in _SUMS else None
+        return _added_up(x, _terms(node)) if node.op in _SUMS else None
 
     def _joined(self, values: list[Value]) -> Range:
         ranges = [self[value] for value in values]
@@ -207,8 +215,9 @@ class Ranges(dict[Value, Range]):
             return a if a.peak > 1 else b
         if b.inverts:
             return self._ratio(a, b.inverts, left)
-        is_guess = left is not right and not (a.is_bound and b.is_bound)  # two guesses would compound
-        peak = a.peak * b.peak / (max(min(a.peak, b.peak, ORDINARY), 1) if is_guess else 1)
+        smaller = min(a.peak, b.peak)
+        is_guess = left is not right and not (a.is_bound and b.is_bound) and smaller <= 4 * ORDINARY
+        peak = a.peak * b.peak / (max(min(smaller, ORDINARY), 1) if is_guess else 1)  # or two guesses would compound
         return Range(peak, products=max(a.products, b.products))
 
     def _scaled(self, x: Range, factor: Value) -> Range:
@@ -248,11 +257,19 @@ class Ranges(dict[Value, Range]):
     def _linear(self, node: Node) -> Range:
         left, right, *bias = node.reads()
         if weights := self.weights(node):
-            found = self._projected(self[right if left.tensor and not right.tensor else left], weights)
+            found = self._projected(self._operand(node, right if left.tensor and not right.tensor else left), weights)
         else:
             found = self._product(left, right)
+            is_attention = min(self[left].peak, self[right].peak) <= 1 or _reaches_softmax(node.outputs[0], _SCORING)
+            found = found if is_attention else _added_up(found, _inner_size(node))
         peak = found.peak * abs(node.canonical_attributes.get("alpha", 1)) + sum(self[term].peak for term in bias)
-        return found._replace(peak=peak, inverts=0)
+        is_masked = any(self[term].kind == Kind.MASK for term in bias)
+        return found._replace(peak=peak, kind=Kind.MASK if is_masked else found.kind, inverts=0)
+
+    def _operand(self, node: Node, data: Value) -> Range:
+        """An image or a table's row may come as bytes. A sequence of vectors is rather another model's result."""
+        x, may_be_bytes = self[data], node.op.startswith("Conv") or len(data.shape or ()) <= 2
+        return x._replace(peak=x.peak * _PIXELS / ORDINARY) if may_be_bytes and data in self._raw else x
 
     def _contraction(self, node: Node) -> Range:
         """Of an Einsum with a weight, whose channels are taken to be twice as long as their average."""
@@ -271,12 +288,11 @@ class Ranges(dict[Value, Range]):
         return Range(max(ORDINARY * longest, x.peak * float(np.median(weights.lengths)) / 2))
 
 
-def _is_added_to_scores(given: Value) -> bool:
-    """Whether an input reaches a Softmax by sums alone, as a mask does that the caller has made."""
-    addends = [node.outputs[0] for node, slot in given.uses() if node.op == "Gemm" and slot == 2]
+def _reaches_softmax(value: Value, through: Set[str]) -> bool:
+    """Whether it gets to a Softmax by these operators alone, or as the bias of a Gemm."""
+    addends = [node.outputs[0] for node, slot in value.uses() if node.op == "Gemm" and slot == 2]
     try:
-        below = (node for start in (given, *addends) for node in readers_below(start, {*MOVES, "Add", "Where"}))
-        return any(node.op == "Softmax" for node in below)
+        return any(node.op == "Softmax" for start in (value, *addends) for node in readers_below(start, through))
     except Unknown:
         return False
 
@@ -291,6 +307,22 @@ def _normalized(value: Value) -> float:
     """The length of a normalized row."""
     width = value.shape[-1] if value.shape else None
     return max(sqrt(width if isinstance(width, int) else _USUAL_WIDTH), ORDINARY)
+
+
+def _added_up(x: Range, terms: float) -> Range:
+    """Most terms are far below the peak, unless that is small, as after a Sigmoid."""
+    usual = max(x.peak / ORDINARY, min(x.peak, sqrt(ORDINARY)))
+    return x._replace(peak=max(x.peak, usual * terms))
+
+
+def _inner_size(node: Node) -> float:
+    """How many elements go into one result of a product of two variables."""
+    left, right = node.reads()[:2]
+    if node.op.startswith("Conv"):
+        sizes = right.shape and right.shape[1:]
+    else:
+        sizes = left.shape and (left.shape[-2:-1] if node.canonical_attributes.get("transA") else left.shape[-1:])
+    return prod(size if isinstance(size, int) else _USUAL_WIDTH for size in sizes or [None])
 
 
 def _terms(node: Node) -> float:
