@@ -103,6 +103,24 @@ def test_a_mask_of_one_column_still_broadcasts(masking):
     assert_close(run(original, feeds), run(rewritten(original)[0], feeds))
 
 
+def test_cross_attention_is_fused_where_bart_flattens_batch_and_heads():
+    original = parse(
+        """(float[B,2,S,4] q, float[B,2,E,4] k, float[B,2,E,4] v, float[1,1,1,E] mask) => (float[B,2,S,4] y)
+        <int64[1] two = {2}, int64[2] rest = {-1, 4}>
+        { whole = Shape(q)  b = Shape<end=1>(q)  s = Shape<start=2, end=3>(q)  rows = Mul(b, two)
+          flat = Concat<axis=0>(rows, rest)  q3 = Reshape(q, flat)  k3 = Reshape(k, flat)  v3 = Reshape(v, flat)
+          e = Shape<start=1, end=2>(k3)  split = Concat<axis=0>(b, two, s, e)  joined = Concat<axis=0>(rows, s, e)
+          t = Transpose<perm=[0,2,1]>(k3)  s3 = MatMul(q3, t)  s4 = Reshape(s3, split)  m4 = Add(s4, mask)
+          m3 = Reshape(m4, joined)  p = Softmax(m3)  y3 = MatMul(p, v3)  y = Reshape(y3, whole) }""",
+        23,
+    )
+    result, _ = rewritten(original)
+    assert "Attention" in op_counts(result)
+    for sizes in {"B": 1, "S": 1, "E": 1}, {"B": 3, "S": 2, "E": 5}:
+        feeds = random_feeds(original, **sizes)
+        assert_close(run(original, feeds), run(result, feeds))
+
+
 def test_both_branches_of_a_merged_decoder_are_fused():
     """The step without a cache is fed a past of any size."""
 
