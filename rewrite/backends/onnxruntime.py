@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 from rewrite.backends.base import Backend, CannotLoad, CannotRun, Session
+from rewrite.backends.empty_sequences import guard_recurrent_layers
 from rewrite.backends.older_opset import at_older_opset, standard_opset
 from rewrite.dialects.onnx.messages import TYPE_NAMES
 
@@ -31,6 +32,10 @@ _KERNEL_EVENT = re.compile(r'"name" *: *"([^"]*)_kernel_time"')
 class OnnxRuntime(Backend):
     def load(self, model: bytes | Path) -> Session:
         """Load a model. A fragment whose opset is too new runs at an older one, if it means the same there."""
+        if isinstance(model, bytes) and (b"LSTM" in model or b"GRU" in model):  # a file is guarded when it is written
+            message = onnx.ModelProto.FromString(model)
+            guard_recurrent_layers(message)
+            model = message.SerializeToString()
         try:
             return self._open(model)
         except CannotLoad:

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 import onnx
 
+from rewrite.backends.empty_sequences import guard_recurrent_layers
 from rewrite.backends.older_opset import at_older_opset, standard_opset
 from rewrite.backends.onnxruntime import newest_opset
 from rewrite.frontends import wire
@@ -44,7 +45,9 @@ class ScratchModel:
                 message.external_data.add(key=key, value=str(content))
 
         assert isinstance(model.format, OnnxFormat)
-        self.path.write_bytes(_for_older_runtime(model.format.to_proto(model, place)))
+        proto = model.format.to_proto(model, place)
+        guard_recurrent_layers(proto)
+        self.path.write_bytes(_for_older_runtime(proto))
         with self._data.open("wb", buffering=0) as stream:
             wire.write(pieces, stream)
 
