@@ -77,24 +77,23 @@ class _Layers:
         masks, inputs = self._masks(cell), self.sequences[x]
         if len(masks) != 1 or inputs is None or not self._keeps_cell_state_to_itself(cell):
             return
-        mask, lengths, packs = masks.pop(), None, False
-        if mask:
-            if not (flags := self._stacked_flags(mask)) or not self._is_read_only_under(mask, cell):
-                return
-            lengths = self._lengths(mask)
-            if packs := lengths is None:
-                inputs, lengths = (
-                    self._pack(inputs, mask),
-                    self._build("Sum", self._build("Cast", flags, DstT="int32"), 0),
-                )
+        mask, flags = masks.pop(), None
+        if mask and not ((flags := self._stacked_flags(mask)) and self._is_read_only_under(mask, cell)):
+            return
 
         firsts = [state and self._first[state] for state in states]
         given = [None if first is None or _is_zero(first) else first for first in firsts]
-        if not mask and any(first and _batch(first) != _batch(inputs) for first in firsts):
+        is_dynamic_rnn = mask and len(mask.flags.shape or ()) == 1  # its cells join x and h, so their batches agree
+        if not is_dynamic_rnn and any(first and _batch(first) != _batch(inputs) for first in firsts):
             # A cell broadcasts a batch of one, as a stateful Keras 3 layer may have it do, and a layer does not.
             columns = [self._zero_column(value) for value in (inputs, *firsts) if value]
             zeros = reduce(partial(self._build, "AddV2"), columns)
-            inputs, *given = [value and self._build("AddV2", value, zeros) for value in (inputs, *given)]
+            inputs = self._build("AddV2", inputs, zeros)
+            given = [first and self._build("AddV2", first, zeros) for first in given]
+        lengths, packs = self._lengths(mask) if mask else None, False
+        if mask and lengths is None:
+            inputs, packs = self._pack(inputs, mask), True
+            lengths = self._build("Sum", self._build("Cast", flags, DstT="int32"), 0)
         outputs, *lasts = self._build(
             "RecurrentLayer", inputs, w, r, b, lengths, *given, peepholes, **cell.attributes
         ).producer.outputs

@@ -134,6 +134,20 @@ def broadcast():
     yield tf.scan(lambda state, row: tf.tanh(row @ w + state @ r), x, h)
 
 
+def masked_broadcast():
+    """One mask, one length or one sequence meets a batch of states."""
+    x, h, w, r = fed(weight(4, 3, 3), [1]), fed(weight(3, 2), [0]), weight(3, 2), weight(2, 2)
+    mask = fed(random.random((4, 3, 1)) > 0.5, [1])
+
+    def step(state, row, takes_part):
+        return tf.where(takes_part, tf.tanh(row @ w + state @ r), state)
+
+    yield tf.scan(lambda state, pair: step(state, *pair), (x, mask[:, :1]), h)
+    yield tf.scan(lambda state, pair: step(state, *pair), (fed(weight(4, 1, 3), [1]), mask), h)
+    rows, length = tf.TensorArray(tf.float32, 4).unstack(x), fed(np.int32([[2]]))
+    yield repeated(4, lambda i, state: step(state, rows.read(i), i < length), h)
+
+
 def blocks():
     x, c, h = fed(weight(5, 2, 3), [0, 1]), fed(weight(2, 2), [0]), fed(weight(2, 2), [0])
     lstm = {
@@ -266,5 +280,5 @@ if __name__ == "__main__":
     for build in (conditions, loops, maps, arrays, stacks, odd_cells, blocks):
         record_graph(build, cases / f"tf2_{build.__name__}")
     v1.disable_control_flow_v2()
-    for build in (conditions, loops, maps, arrays, cells, broadcast):
+    for build in (conditions, loops, maps, arrays, cells, broadcast, masked_broadcast):
         record_graph(build, cases / f"tf1_{build.__name__}")

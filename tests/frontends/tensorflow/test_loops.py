@@ -20,6 +20,7 @@ LAYERS = {  # how many Loop, LSTM, GRU and RNN nodes there are
     "keras2_masks": (0, 1, 2, 0),
     "keras3_masks": (0, 1, 2, 0),
     "tf1_broadcast": (0, 0, 0, 1),
+    "tf1_masked_broadcast": (0, 0, 0, 3),
     "cudnn": (0, 1, 1, 0),
     "tf2_blocks": (1, 2, 0, 0),
 }
