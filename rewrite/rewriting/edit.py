@@ -1,6 +1,6 @@
 """Planning a change. A plan is checked here, and the graph stays as it is until the editor commits it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -111,13 +111,22 @@ def _copy(value: Value, may_be_constant: bool, dialect: Dialect) -> Value:
 
 
 def _check_cycles(edit: Edit) -> None:
-    """New nodes may read a replaced value itself, whose node then stays, but nothing that is computed from one."""
+    """A result may read a replaced value itself, whose node then stays, and what is computed from an earlier one."""
     roots = {old.producer for old in edit.replaced if old.producer}
-    needed = list(edit.replaced.values())
-    for value in (value for node in edit.built for value in node.reads()):
+    if not _needs(edit.replaced.values(), edit.built, roots):
+        return
+    for old, new in edit.replaced.items():
+        later = {root for root in roots if not old.producer or root.order >= old.producer.order}
+        if _needs([new], detached_nodes([new]), roots, later):
+            raise Declined("a result needs one of the values that it replaces, which would make a cycle")
+
+
+def _needs(results: Iterable[Value], built: Iterable[Node], roots: set[Node], targets: set[Node] | None = None) -> bool:
+    """Whether the results are computed from a root that they do not just read, or from one of those targeted."""
+    needed = list(results)
+    for value in (value for node in built for value in node.reads()):
         needed += value.producer.reads() if value.producer and value.producer in roots else [value]
-    if depends_on([value for value in needed if value.producer and value.producer.graph], roots):
-        raise Declined("a result needs one of the values that it replaces, which would make a cycle")
+    return depends_on([value for value in needed if value.producer and value.producer.graph], targets or roots)
 
 
 def _inherit_control_inputs(edit: Edit) -> None:
