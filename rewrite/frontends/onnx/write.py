@@ -1,6 +1,6 @@
 """Converts a graph to ONNX's messages."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from typing import Any
 
 import onnx
@@ -59,6 +59,7 @@ class Writer:
         self._taken, self._renamings, self._inferred = Names(taken), renamings, inferred
         self._annotations: dict[Value, tuple[onnx.TensorAnnotation, list[Value]]] = {}
         self._reserved: set[str | None] = set()
+        self._self_contained: set[Node] = set()  # the nodes whose constants are written into their own body
         self.is_resized = False  # whether the user changed a fixed size of an input, on which any other may rest
 
     def write_model_graph(
@@ -66,10 +67,10 @@ class Writer:
         graph: Graph,
         message: onnx.GraphProto,
         defaults: Mapping[Value, Value],
-        kept: Iterable[Value],
+        kept: Collection[Value],
         annotations: Annotations,
     ) -> None:
-        """Write the top-level graph. All constants go there, where every body can see them."""
+        """Write the top-level graph. Constants go there, where every body can see them."""
         nodes = list(graph.walk())
         declared = [value for value in graph.inputs if isinstance(value.source, onnx.ValueInfoProto)]
         self.is_resized = any(declarations.is_resized(value.source, value) for value in declared)
@@ -79,6 +80,9 @@ class Writer:
         for _, parameters in self._annotations.values():
             read.update((value, None) for value in parameters if not value.producer)
         constants = [value for value in read if value.tensor]
+        self._self_contained = {node for node in nodes if node.graph is not graph and _dequantizes_own_weight(node)}
+        if self._self_contained and not self._annotations:
+            constants = [v for v in constants if v in kept or not self._self_contained.issuperset(v.readers)]
         self._reserved = {value.name for value in (*read, *(value for node in nodes for value in node.outputs))}
         for value in (*graph.inputs, *graph.outputs, *kept):
             self.name(value)
@@ -141,6 +145,12 @@ class Writer:
             copy_remarks(value.source, message)
         self.store(value.tensor, message)
 
+    def _copy_constants(self, node: Node, message: onnx.NodeProto, body: onnx.GraphProto) -> None:
+        for slot, value in enumerate(node.inputs):
+            if value and value.tensor:
+                message.input[slot] = self.name(Value(value.name))
+                self._initializer(value, body, message.input[slot])
+
     def _annotate(self, values: Iterable[Value], graph: onnx.GraphProto) -> None:
         for value in filter(self._annotations.__contains__, values):
             original, parameters = self._annotations[value]
@@ -163,6 +173,8 @@ class Writer:
         by_name = {declared.name: declared for declared in original.output}
         for node in running_order(graph):
             self.write_node(node, message.node.add())
+            if node in self._self_contained:
+                self._copy_constants(node, message.node[-1], message)
             if node.name:
                 message.node[-1].name = node_names.claim(node.name)
             for value in node.outputs:
@@ -295,3 +307,9 @@ def copy_fields(source: Message, target: Message, leaving: set[str]) -> None:
                 setattr(target, field.name, content)
             else:
                 getattr(target, field.name).MergeFrom(content)
+
+
+def _dequantizes_own_weight(node: Node) -> bool:
+    """ONNX Runtime fuses such a node into its product, and fails to load if the constants lie in another graph."""
+    weight = node.inputs[0] if node.op == "DequantizeLinear" else None
+    return bool(weight and weight.tensor and len(weight.readers) == 1)
