@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx import numpy_helper
 from support import op_counts, parse, random_feeds, rewritten, run
@@ -19,6 +20,7 @@ MODELS = {
     "float64": ("(double[3, 64] x) => (double[3, 32] y) { y = MatMul(x, w) }", (64, 32)),
     "on the left": ("(float[64, 3] x) => (float[32, 3] y) { y = MatMul(w, x) }", (32, 64)),
     "gemm": ("(float[64, 3] x) => (float[3, 32] y) { y = Gemm<transA=1, transB=1, alpha=2.0>(x, w) }", (32, 64)),
+    "gemm on the left": ("(float[64, 3] x) => (float[32, 3] y) { y = Gemm<transA=1>(w, x) }", (64, 32)),
     "conv": ("(float[1, 64, 5, 5] x) => (float[1, 6, 3, 3] y) { y = Conv<group=2>(x, w) }", (6, 32, 3, 3)),
     "table": ("(int64[4, 3] x) => (float[4, 3, 61] y) { y = Gather(w, x) }", (300, 61)),
     "float16 table": ("(int32 x) => (float16[64] y) { y = Gather(w, x) }", (300, 64)),
@@ -28,6 +30,18 @@ MODELS = {
             then_branch = a () => (float[3, 32] p) { p = MatMul(x, w) },
             else_branch = b () => (float[3, 32] q) { n = Neg(x) q = MatMul(n, w) }> }""",
         (64, 32),
+    ),
+    "in a loop": (
+        """(float[3, 64] x) => (float[3, 64] y) <int64 n = {1}> { y = Loop(n, "", x) <
+            body = b (int64 i, bool c, float[3, 64] h) => (bool d, float[3, 64] o) {
+                d = Not(c) o = MatMul(h, w) }> }""",
+        (64, 64),
+    ),
+    "in a body and outside": (
+        """(float[3, 64] x, bool c) => (float[3, 64] y) { h = MatMul(x, w) y = If(c) <
+            then_branch = a () => (float[3, 64] p) { n = Neg(x) m = MatMul(n, w) p = Sub(m, h) },
+            else_branch = b () => (float[3, 64] q) { q = Neg(h) }> }""",
+        (64, 64),
     ),
 }
 TIED = """(int64[2, 3] x) => (float[2, 3, 300] y) {
@@ -46,16 +60,18 @@ def model_with(text, w, opset=17):
     return model
 
 
-def decibels(before, after):
+def decibels(before, after, gains=None):
     onnx.checker.check_model(after, full_check=True)
-    feeds = random_feeds(before)
+    onnxruntime.InferenceSession(after.SerializeToString())  # with its fusions, which `run` turns off
+    feeds = {name: x if gains is None else x * gains for name, x in random_feeds(before).items()}
     want, got = (run(model, feeds)[0].astype(float) for model in (before, after))
     assert want.shape == got.shape
     return 10 * np.log10(np.square(want).sum() / np.square(want - got).sum())
 
 
 def bits_per_weight(model, w):
-    return 8 * sum(len(tensor.raw_data) for tensor in model.graph.initializer) / w.size
+    bodies = [attribute.g for node in model.graph.node for attribute in node.attribute]
+    return 8 * sum(len(tensor.raw_data) for graph in (model.graph, *bodies) for tensor in graph.initializer) / w.size
 
 
 @either_target
@@ -112,6 +128,48 @@ def test_large_inputs_that_meet_small_weights_do_not_drown_their_block():
     assert np.linalg.norm(want - got) < 0.04 * np.linalg.norm(want)
 
 
+@either_target
+@either_precision
+@pytest.mark.parametrize(
+    ("text", "shape", "axis", "trailing"),
+    [
+        (DENSE, (64, 32), 0, 0),
+        ("(float[3, 64] x) => (float[3, 32] y) { y = Gemm<transB=1>(x, w) }", (32, 64), 1, 0),
+        ("(float[1, 64, 3] x) => (float[1, 32, 3] y) { y = Conv(x, w) }", (32, 64, 1), 1, 1),
+    ],
+    ids=["MatMul", "Gemm", "Conv"],
+)
+def test_the_weights_of_raw_features_do_not_round_to_zero(text, shape, axis, trailing, precision, target):
+    units = np.where(np.arange(64) % 16, 1, 1e4).astype(np.float32)
+    before = model_with(text, weights(*shape) / units.reshape(-1, *[1] * (len(shape) - axis - 1)))
+    after, _ = rewritten(before, precision=precision, target=target)
+    assert decibels(before, after, units.reshape(-1, *[1] * trailing)) > LEAST_DECIBELS[precision] - 3
+
+
+def test_a_loud_channel_of_a_normalization_does_not_drown_a_tied_projection():
+    before = model_with(
+        TIED.replace("Tanh(e)", "LayerNormalization(e, s)"), w := weights(300, 64) * (np.arange(64) > 0)
+    )
+    before.graph.initializer.append(numpy_helper.from_array(np.float32([200] + [1] * 63), "s"))
+    after, _ = rewritten(before, precision="int8", target="onnxruntime")
+    assert decibels(before, after) > 30
+    assert bits_per_weight(after, w) < 9.5
+
+
+def test_the_smallest_kernels_keep_8_bits():
+    text = "(float[1, 32, 9] x) => (float[1, 96, 7] y) { h = Conv(x, v) r = Relu(h) y = Conv(r, w) }"
+    before = model_with(text, weights(96, 32, 3))
+    before.graph.initializer.append(numpy_helper.from_array(np.float32(weights(32, 32, 1)), "v"))
+    after, _ = rewritten(before, precision="int4")
+    types = {tuple(tensor.dims): tensor.data_type for tensor in after.graph.initializer}
+    assert (types[32, 32, 1], types[96, 32, 3]) == (onnx.TensorProto.INT8, onnx.TensorProto.INT4)
+
+
+def test_optimize_leaves_quantized_weights_in_their_body():
+    before = model_with(MODELS["in a loop"][0], weights(64, 64))
+    assert decibels(before, rewritten(rewritten(before, precision="int4")[0])[0]) > LEAST_DECIBELS["int4"]
+
+
 def sines():
     return np.sin(np.arange(300)[:, None] * 0.9 ** np.arange(61))
 
@@ -123,9 +181,12 @@ def sines():
         (DENSE, np.where(np.eye(64, 32), -np.inf, 1)),
         (DENSE, np.where(np.eye(64, 32), np.nan, 1)),
         (MODELS["table"][0], sines()),
+        (MODELS["table"][0], np.where(np.eye(300, 61), -1e9, 1)),
+        ("(int64[4] x) => (float[4, 9] y) { r = Gather(w, x) y = Floor(r) }", weights(300, 9)),
+        ("(float[1, 32, 5] x) => (float[1, 8, 7] y) { y = ConvTranspose(x, w) }", weights(32, 8, 3)),
         ("(float[64, 64] x) => (float[64, 64] y) { h = MatMul(x, w) y = Mul(h, w) }", weights(64, 64)),
     ],
-    ids=["infinity", "nan", "sines", "read by a Mul"],
+    ids=["infinity", "nan", "sines", "masks", "indices", "ConvTranspose", "read by a Mul"],
 )
 def test_a_weight_that_must_stay_is_named(text, w, target):
     before = model_with(text, w)
