@@ -84,6 +84,13 @@ def test_a_harmful_replacement_is_declined_with_its_reason(tmp_path, rule, reaso
     assert reason in str(report)
 
 
+def test_a_result_may_be_computed_from_an_earlier_root(tmp_path):
+    original = parse("(float[4] x) => (float[4] y) { r = Relu(x)  t = Tanh(r)  y = Sub(t, x) }")
+    result, _ = rewritten(original, write_rules(tmp_path, "Relu(x), Sub(t, x) => Max(x, 0), Add(t, Neg(x))"))
+    assert op_counts(result) == {"Max": 1, "Tanh": 1, "Neg": 1, "Add": 1}
+    assert_same_results(original, result)
+
+
 def test_growth_is_allowed_only_as_far_as_asked():
     original = parse("""(float[1,64] x) => (float[128,64] y) <int64[2] s = {64, 64}> {
         k = ConstantOfShape<value=float[1] {0.5}>(s)  a = Tanh(k)  e = Expand(x, s)  y = Concat<axis=0>(e, a) }""")
