@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,8 +70,6 @@ def apply(
     The keywords are the command line's options, and `to="onnx"` lowers the model.
     """
     report_paths, destination = [*map(Path, _listed(report))], None if output is None else Path(output)
-    if destination:
-        to = _dialect_to_write(destination, model.format.dialect, to)
     for path in report_paths:
         require_writable(path, "a report", views.SUFFIXES)
     model, rules = clone_model(model) if dry_run else model.alias(), rules or ("optimize",)
@@ -78,12 +77,15 @@ def apply(
     job = Job(model, result, progress, explains=bool(report_paths))
     checks = Checks(verify, _listed(feed), runtime, runtime_timeout, runtime_tolerance)
     try:
+        if destination:
+            to = _dialect_to_write(destination, model.format.dialect, to)
         job.run(rules, Options.parse(to=to, **options), checks, None if dry_run else destination)
-    except RewriteError as error:
+    except (RewriteError, OSError) as error:
         if report_paths:
             result.error = str(error)
-            job.finish()
-            result.save_all(report_paths)
+            with suppress(RewriteError, OSError):  # the first failure is the one to tell of
+                job.finish()
+                result.save_all(report_paths)
         raise
     job.finish()
     result.save_all(report_paths)

@@ -14,7 +14,7 @@ from rewrite.graph.nodes import Node
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
 from rewrite.report.advice import advise
-from rewrite.report.beginning import Beginning
+from rewrite.report.beginning import Beginning, keep_original
 from rewrite.report.record import precision_record
 from rewrite.report.views import Report
 from rewrite.rewriting.interface import Interface
@@ -100,6 +100,7 @@ class Job:
     def _prepare(self, pipeline: Pipeline) -> None:
         has_surgery = pipeline.options.surgery != Surgery()
         pipeline.prepare()
+        keep_original(pipeline.log, self._model)
         if pipeline.options.interface != Interface() or has_surgery:
             self._report.prepared = Beginning.of(self._model.graph)
         if pipeline.claims:

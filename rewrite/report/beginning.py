@@ -3,8 +3,11 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from rewrite.graph.model import Model
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.sizes import Shape
+from rewrite.graph.snapshot import Snapshot
+from rewrite.rewriting.log import Log
 
 
 class Beginning(NamedTuple):
@@ -18,3 +21,8 @@ class Beginning(NamedTuple):
         names = {value: value.name for node in nodes for value in node.outputs}
         names.update((value, value.name) for value in interface)
         return cls(nodes, names, {value: (value.dtype, value.shape) for value in interface})
+
+
+def keep_original(log: Log, model: Model) -> None:
+    """Note the wiring now, unless a firing has. A step may swap an input or an output just before it fires."""
+    log.original = log.original or Snapshot.of(model.graph)

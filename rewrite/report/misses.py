@@ -13,6 +13,7 @@ from rewrite.language.evaluate.scope import Attempt, Miss
 from rewrite.language.load import Phase
 from rewrite.language.rule import Rule
 from rewrite.pipeline import Pipeline
+from rewrite.report.beginning import keep_original
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.log import Firing, Log, Verdict
 
@@ -131,6 +132,7 @@ def start_watching(pipeline: Pipeline, watchers: Sequence[Watcher], on_wrong_rul
 
     hooks.on_visit, hooks.on_illegal, hooks.check = visit, visit_illegal, check_and_go_on
     pipeline.prepare()
+    keep_original(pipeline.log, pipeline.model)
     pipeline.change_interface()
     pipeline.editor.infer_types()
     for node in pipeline.model.graph.walk():

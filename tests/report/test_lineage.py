@@ -77,3 +77,11 @@ def test_a_transpose_that_passes_a_relu_does_not_become_it():
     assert found["there"] == (["rebuilt", "absorbed"], None)
     assert found["active"] == (["rebuilt"], None)
     assert found["back"][0] == ["replaced"] and found["back"][1] is not None
+
+
+def test_the_nodes_of_an_inlined_branch_live_on():
+    found = histories("""(float[2] x) => (float[2] y) <bool c = {1}> {
+        y = If(c) <then_branch = t () => (float[2] p) { a = Tanh(x) p = Tanh(a) },
+                   else_branch = e () => (float[2] q) { q = Tanh(x) }>
+    }""")
+    assert [found[name][0] for name in "apq"] == [["rebuilt"], ["rebuilt"], ["unread"]]

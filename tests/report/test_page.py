@@ -29,13 +29,20 @@ rule swap [unchecked]: Tanh(x) => LeakyRelu(x, alpha=0.3)
 rule early: Erf(x) => Gelu(x)
 rule near: Relu(Tanh(x)) => x
 """
+SHOW = """(address) => new Promise((done) => {
+    history.pushState(null, "", "#elsewhere");
+    addEventListener("hashchange", () => done(), { once: true });
+    location.hash = address;
+})"""
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One tab serves all tests, as starting one costs more than a test does."""
     flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        yield browser.new_page(viewport={"width": 1024, "height": 768})
 
 
 @pytest.fixture(scope="module")
@@ -47,19 +54,28 @@ def run_page(tmp_path_factory):
 
 
 @pytest.fixture
-def visit(browser):
+def visit(tab):
     """Opens a file at 1024 pixels. The test fails if the page throws or asks for anything but itself."""
-    tab, faults = browser.new_page(viewport={"width": 1024, "height": 768}), []
-    tab.on("pageerror", faults.append)
-    tab.on("console", lambda message: faults.append(message.text))
-    tab.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
+    faults = []
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "console": lambda message: faults.append(message.text),
+        "request": lambda request: request.is_navigation_request() or faults.append(request.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
 
     def open_file(path, address=""):
-        tab.goto(path.as_uri() + address)
+        """A file that is open already only gets its new address."""
+        if tab.url.partition("#")[0] != path.as_uri():
+            tab.goto(path.as_uri() + address)
+        else:
+            tab.evaluate(SHOW, address)
         return tab
 
     yield open_file
-    tab.close()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert faults == []
 
 
@@ -193,11 +209,50 @@ def test_nothing_is_cut_off(visit, run_page, address):
     assert tab.evaluate(cut_off) == []
 
 
+def test_the_search_hint_fits_and_an_input_method_keeps_its_enter(visit, run_page):
+    tab = visit(run_page)
+    tab.fill("#search", tab.get_attribute("#search", "placeholder"))
+    assert tab.eval_on_selector("#search", "(field) => field.scrollWidth <= field.clientWidth")
+    tab.fill("#search", "模型")
+    tab.eval_on_selector(
+        "#search", "(f) => f.dispatchEvent(new KeyboardEvent('keydown', {key: 'Enter', isComposing: true}))"
+    )
+    assert tab.evaluate("location.hash").startswith("#search=")
+
+
+def test_the_original_has_its_own_names_and_an_old_opset_its_roles(visit, tmp_path):
+    model = parse(
+        """(float[1, 1, 2, 2] x) => (float[1, 4, 4] y) <float[4] s = {1, 1, 2, 2}> {
+            large = Resize(x, s)  flat = Squeeze<axes=[0]>(large)  y = Neg(flat)
+        }""",
+        10,
+    )
+    rules = write_rules(tmp_path, "use optimize\nrule negate: output(y) => Neg(y)")
+    rewritten(model, rules, input_type="x=float16", verify=True, report=tmp_path / "r.html")
+    tab = visit(tmp_path / "r.html")
+    expect(tab.locator("#figures dt").last).to_have_text("compared in part")
+    expect(tab.locator("#notes")).to_contain_text("Not compared: the early firings of negate")
+    find(tab, "flat")
+    expect(tab.locator("#view h2")).to_have_text("Squeeze y")
+    visit(tmp_path / "r.html", "#side=before")
+    expect(tab.locator("#view td a")).to_have_text(["x", "y"])
+    expect(box(tab, "Squeeze flat")).to_contain_text("axes=[0]")
+    expect(box(tab, "Resize large")).to_contain_text("scales: [1.0, 1.0, 2.0, 2.0]")
+    find(tab, "Cast")
+    expect(tab.locator(".origin")).to_have_text("Added for one of the options.")
+
+
 def test_a_failed_run_shows_its_cause_and_its_illegal_nodes(visit, tmp_path):
     target = write_rules(tmp_path, "legal Relu")
-    model = parse("(float[4] x) => (int64[1, ?] y) { a = Relu(x) y = NonZero(a) }")
+    model = parse("(float[4] x) => (int64[1, ?] y) { a = Relu(x) b = Relu(a) c = Relu(b) d = Relu(c) y = NonZero(d) }")
     with pytest.raises(rewrite.CheckFailed):
-        rewritten(model, target=target, verify=True, report=tmp_path / "r.html")
+        rewritten(
+            model,
+            write_rules(tmp_path, "use fold", "fold.rules"),
+            target=target,
+            verify=True,
+            report=tmp_path / "r.html",
+        )
     tab = visit(tmp_path / "r.html")
     expect(tab.locator("#error")).to_contain_text("cannot be made legal")
     expect(tab.locator("svg .illegal .title")).to_have_text(["NonZero"])
@@ -221,6 +276,12 @@ def test_two_models_are_explored_side_by_side(visit, tmp_path):
     tab.click(".tab:text-is('first')")
     expect(tab.locator("svg .removed .title")).to_have_text(["Tanh"])
     expect(tab.locator("svg .chosen .title")).to_have_text(["Relu"])
+
+
+def test_a_difference_in_weights_is_put_in_words(visit, tmp_path):
+    graph = "(float[9] x) => (float[9] y) <float[9] w = {1, 2, 3, 4, 5, 6, 7, 8, %d}> { y = Mul(x, w) }"
+    rewrite.diff(*(rewrite.load(parse(graph % last)) for last in (9, 0))).save(tmp_path / "d.html")
+    expect(visit(tmp_path / "d.html").locator(".difference")).to_have_text("operand 1 has other numbers")
 
 
 def test_names_stay_text_and_10000_firings_draw_no_more_than_one(visit, tmp_path):

@@ -7,6 +7,8 @@ import onnx
 import pytest
 from support import command_line, parse, rewritten, write_rules
 
+from rewrite.errors import RewriteError
+
 VERSION_1 = Path(__file__).with_name("report_version_1.json")
 
 GRAPH = """(float[N, 4] x) => (float[N, 4] y) <float w = {2}> {
@@ -79,22 +81,63 @@ def test_a_report_changes_nothing_in_the_model(tmp_path):
 @pytest.mark.parametrize(
     "rules, options, status, cause",
     [
-        ("Erf(x) => Tanh(x)", [], 1, "is wrong at Erf y"),
-        ("Erf(x) => Tahn(x)", [], 2, "Tahn"),
-        ("rule odd [unchecked]: Erf(x) => Tanh(x)", ["--verify"], 1, "--verify: y differs"),
-        ("use fold", ["--forbid", "Erf"], 1, "forbidden operators are left"),
-        ("use fold", ["--rename", "z=w"], 2, "no input, output or size named 'z'"),
-        ("use fold", ["absent.caffemodel"], 2, ""),
+        ("Erf(x) => Tanh(x)", {}, 1, "is wrong at Erf y"),
+        ("Erf(x) => Tahn(x)", {}, 2, "Tahn"),
+        ("rule odd [unchecked]: Erf(x) => Tanh(x)", {"verify": True}, 1, "--verify: y differs"),
+        ("use fold", {"forbid": "Erf"}, 1, "forbidden operators are left"),
+        ("use fold", {"rename": "z=w"}, 2, "no input, output or size named 'z'"),
+        ("use fold", {"output": "absent/out.onnx"}, 2, "no folder"),
     ],
 )
-def test_a_run_that_fails_writes_its_report_with_the_cause(tmp_path, rules, options, status, cause):
+def test_a_run_that_fails_writes_its_report_with_the_cause(tmp_path, monkeypatch, rules, options, status, cause):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(parse(GRAPH), "in.onnx")
+    with pytest.raises(RewriteError, match=cause) as failure:
+        rewritten("in.onnx", write_rules(".", rules), **{"output": "out.onnx", "report": "r.json", **options})
+    data = json.loads(Path("r.json").read_text())
+    assert (failure.value.status, data["model"], data["verification"]) == (status, "in.onnx", None)
+    assert data["error"] == str(failure.value) and not Path("out.onnx").exists()
+
+
+@pytest.mark.parametrize("words, status", [(["--forbid", "Erf"], 1), (["absent.caffemodel"], 2)])
+def test_the_command_prints_the_error_that_its_report_has(tmp_path, words, status):
     onnx.save(parse(GRAPH), source := tmp_path / "in.onnx")
-    paths = ["-o", tmp_path / "out.onnx", "--report", tmp_path / "r.json", "-r", write_rules(tmp_path, rules)]
-    done = command_line("apply", source, *paths, *options)
+    rules = write_rules(tmp_path, "use fold")
+    done = command_line("apply", source, *words, "-r", rules, "--dry-run", "--report", tmp_path / "r.json")
     data = json.loads((tmp_path / "r.json").read_text())
-    assert (done.returncode, data["model"], data["verification"]) == (status, "in.onnx", None)
-    assert cause in data["error"] and done.stderr == f"error: {data['error']}\n"
-    assert not (tmp_path / "out.onnx").exists()
+    assert (done.returncode, data["model"], done.stderr) == (status, "in.onnx", f"error: {data['error']}\n")
+
+
+def never_matched(data):
+    return [rule["name"] for rule in data["rules"] if rule["never_matched"]]
+
+
+def test_only_a_rule_that_was_watched_and_tried_is_said_never_to_have_matched(tmp_path):
+    rules = """rule near: Erf(Tanh(x)) => x
+rule first [unchecked]: Erf(x) => Relu(x)
+rule second [unchecked]: Erf(x) => Abs(x)
+rule spare [legalize]: Sigmoid(x) => Add(Mul(Tanh(Mul(x, 0.5)), 0.5), 0.5)
+"""
+    path = write_rules(tmp_path, rules)
+    assert never_matched(rewritten(parse(GRAPH), path, report=tmp_path / "r.json")[1].to_dict()) == ["near"]
+    assert never_matched(rewritten(parse(GRAPH), path)[1].to_dict()) == []
+
+
+def test_a_rule_that_a_failure_kept_from_firing_is_not_said_never_to_have_matched(tmp_path):
+    rules = write_rules(tmp_path, "rule wrong: Sigmoid(x) => Tanh(x)\nrule late [unchecked]: Erf(x) => Tanh(x)")
+    with pytest.raises(RewriteError, match="is wrong"):
+        rewritten(parse(GRAPH), rules, report=tmp_path / "r.json")
+    data = json.loads((tmp_path / "r.json").read_text())
+    assert never_matched(data) == [] and data["never_fired"] == ["wrong", "late"]
+
+
+def test_an_input_that_a_target_retypes_is_known_as_it_was(tmp_path):
+    model = parse("(float[2, 2] x, int64[2] i) => (float[2, 2] y) { y = Gather(x, i) }")
+    data = rewritten(model, target="nnapi")[1].to_dict()
+    assert data["before"]["inputs"] == data["original"][0]["inputs"]
+    index = data["values"][data["before"]["inputs"][1]]
+    assert (index | index.get("originally", {})).items() >= {"name": "i", "type": "int64"}.items()
+    assert not any("illegal" in data["nodes"][use["node"]] for use in data["result"])
 
 
 def test_each_step_in_python_has_a_description(tmp_path):
