@@ -97,6 +97,6 @@ def copied_pack(tmp_path_factory):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_copy_of_a_pack_does_what_the_pack_does(seed, copied_pack, monkeypatch):
-    monkeypatch.setattr("rewrite.api.check_lazily", lambda rulebook: None)
+    monkeypatch.setattr("rewrite.job.check_lazily", lambda rulebook: None)
     original = random_graph(seed)[0]
     assert rewritten(original, copied_pack / "optimize.rules", opset=23)[0] == rewritten(original, opset=23)[0]
