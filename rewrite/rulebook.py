@@ -63,12 +63,37 @@ class Rulebook:
     @cached_property
     def lowering(self) -> list[Phase]:
         """The phases that lower the model to ONNX. The user's come first."""
-        own = [phase for phase in self.requested(self.own, self.onnx) if phase.rules]
-        return own + self.load("lower", self.own, self.onnx)
+        return self._users_lowering + self.load("lower", self.own, self.onnx)
+
+    @cached_property
+    def _users_lowering(self) -> list[Phase]:
+        return [phase for phase in self.requested(self.own, self.onnx) if phase.rules]
+
+    def preparation(self) -> list[Phase]:
+        """The phases in the model's own dialect that come before the lowering.
+
+        Some files replace operators that have no lowering with stand-ins that they declare. Such a file is left out if
+        the user lowers one of those operators, as the user's rule would find nothing to match.
+        """
+        phases = self.load("lower", self.own, self.own)
+        users = _rules_of(self._users_lowering)
+        if not users:
+            return phases
+        builtin = _rules_of(self.load("lower", self.own, self.onnx))
+        claimed = {name for rule in users for name in (*rule.text.names_in(), *rule.root_operators)}
+        claimed -= {op for rule in builtin for op in rule.root_operators}
+        rules = _rules_of(phases)
+        hiding = {rule.text.source for rule in rules if rule.text.names_in() & self.own.declared.keys()}
+        hiding &= {rule.text.source for rule in rules if rule.root_operators & claimed}
+        return [phase.without({rule.name for rule in rules if rule.text.source in hiding}) for phase in phases]
 
     @property
     def lowering_rules(self) -> list[Rule]:
-        return [rule for phase in self.lowering for rule in phase.rules]
+        return _rules_of(self.lowering)
+
+
+def _rules_of(phases: Iterable[Phase]) -> list[Rule]:
+    return [rule for phase in phases for rule in phase.rules]
 
 
 def require_rule_names(names: Iterable[str], known: Collection[str]) -> None:

@@ -15,7 +15,7 @@ def rewrite_and_lower(runner: Runner) -> None:
     runner.run(runner.own_phases, own)
     runner.format.prepare_lowering(runner.editor)
     runner.engine.reset()
-    runner.run(rulebook.load("lower", own, own), own)
+    runner.run(rulebook.preparation(), own)
     remaining = budget.remaining
     runner.run(rulebook.lowering, own, runner.onnx)
     budget.remaining = remaining  # what lowerings add does not count
