@@ -1,6 +1,7 @@
 """The Caffe dialect, in the TEST phase."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rewrite.dialects.base import Type, refine_type
@@ -33,6 +34,13 @@ class CaffeDialect(TypedDialect):
     name = "caffe"
     identity = "Split"
     table = LAYERS
+
+    def amend(self, name: str, defaults: Mapping[str, Any]) -> None:
+        """A declaration may take `nms_param` as a whole. Patterns then need not mention the fields in it."""
+        super().amend(name, defaults)
+        if "nms_param" in defaults:
+            known = self.table[name]
+            self.table = {**self.table, name: replace(known, derived=known.derived | {"nms_threshold", "top_k"})}
 
     def is_worth_folding(self, node: Node) -> bool:
         """Folding a Parameter layer gains nothing, since a constant bottom is written as one again."""

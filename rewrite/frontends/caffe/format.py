@@ -97,8 +97,10 @@ class CaffeFormat(BlobFormat):
 
 
 def _is_for_training(layer: Layer) -> bool:
-    has_loss = layer.fields.text("type").lower().endswith("loss")
-    return has_loss or any(map(layer.fields.all, ("include", "exclude", "loss_weight")))
+    kind = layer.fields.text("type")
+    if kind.endswith("DetectionOutput"):  # SSD's deploy definitions mark it for TEST too
+        return False
+    return kind.lower().endswith("loss") or any(map(layer.fields.all, ("include", "exclude", "loss_weight")))
 
 
 def load(path: Path, weights: Path | None) -> Model:

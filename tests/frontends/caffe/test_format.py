@@ -105,6 +105,24 @@ def test_a_depthwise_layer_without_a_group_is_folded_and_keeps_its_type(tmp_path
     assert_close([x * np.float32([[[10]], [[21]]])], run(lowered(result), {"x": x}))
 
 
+DETECTION = "detection_output_param { num_classes: 2 nms_param { nms_threshold: 0.4 top_k: 3 } }"
+
+
+def test_a_declared_detection_output_may_take_its_nested_fields_as_one(tmp_path):
+    rules = """dialect caffe to onnx op DetectionOutput(a, b, c, num_classes=0, nms_param="")
+        DetectionOutput(a, _, _, num_classes=2, nms_param=_) => Neg(a)"""
+    model = lowered(
+        model_files(tmp_path, layer("DetectionOutput", "x x x", "y", DETECTION)), write_rules(tmp_path, rules)
+    )
+    assert [node.op_type for node in model.graph.node] == ["Neg"]
+
+
+def test_the_deploy_definition_of_a_detector_is_written_back(tmp_path):
+    detection = layer("DetectionOutput", "b b b", "y", "include { phase: TEST } " + DETECTION)
+    files = model_files(tmp_path, layer("TanH", "x", "a"), layer("Dropout", "a", "b"), detection)
+    assert [each.text("type") for each in written(files)] == ["TanH", "DetectionOutput"]
+
+
 def test_a_rebuilt_detection_output_keeps_its_nested_fields(tmp_path):
     case = cases("caffe")["detections_cut_to_the_best"]
     rules = "rule again [once, unchecked]: DetectionOutput(*xs, **rest) => DetectionOutput(*xs, **rest)"
