@@ -37,6 +37,7 @@ NEW = {
         """(float[3] x, float[2] u) => (float[3] y) <int64[2] i = {2, 0}, int64[2] j = {1, 0}> {
             a = ScatterElements(x, i, u)  b = ScatterElements(a, j, u)  y = Add(a, b) }""",
     ),
+    "whole shape": (18, 13, "(float[N,3] x) => (int64[2] y) { y = Shape<end=2>(x) }"),
     "gemm": (13, 7, "(float[N,3] a, float[3,2] b) => (float[N,2] y) { y = Gemm(a, b) }"),
     "bytes": (14, 7, "(int8[N] a, int8[N] b) => (int8[N] y) { y = Mul(a, b) }"),
     "greatest integer": (13, 9, "(int64[N] a, int64[N] b) => (int64[N] y) { y = Max(a, b) }"),
