@@ -94,6 +94,7 @@ def counts():
     yield from (*tf.dynamic_partition(weights, ids % 2, 3), *tf.dynamic_partition(weights, ids[:, 0], 2))
     yield tf.dynamic_stitch([[2, 0], ids[0, 0], 2], [weights, weights[0] * 2, weights[1] * 3])
     yield raw.ParallelDynamicStitch(indices=[ids[1], [1]], data=[weights[0], [5.0]])
+    yield raw.Bincount(arr=flat, size=4, weights=fed(none, [0]))
 
 
 def matrices():
@@ -197,6 +198,10 @@ def not_a_number():
     rows = fed(np.float32([[NAN, 1, 2], [1, NAN, 2], [1, 2, NAN], [INF, 0, -INF], [1, 2, 3]]), [0])
     for reduce in (tf.reduce_max, tf.reduce_min):
         yield from (reduce(rows, 1), reduce(rows[1:], 0, keepdims=True), reduce(rows), reduce(rows[:0], 0))
+    apart = np.float32([[0, i, 1, i + 1] for i in range(4)])
+    yield raw.NonMaxSuppressionV2(
+        boxes=apart, scores=fed(np.float32([1, NAN, -INF, 2])), max_output_size=4, iou_threshold=0.5
+    )
 
 
 def pipelines():
