@@ -50,6 +50,14 @@ def test_a_pool_over_open_sizes_is_not_checked_for_emptiness(tmp_path):
     assert op_counts(lowered(tmp_path, *nodes)).total() == 2
 
 
+@pytest.mark.parametrize("reduction", ["Max", "Min"])
+def test_a_pool_of_learned_features_is_not_checked_for_nan(tmp_path, reduction):
+    w = constant("w", "dtype: DT_FLOAT tensor_shape { dim { size: 2 } dim { size: 2 } } float_val: [1, 2, 3, 4]")
+    layer = [node("m", "BatchMatMulV2", "x", "w"), node("t", "Tanh", "m")]
+    pool = [constant("axis", "dtype: DT_INT32 int_val: 1"), node("y", reduction, "t", "axis")]
+    assert op_counts(lowered(tmp_path, placeholder("x", -1, 5, 2), w, *layer, *pool)).total() == 3
+
+
 def test_a_normalization_over_open_sizes_is_not_checked_for_emptiness(tmp_path):
     mean = [constant("axis", "dtype: DT_INT32 int_val: 1"), node("m", "Mean", "x", "axis", keep_dims="b: true")]
     assert op_counts(lowered(tmp_path, placeholder("x", 2, -1), *mean, node("y", "Sub", "x", "m"))).total() == 2

@@ -163,6 +163,17 @@ def feeds(x: Value, targets: tuple, through: tuple, or_integer: bool = False) ->
 
 
 @builtin
+def follows_weights(x: Value) -> bool:
+    """Whether x is computed from a constant of floats or bytes that has two long axes, such as a matrix or a filter.
+
+    Unknown if that takes a look at more than 200 nodes.
+    """
+    constants = (value for value in sources_above(_in_graph(x), lambda node: True) if value.tensor)
+    numbers = (value for value in constants if is_float(value) or value.dtype in ("int8", "uint8"))
+    return any(sum(size != 1 for size in value.shape or ()) > 1 for value in numbers)
+
+
+@builtin
 def stays_finite(x: Any, after: tuple, through: tuple, by_constants: tuple = (), bound: Any = None) -> bool:
     """Whether floats reach x only from `after` operators and constants far from overflow, by way of `through` ones.
 
