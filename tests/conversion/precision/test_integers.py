@@ -233,3 +233,11 @@ def test_a_large_4_bit_weight_is_written_in_pieces(tmp_path):
     rewrite.apply(model, precision="int4")
     model.save(tmp_path / "out.onnx")
     assert decibels(before, onnx.load(tmp_path / "out.onnx")) > 20
+
+
+def test_a_target_without_4_bit_types_gets_weights_that_its_runtime_folds():
+    before = model_with(DENSE, w := weights(64, 32))
+    after, _ = rewritten(before, precision="int4", target="nnapi")
+    assert "DequantizeLinear" not in op_counts(after)
+    assert decibels(before, after) > LEAST_DECIBELS["int4"]
+    assert bits_per_weight(after, w) < 6.5
