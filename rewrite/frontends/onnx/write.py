@@ -60,6 +60,7 @@ class Writer:
         self._annotations: dict[Value, tuple[onnx.TensorAnnotation, list[Value]]] = {}
         self._reserved: set[str | None] = set()
         self._self_contained: set[Node] = set()  # the nodes whose constants are written into their own body
+        self._unwritten: set[Value] = set()  # their constants that no graph holds yet, whose names are still free
         self.is_resized = False  # whether the user changed a fixed size of an input, on which any other may rest
 
     def write_model_graph(
@@ -82,7 +83,8 @@ class Writer:
         constants = [value for value in read if value.tensor]
         self._self_contained = {node for node in nodes if node.graph is not graph and _dequantizes_own_weight(node)}
         if self._self_contained and not self._annotations:
-            constants = [v for v in constants if v in kept or not self._self_contained.issuperset(v.readers)]
+            self._unwritten = {v for v in constants if v not in kept and self._self_contained.issuperset(v.readers)}
+            constants = [value for value in constants if value not in self._unwritten]
         self._reserved = {value.name for value in (*read, *(value for node in nodes for value in node.outputs))}
         for value in (*graph.inputs, *graph.outputs, *kept):
             self.name(value)
@@ -148,7 +150,8 @@ class Writer:
     def _copy_constants(self, node: Node, message: onnx.NodeProto, body: onnx.GraphProto) -> None:
         for slot, value in enumerate(node.inputs):
             if value and value.tensor:
-                message.input[slot] = self.name(Value(value.name))
+                message.input[slot] = self.name(value if value in self._unwritten else Value(value.name))
+                self._unwritten.discard(value)
                 self._initializer(value, body, message.input[slot])
 
     def _annotate(self, values: Iterable[Value], graph: onnx.GraphProto) -> None:

@@ -167,7 +167,10 @@ def test_the_smallest_kernels_keep_8_bits():
 
 def test_optimize_leaves_quantized_weights_in_their_body():
     before = model_with(MODELS["in a loop"][0], weights(64, 64))
-    assert decibels(before, rewritten(rewritten(before, precision="int4")[0])[0]) > LEAST_DECIBELS["int4"]
+    quantized, _ = rewritten(before, precision="int4")
+    after, _ = rewritten(quantized)
+    assert decibels(before, after) > LEAST_DECIBELS["int4"]
+    assert after.graph.node[0].attribute[0].g.initializer == quantized.graph.node[0].attribute[0].g.initializer
 
 
 def sines():
