@@ -186,9 +186,15 @@ def use_defaults(editor: Editor, fed: list[Value]) -> None:
     model = editor.model
     editor.bind_inputs({value: _copy(default, value) for value, default in model.defaults.items() if value not in fed})
     for node in [node for node in model.graph.nodes if node.op == "PlaceholderWithDefault"]:
-        if (old := node.outputs[0]) not in fed:
+        if (old := node.outputs[0]) not in fed and not _hides_band(old):
             new = _copy(node.reads()[0], old, node)
             editor.commit(Edit(node, {old: new}, detached_nodes([new])))
+
+
+def _hides_band(value: Value) -> bool:
+    """Whether it keeps a band's rank from MatrixSetDiag. TensorFlow miscounts such axes, and then refuses the graph."""
+    is_read = any(reader.op in ("MatrixSetDiagV2", "MatrixSetDiagV3") for reader in value.readers)
+    return is_read and value.producer is not None and value.producer.reads()[0].tensor is None
 
 
 def _copy(value: Value, like: Value, replaced: Node | None = None) -> Value:

@@ -79,6 +79,14 @@ def test_what_is_written_back_keeps_its_outputs_and_is_finished(case, tmp_path):
     assert rewrite.apply(reloaded).fired == {}
 
 
+def test_what_hides_the_rank_of_a_band_from_tensorflow_is_written_back():
+    nodes = {
+        node.name: node
+        for node in rewritten(CASES[0].with_name("operators_matrices"), None, "optimize").to_proto().node
+    }
+    assert nodes[nodes["set_diag"].input[1]].op == "PlaceholderWithDefault"
+
+
 @pytest.mark.parametrize("name", ["empty_batches", "diagonals", "non_finite"])
 def test_optimizing_the_lowered_model_keeps_its_edge_cases(name):
     assert_lowers_to_recorded(CASES[0].with_name(f"operators_{name}"), pack="optimize")
