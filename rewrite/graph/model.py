@@ -47,6 +47,10 @@ class Format(ABC):
         """
         return None
 
+    def ignores_input(self, value: Value) -> bool:
+        """Whether the model runs without this input, though it has no default."""
+        return False
+
     def forget_output(self, name: str) -> None:  # noqa: B027 (most formats declare nothing)
         """Drop what the file declared of the output with this name, which now stands for something else."""
 

@@ -29,7 +29,10 @@ def read_feed(feed: Feed, model: Model) -> Arrays:
     for name in given.keys() - {value.name for value in by_input}:
         with suppress(InputError):  # a format may have other spellings, such as TensorFlow's x:0
             by_input.setdefault(model.format.find(model, [name])[0], given[name])
-    if missing := [str(value) for value in model.graph.inputs if value not in by_input and value not in model.defaults]:
+    needed = (
+        value for value in model.graph.inputs if value not in model.defaults and not model.format.ignores_input(value)
+    )
+    if missing := [str(value) for value in needed if value not in by_input]:
         held = f"; it holds {', '.join(given)}" if given else ""
         raise InputError(f"--feed must give an array for {', '.join(missing)}{held}")
     strict = FORMATS[model.format.dialect].has_binding_shapes

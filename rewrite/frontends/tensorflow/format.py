@@ -50,7 +50,7 @@ class GraphDefFormat(FileFormat):
         self.library = Library(header.library.function, operators)
         self.uncalled_functions: set[str] = set()  # no node called these, but they are written back anyway
         self._reshaped = False
-        self._unread: set[Value] = set()  # Placeholders that TensorFlow would not need fed
+        self._unread: set[str | None] = set()  # Placeholders that need no feed; by name, which holds for a clone too
 
     def read(self, model: Model) -> None:
         """Read the GraphDef into the model. The outputs are the nodes that nothing reads."""
@@ -75,7 +75,7 @@ class GraphDefFormat(FileFormat):
         for node in reader.nodes:  # a loop that leads to no Exit
             if node.graph is None:
                 model.flow.insert(node, model.graph)
-        self._unread = {value for value in inputs if not value.readers}
+        self._unread = {value.name for value in inputs if not value.readers}
 
     def find(self, model: Model, names: Iterable[str]) -> list[Value]:
         """Look up values by name. `x` and `x:0` are the same tensor."""
@@ -107,7 +107,10 @@ class GraphDefFormat(FileFormat):
         super().set_interface(editor, interface)
         self._reshaped |= bool(interface.input_shapes or interface.sizes)
         if interface.inputs:
-            self._unread.clear()
+            self._unread = set()
+
+    def ignores_input(self, value: Value) -> bool:
+        return not value.readers and value.name in self._unread
 
     def expand_call(self, model: Model, node: Node) -> list[Value] | None:
         function = self.library.callee(node.source) if node.source and self.library.functions else None
@@ -127,7 +130,7 @@ class GraphDefFormat(FileFormat):
 
     def prepare_lowering(self, editor: Editor) -> None:
         model = editor.model
-        editor.set_inputs([value for value in model.graph.inputs if value.readers or value not in self._unread])
+        editor.set_inputs([value for value in model.graph.inputs if not self.ignores_input(value)])
         for value in model.graph.inputs:
             ranks = [_RANKS[node.op] for node in value.readers if node.op in _RANKS and node.inputs[0] is value]
             if value.shape is None and ranks:

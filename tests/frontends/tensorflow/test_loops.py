@@ -64,6 +64,19 @@ def test_verifying_accepts_a_loop_that_became_a_layer():
     assert rewritten("tf1_broadcast", "optimize", to="onnx", verify=True).operator_counts()["Loop"] == 0
 
 
+@pytest.mark.parametrize("feed", [None, {"x": np.ones(2, np.float32)}], ids=["made up", "given"])
+def test_verifying_ignores_the_placeholders_that_freezing_a_loop_leaves(feed, tmp_path):
+    (tmp_path / "model.pbtxt").write_text("""
+        node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
+               attr { key: "shape" value { shape { dim { size: 2 } } } } }
+        node { name: "unused" op: "Placeholder" attr { key: "dtype" value { type: DT_VARIANT } } }
+        node { name: "y" op: "Neg" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
+    """)
+    model = rewrite.load(tmp_path / "model.pbtxt")
+    rewrite.apply(model, to="onnx", verify=True, feed=feed)
+    assert [value.name for value in model.graph.inputs] == ["x:0"]
+
+
 def test_a_case_is_written_back_with_its_branches(tmp_path):
     rewritten("tf2_conditions", "optimize").save(tmp_path / "out.pb")
     assert rewrite.load(tmp_path / "out.pb").operator_counts()["StatelessCase"] == 2
