@@ -87,7 +87,7 @@ def test_a_dropped_model_closes_its_files(folder, make, options):
 @on_linux
 def test_a_clone_outlives_its_original(folder):
     model = rewrite.load(*scaled(folder))
-    rewrite.apply(model)
+    rewrite.apply(model, value_info=False)
     expected, clone = model.to_proto(), clone_model(model)
     del model
     assert clone.to_proto() == expected

@@ -31,7 +31,7 @@ def widen(side: Side, runner: Runner) -> Widened:
         return clone
 
     for node in side.nodes:
-        own = {value: value.dtype for value in node.reads() if value.dtype in FED_TYPES}
+        own = {value: value.dtype for value in node.reads() if value.dtype in FED_TYPES and value in wide}
         # An operand after the first, such as a Resize's scales, may have a type of its own.
         first_alone = own | dict.fromkeys(list(own)[:1], "float64")
         choices = [dict.fromkeys(own, "float64"), first_alone, dict.fromkeys(own, "float32")] if own else []
