@@ -12,6 +12,8 @@ from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Shape, Size, name_of
 
+_NORM_STARTS = frozenset({"LayerNormalization", "RMSNormalization", "ReduceMean", "Pow"})
+
 
 class InferredTypes:
     def __init__(self, model: Model) -> None:
@@ -21,8 +23,10 @@ class InferredTypes:
         names = {size: name_of(size) for size in open_sizes if holders[name_of(size)] == 1}
 
         @cache
-        def message(dtype: str, shape: Shape | None) -> onnx.TypeProto:
-            return messages.tensor_type(dtype, shape, lambda size: names.get(size, ""))
+        def message(dtype: str, shape: Shape | None, respelt: object = None) -> onnx.TypeProto:
+            return messages.tensor_type(
+                dtype, shape, lambda size: f"1*{name}" if (name := names.get(size, "")) and size is respelt else name
+            )
 
         self._message, self._withheld = message, _around_doubtful_bodies(model)
 
@@ -30,7 +34,8 @@ class InferredTypes:
         """The type of a node's result, if at least its element type is known."""
         if value.dtype not in messages.TYPE_CODES or value.is_omitted or not value.producer or value.producer.stale:
             return None
-        return self._message(value.dtype, None if value in self._withheld else value.shape)
+        shape = None if value in self._withheld else value.shape
+        return self._message(value.dtype, shape, shape[1] if shape and _joins_a_residual_sum(value) else None)
 
 
 def refine(declared: onnx.ValueInfoProto, inferred: onnx.TypeProto) -> None:
@@ -41,6 +46,24 @@ def refine(declared: onnx.ValueInfoProto, inferred: onnx.TypeProto) -> None:
         return
     for dim, known in zip(tensor.shape.dim, inferred.tensor_type.shape.dim):
         dim.MergeFrom(known)
+
+
+def _joins_a_residual_sum(value: Value) -> bool:
+    """Whether it is a branch that is added to the stream before a normalization.
+
+    If both have the same size names, ONNX Runtime fuses the sum and the norm into a kernel that takes several times as
+    long on a processor. So the branch's length is written as `1*NAME`, unless the file had that name already.
+    """
+    if len(value.shape or ()) != 3 or len(value.readers) != 1:
+        return False
+    declared = value.source.type.tensor_type.shape.dim if isinstance(value.source, onnx.ValueInfoProto) else ()
+    if value.shape and name_of(value.shape[1]) in (dim.dim_param for dim in declared):
+        return False
+    (reader,) = value.readers
+    if reader.op != "Add" or any(operand.shape != value.shape for operand in reader.reads()):
+        return False
+    branch = next(operand for operand in reader.reads() if operand.producer and len(operand.readers) == 1)
+    return branch is value and any(each.op in _NORM_STARTS for each in reader.outputs[0].readers)
 
 
 def _around_doubtful_bodies(model: Model) -> set[object]:

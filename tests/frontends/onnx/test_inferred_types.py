@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 from support import assert_close, assert_same_results, parse, rewritten, run
 
 
@@ -51,3 +52,16 @@ def test_sizes_that_would_expose_a_branch_that_never_runs_are_left_out():
     assert declared(result)["rows"] == []
     feed = {"x": np.ones(6, np.float32), "like": np.ones((2, 3), np.float32), "c": np.array(False)}
     assert_close(run(model, feed), run(result, feed))
+
+
+def test_they_do_not_lead_onnx_runtime_to_its_slow_skip_normalization(tmp_path):
+    model = parse("""(float[B, T, 2] x) => (float[B, T, 2] y) <float[2] gain = {1, 2}, float[2] offset = {3, 4}> {
+        stream = Relu(x) branch = Tanh(stream) both = Add(stream, branch) y = LayerNormalization(both, gain, offset)
+    }""")
+    result, _ = rewritten(model)
+    assert declared(result) == {"stream": ["B", "T", 2], "branch": ["B", "1*T", 2], "both": ["B", "T", 2]}
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "loaded.onnx"), 4
+    onnxruntime.InferenceSession(result.SerializeToString(), options)
+    assert "LayerNormalization" in {node.op_type for node in onnx.load(tmp_path / "loaded.onnx").graph.node}
+    assert_same_results(model, result)
