@@ -99,6 +99,8 @@ class Pipeline(Runner):
             self.run(self.onnx_phases)
         elif self.rulebook.own is self.onnx and self.onnx.opset < OLDEST:
             self.model.note(f"Rules do not fire below opset {OLDEST}. Raise the opset with --opset.")
+        elif self.own_phases and self.rulebook.has_only_packs and (why := self.format.reason_to_stay_whole(self.model)):
+            self.model.note(f"The model is left as it is, since {why}.")
         else:
             self.run(self.own_phases, self.rulebook.own)
 

@@ -43,9 +43,13 @@ class Rulebook:
         self.dialects = {"onnx": self.onnx, dialect: self.own}
         self.loader = Loader(self.dialects, dialect, FORMATS, PASSES, functions)
 
+    @property
+    def has_only_packs(self) -> bool:
+        return all(source in (*PACKS, *PASSES) for source in self.sources)
+
     def omit(self, names: Iterable[str]) -> None:
         """Leave out these files of the library, unless a rule file of the user's may make work for them."""
-        if all(source in (*PACKS, *PASSES) for source in self.sources):
+        if self.has_only_packs:
             self.loader.omitted = [LIBRARY / name for name in names]
 
     def load_omitted(self) -> None:

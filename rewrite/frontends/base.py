@@ -19,5 +19,9 @@ class FileFormat(Format):
     def prepare_names(self, editor: Editor, names: list[str]) -> None:
         """Make sure that the values which a user named exist, in a format that leaves some of them implicit."""
 
+    def reason_to_stay_whole(self, model: Model) -> str | None:
+        """Why the model could not be written back in its own format once it had changed, if that is so."""
+        return None
+
     def prepare_lowering(self, editor: Editor) -> None:
         """Get the model ready for its nodes to become ONNX's. Raises InputError if they cannot."""

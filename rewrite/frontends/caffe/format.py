@@ -17,6 +17,7 @@ from rewrite.graph.model import Model
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
 from rewrite.support import files
+from rewrite.support.text import some_of
 
 _NO_WEIGHTS = "the weights are missing; give the .caffemodel after the .prototxt"
 
@@ -30,9 +31,7 @@ class CaffeFormat(BlobFormat):
         self.definition, self.weights = definition, weights
         self.declarations: list[Declaration] = []
         self.left_out: list[str] = []
-        self.for_training: list[
-            str
-        ] = []  # the names of the layers of the graph that have a loss, or depend on the phase
+        self.for_training: list[str] = []  # the names of the graph's layers that have a loss, or depend on the phase
 
     def fingerprint(self, model: Model) -> Hashable:
         return super().fingerprint(model), *(value.shape for value in model.graph.inputs)
@@ -69,7 +68,10 @@ class CaffeFormat(BlobFormat):
             model.note(f"The weights are in {weights.name}.")
 
     def _rewritten(self, model: Model) -> tuple[Message, list[bytes | wire.Payload] | None]:
-        self._require_one_net(model)
+        if reason := self.reason_to_stay_whole(model):
+            raise InputError(reason)
+        if others := self._layers_of_other_nets():
+            model.note(f"This is the TEST net alone, without what other phases, stages or levels do at {others}.")
         writer = Writer(model, self.declarations)
         if writer.blobs and not self.weights and fillers.unfilled(model):
             raise InputError(f"the rules made new blobs, but {_NO_WEIGHTS}")
@@ -78,22 +80,22 @@ class CaffeFormat(BlobFormat):
         definition = Message([*heading, *settings, *writer.fields])
         return definition, caffemodel(settings.text("name"), writer.blobs) if self.weights or writer.blobs else None
 
-    def _require_one_net(self, model: Model) -> None:
-        """Refuse to write the TEST net in place of a definition that holds other nets too, unless the user cut it out.
+    def reason_to_stay_whole(self, model: Model) -> str | None:
+        """The TEST net may not take the place of a definition that holds other nets too, unless the user cut it out.
 
         The other nets' layers cannot just be put back. They share layers with this one, and what is right for testing,
         such as dropping a Dropout or folding a BatchNorm, is wrong for them.
         """
-        if not (names := list(dict.fromkeys([*self.left_out, *self.for_training]))):
-            return
-        listed = ", ".join(names[:5]) + (" and more" if len(names) > 5 else "")
-        if not self.is_cut:
-            raise InputError(
-                "the definition also describes a net for TRAIN or for another stage or level, which the rewritten TEST"
-                f" net would lose (see {listed}); give a deploy definition, lower it to"
-                f" .onnx, or ask for the TEST net alone with --outputs {','.join(map(str, model.graph.outputs))}"
-            )
-        model.note(f"This is the TEST net alone, without what other phases, stages or levels do at {listed}.")
+        if self.is_cut or not (others := self._layers_of_other_nets()):
+            return None
+        return (
+            "the definition also describes a net for TRAIN or for another stage or level, which the rewritten TEST"
+            f" net would lose (see {others}); give a deploy definition, lower it to"
+            f" .onnx, or ask for the TEST net alone with --outputs {','.join(map(str, model.graph.outputs))}"
+        )
+
+    def _layers_of_other_nets(self) -> str:
+        return some_of(list(dict.fromkeys([*self.left_out, *self.for_training])), 5)
 
 
 def _is_for_training(layer: Layer) -> bool:

@@ -251,16 +251,17 @@ def test_other_phases_are_not_lost_silently(tmp_path, rule):
     )
     files = model_files(tmp_path, *layers)
     with pytest.raises(InputError, match=r"see dropout.*--outputs y"):
-        written(files)
+        written(files, write_rules(tmp_path, "Power(x) => x"))
     assert not (tmp_path / "out.prototxt").exists()
+    assert written(files) == prototxt.parse("".join(layers)).messages("layer")
     assert [part.text("type") for part in written(files, outputs="y")] == ["TanH", "ReLU"]
 
 
 @pytest.mark.parametrize("mark", ["loss_weight: 0.3", "include { phase: TEST }"])
 def test_a_net_for_training_does_not_lose_its_dropout(tmp_path, mark):
     layers = layer("TanH", "x", "a"), layer("Dropout", "a", "a"), layer("ReLU", "a", "y", mark)
-    with pytest.raises(InputError, match="see relu"):
-        written(model_files(tmp_path, *layers))
+    report = rewrite.apply(rewrite.load(*model_files(tmp_path, *layers)), output=tmp_path / "out.prototxt")
+    assert report.after.operators["Dropout"] == 1 and "see relu" in report.notes[0]
 
 
 def test_crossed_clip_bounds_give_the_lower_one(tmp_path):
