@@ -13,13 +13,14 @@ test: .venv/tools
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 # An example that ONNX Runtime cannot run passes with a note, so the last line fails on such notes.
-# The rules in missing_kernels.rules are exempt: they match what it cannot run.
+# Exempt are the rules in missing_kernels.rules, which match what it cannot run, the examples' made-up plugins, and
+# lower_unique, whose example is run at an opset where Unique is newer than that runtime.
 test-lowest: $(LOWEST)/product
 	$(LOWEST)/bin/rewrite $(EXAMPLE) -o $(LOWEST)/block.onnx
 	$(LOWEST)/bin/rewrite test --variations 0 examples/*.rules > $(LOWEST)/examples.log
 	$(LOWEST)/bin/rewrite test --variations 0 optimize decompose lower >> $(LOWEST)/examples.log
 	cat $(LOWEST)/examples.log
-	! grep -v missing_kernels.rules $(LOWEST)/examples.log | grep 'not checked.*ONNX Runtime'
+	! grep -v -e missing_kernels.rules -e com.acme -e lower_unique $(LOWEST)/examples.log | grep 'not checked.*ONNX Runtime'
 
 test-opencv: .venv/tools $(OPENCV)/ready
 	OPENCV_PYTHON=$(OPENCV)/bin/python $(BIN)/pytest -q tests/probing/in_opencv.py
