@@ -14,7 +14,7 @@ from rewrite.dialects.base import Dialect, Operator
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import renumber
-from rewrite.graph.tensor import Tensor
+from rewrite.passes.cse import setting_key
 
 ValuePair = tuple[Value | None, Value | None]
 
@@ -135,10 +135,6 @@ class Matching:
     def _commutes(self, node: Node) -> bool:
         operator = self._operator(node) if len(node.canonical_inputs) == 2 else None
         return operator is not None and operator.commutative
-
-
-def setting_key(setting: object) -> Hashable:
-    return setting.key if isinstance(setting, Tensor) else repr(setting)
 
 
 def _constants_last(value: Value | None) -> tuple[int, ...]:

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import onnx
 
-from rewrite.comparing.matching import pair_by_name, setting_key
+from rewrite.comparing.matching import pair_by_name
 from rewrite.comparing.regions import Region
 from rewrite.frontends.onnx import functions
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
+from rewrite.passes.cse import setting_key
 from rewrite.report.notation import literal, type_of
 
 

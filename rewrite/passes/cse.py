@@ -66,7 +66,7 @@ class CommonSubexpressions(Pass):
         if len(operands) == 2 and (operator := self.dialect.operator(node.op)) and operator.commutative:
             operands = [frozenset(operands)]
         settings = (
-            frozenset((name, _hashable(value)) for name, value in node.nondefault_attributes.items())
+            frozenset((name, setting_key(value)) for name, value in node.nondefault_attributes.items())
             if node.nondefault_attributes
             else None
         )
@@ -113,7 +113,8 @@ def _samples(tensor: Tensor) -> Hashable:
     return tuple(data[start : start + _SAMPLE] for start in starts)
 
 
-def _hashable(setting: Any) -> Hashable:
+def setting_key(setting: Any) -> Hashable:
+    """Equal for two attributes that mean the same."""
     if isinstance(setting, Tensor):
         return setting.key
     return setting if isinstance(setting, int | str) else repr(setting)  # repr tells 0.0 from -0.0

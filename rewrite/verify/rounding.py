@@ -4,8 +4,8 @@ ONNX Runtime's CPU provider computes such nodes in float32 and skips the roundin
 """
 
 from rewrite.conversion.precision.half.operators import SHAPE_READERS
-from rewrite.conversion.precision.half.retyping import cast, changed_slots, retyped
-from rewrite.dialects.onnx.dialect import OnnxDialect
+from rewrite.conversion.precision.half.retyping import changed_slots, retyped
+from rewrite.dialects.onnx.dialect import OnnxDialect, cast
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import detached_nodes

@@ -7,6 +7,7 @@ once the neighbours have theirs too, they meet and cancel. MLIR calls them unrea
 from rewrite.conversion.legalization.remedies import Step
 from rewrite.conversion.legalization.target import Limits, values_of
 from rewrite.dialects.base import Dialect
+from rewrite.dialects.onnx.dialect import cast
 from rewrite.graph.nodes import Node, Value
 
 
@@ -26,9 +27,7 @@ class Bridges:
         return any(map(limits.has_too_many_axes, values_of(node)))
 
     def cast(self, value: Value, dtype: str) -> Value:
-        node = self._dialect.build("Cast", [value], {"to": dtype}, 1)
-        self._dialect.refresh(node)
-        return node.outputs[0]
+        return cast(value, dtype, self._dialect)
 
     def from_stand_in(self, stand_in: Value, dtype: str) -> Value:
         """The value of this type that `stand_in` stands for."""
@@ -47,8 +46,8 @@ class Bridges:
             return None
         return Step("cancel_casts", {node.outputs[0]: earlier.reads()[0]}, [node])
 
-    def _is_to_stand_in(self, cast: Node) -> bool:
-        (source,), (result,) = cast.reads(), cast.outputs
+    def _is_to_stand_in(self, node: Node) -> bool:
+        (source,), (result,) = node.reads(), node.outputs
         return (
             self._limits.lacks_type_of(source) and result.dtype == self._limits.nearest_type(source.dtype) is not None
         )

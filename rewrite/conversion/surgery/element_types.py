@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
-from rewrite.dialects.onnx.dialect import OLDEST, OnnxDialect
+from rewrite.dialects.onnx.dialect import OLDEST, OnnxDialect, cast
 from rewrite.dialects.onnx.schemas import schema
 from rewrite.errors import Declined, InputError
 from rewrite.frontends.onnx.declarations import type_name
 from rewrite.graph.clone import clone_value
 from rewrite.graph.faithful import convert
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.order import detached_nodes
 from rewrite.graph.tensor import Tensor, is_float
 from rewrite.language.evaluate.functions.facts import holds
 from rewrite.rewriting.edit import Edit, Update
@@ -55,13 +56,13 @@ def _retype_input(editor: Editor, dialect: OnnxDialect, value: Value, dtype: str
     for each in (value, *carried):
         editor.retype(each, dtype, each.shape)
     if needing:
-        cast = _cast(dialect, value, old, "--input-type")
-        cast.outputs[0].name = editor.unused_name(f"{value.name}_{old}")
+        as_before = _checked_cast(dialect, value, old, "--input-type")
+        as_before.name = editor.unused_name(f"{value.name}_{old}")
         operands = {reader: list(reader.inputs) for reader, _ in needing}
         for reader, slot in needing:
-            operands[reader][slot] = cast.outputs[0]
+            operands[reader][slot] = as_before
         updated = {reader: Update(inputs) for reader, inputs in operands.items()}
-        editor.commit(Edit(model.graph.sink, built=[cast], updated=updated))
+        editor.commit(Edit(model.graph.sink, built=detached_nodes([as_before]), updated=updated))
     for each in (value, *carried):
         for reader in [reader for reader in each.readers if _is_idle_cast(reader) and reader.graph is model.graph]:
             if not model.is_named(reader.outputs[0]):
@@ -75,12 +76,11 @@ def _retype_output(editor: Editor, dialect: OnnxDialect, value: Value, dtype: st
         return
     if value in editor.model.graph.inputs:
         raise InputError(f"--output-type: {value} is an input too")
-    cast = _cast(dialect, value, dtype, "--output-type")
-    result = cast.outputs[0]
+    result = _checked_cast(dialect, value, dtype, "--output-type")
     result.name, result.source = value.name, value.source
     editor.rename({value: editor.unused_name(f"{value.name}_{old}")})
     outputs = [result if output is value else output for output in sink.inputs]
-    editor.commit(Edit(sink, built=[cast], updated={sink: Update(outputs)}))
+    editor.commit(Edit(sink, built=detached_nodes([result]), updated={sink: Update(outputs)}))
 
 
 def _carried(value: Value, old: str, new: str, opset: int) -> set[Value]:
@@ -130,13 +130,11 @@ def _old_type(value: Value, option: str) -> str:
     return value.dtype
 
 
-def _cast(dialect: OnnxDialect, value: Value, dtype: str, option: str) -> Node:
+def _checked_cast(dialect: OnnxDialect, value: Value, dtype: str, option: str) -> Value:
     found = schema("Cast", dialect.opset)
     if dialect.opset < OLDEST or not (found and {dtype, value.dtype} <= found.allowed[found.variable(0)]):
         raise InputError(f"{option}: opset {dialect.opset} has no Cast from {value.dtype} to {dtype}")
-    node = dialect.build("Cast", [value], {"to": dtype}, 1)
-    dialect.refresh(node)
-    return node
+    return cast(value, dtype, dialect)
 
 
 def _converted(default: Value, dtype: str, value: Value) -> Value:

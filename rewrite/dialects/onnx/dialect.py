@@ -174,6 +174,13 @@ def _is_quantization(node: Node) -> bool:
     return node.op.endswith(("QuantizeLinear", "DequantizeLinear")) and node.op != "DynamicQuantizeLinear"
 
 
+def cast(value: Value, dtype: str, dialect: Dialect) -> Value:
+    """The result of a new, detached Cast, with its type inferred."""
+    node = dialect.build("Cast", [value], {"to": dtype}, 1)
+    dialect.refresh(node)
+    return node.outputs[0]
+
+
 def _infer_earliest(node: Node) -> bool:
     """Infer the type of a node from before numpy's broadcasting, where the first operand alone decided it."""
     data = node.inputs[0] if node.inputs else None

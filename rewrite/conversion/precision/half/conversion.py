@@ -11,10 +11,10 @@ from rewrite.conversion.precision.half.marks import marks
 from rewrite.conversion.precision.half.operators import ATTENTIONS, LINEAR, SHAPE_READERS, floats, is_product
 from rewrite.conversion.precision.half.placement import place
 from rewrite.conversion.precision.half.ranges import Kind, Ranges
-from rewrite.conversion.precision.half.retyping import Narrowing, cast, changed_slots, retyped
+from rewrite.conversion.precision.half.retyping import Narrowing, changed_slots, retyped
 from rewrite.conversion.precision.half.weights import Converted
 from rewrite.conversion.precision.selection import NAMED, selected
-from rewrite.dialects.onnx.dialect import OLDEST, OnnxDialect
+from rewrite.dialects.onnx.dialect import OLDEST, OnnxDialect, cast
 from rewrite.errors import Declined, InputError
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.tensor import Tensor, is_float

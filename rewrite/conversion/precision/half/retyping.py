@@ -8,7 +8,7 @@ import numpy as np
 from rewrite.conversion.precision.half.operators import ATTENTIONS, SHAPE_READERS
 from rewrite.conversion.precision.half.weights import Converted
 from rewrite.conversion.respell import written_attributes
-from rewrite.dialects.onnx.dialect import OnnxDialect
+from rewrite.dialects.onnx.dialect import OnnxDialect, cast
 from rewrite.dialects.onnx.messages import TYPE_CODES
 from rewrite.dialects.onnx.schemas import NEWEST, schema
 from rewrite.errors import Declined
@@ -68,12 +68,6 @@ def retyped(node: Node, operands: dict[int, Value], results: Iterable[int], dtyp
             fill = written_attributes(node).get("value") or Tensor.of(np.zeros(1, np.float32))
             copy.attributes, copy.source = {"value": Tensor.of(Converted(fill, dtype).array())}, None
     return copy
-
-
-def cast(value: Value, dtype: str, dialect: OnnxDialect) -> Value:
-    node = dialect.build("Cast", [value], {"to": dtype}, 1)
-    dialect.refresh(node)
-    return node.outputs[0]
 
 
 class Narrowing:
