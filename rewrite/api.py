@@ -31,7 +31,7 @@ from rewrite.support.gc import paused_gc
 if TYPE_CHECKING:
     from rewrite.comparing.diff import Diff
     from rewrite.probing.runtime import RuntimeOption
-    from rewrite.verify.feeds import Feed
+    from rewrite.verify.inputs.feeds import Feed
 
 __all__ = ["Model", "Report", "apply", "diff", "join", "load", "run"]
 
@@ -96,8 +96,8 @@ def apply(
 @handles.scope()
 def run(model: Model, feed: Feed | None = None, *rules: RuleSource, **options: Any) -> Arrays:
     """The model's outputs, by name, from ONNX Runtime. Rule files may supply lowerings; no other rule fires."""
-    from rewrite.verify.executable import Executable
-    from rewrite.verify.feeds import read_feed
+    from rewrite.verify.inputs.feeds import read_feed
+    from rewrite.verify.running.executable import Executable
 
     pipeline = Pipeline(clone_model(model), rules, Options.parse(to="onnx", **options))
     pipeline.prepare()

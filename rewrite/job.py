@@ -26,8 +26,8 @@ from rewrite.verify.lazy import check_lazily
 
 if TYPE_CHECKING:
     from rewrite.probing.runtime import RuntimeOption
-    from rewrite.verify.feeds import Feed
-    from rewrite.verify.model import Verifier
+    from rewrite.verify.inputs.feeds import Feed
+    from rewrite.verify.verifier import Verifier
 
 _FIRINGS_PER_STATUS = 64
 
@@ -116,7 +116,7 @@ class Job:
             from rewrite.verify.lossy import LossyVerifier
 
             return LossyVerifier(pipeline, feeds, self._progress)
-        from rewrite.verify.model import Verifier
+        from rewrite.verify.verifier import Verifier
 
         return Verifier(pipeline, feeds, self._progress)
 

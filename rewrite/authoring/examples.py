@@ -30,9 +30,9 @@ from rewrite.rewriting.rewriter import Hooks
 from rewrite.rulebook import LOWERED_OPSET
 from rewrite.verify.hunt.assumptions import Assumption, assumptions_of
 from rewrite.verify.hunt.comparison import StatedAccuracy
+from rewrite.verify.hunt.experiment import Claim
 from rewrite.verify.hunt.search import Effort, Hunter, Unmet, Unrunnable
 from rewrite.verify.hunt.sides import FragmentPair, NotChecked
-from rewrite.verify.hunt.trial import Claim
 
 VARIATIONS = 40  # of each example, unless the user asks for another number
 _OLDEST_LOWERED = 13

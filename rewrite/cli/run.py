@@ -10,7 +10,7 @@ import rewrite
 from rewrite.cli import echo, options
 from rewrite.support.files import require_writable
 from rewrite.support.text import one_line
-from rewrite.verify.feeds import describe, write_npz
+from rewrite.verify.inputs.feeds import describe, write_npz
 
 
 @click.command("run")

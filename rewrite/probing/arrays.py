@@ -9,13 +9,13 @@ from rewrite.errors import InputError
 from rewrite.graph.model import Model
 from rewrite.graph.tensor import Tensor
 from rewrite.pipeline import Pipeline
-from rewrite.verify.allowance import Allowance
-from rewrite.verify.difference import difference
-from rewrite.verify.executable import Executable
-from rewrite.verify.feeds import Feed, describe, read_feed, write_npz
-from rewrite.verify.perturbation import perturb
+from rewrite.verify.inputs.feeds import Feed, describe, read_feed, write_npz
+from rewrite.verify.inputs.search import InputSearch
+from rewrite.verify.outputs.allowance import Allowance
+from rewrite.verify.outputs.difference import difference
+from rewrite.verify.outputs.perturbation import perturb
 from rewrite.verify.precision import precision
-from rewrite.verify.trials import Trials
+from rewrite.verify.running.executable import Executable
 
 __all__ = ["Feed", "describe", "disagreement", "feeds_for", "perturbed_feeds", "rounding_error", "write_npz"]
 
@@ -30,7 +30,7 @@ def feeds_for(pipeline: Pipeline, given: Sequence[Feed]) -> list[Arrays]:
         return [read_feed(feed, pipeline.model) for feed in given]
     try:
         with Executable(pipeline.model, pipeline) as executable:
-            feeds = [baseline.feed for baseline in Trials(executable).baselines]
+            feeds = [baseline.feed for baseline in InputSearch(executable).baselines]
     except CannotLoad as error:
         raise InputError(f"--runtime needs ONNX Runtime to load the model, to tell what is right: {error}") from None
     except InputError as error:

@@ -17,7 +17,7 @@ def check_lazily(rulebook: Rulebook) -> Check:
 
     @cache
     def checker() -> Check:
-        from rewrite.verify.rule_check import RuleCheck
+        from rewrite.verify.hunt.rule_check import RuleCheck
 
         return RuleCheck(rulebook)
 

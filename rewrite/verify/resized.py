@@ -16,13 +16,13 @@ from rewrite.graph.model import Model
 from rewrite.graph.sizes import is_static
 from rewrite.graph.tensor import type_name
 from rewrite.pipeline import Pipeline
-from rewrite.verify.allowance import HALF_TYPES, Allowance
-from rewrite.verify.baseline import Baseline
-from rewrite.verify.difference import Accuracy, difference
-from rewrite.verify.executable import Executable
-from rewrite.verify.input_generation import InputGenerator
+from rewrite.verify.inputs.numbers import InputGenerator
+from rewrite.verify.inputs.search import InputSearch
+from rewrite.verify.outputs.allowance import HALF_TYPES, Allowance
+from rewrite.verify.outputs.baseline import Baseline
+from rewrite.verify.outputs.difference import Accuracy, difference
+from rewrite.verify.running.executable import Executable
 from rewrite.verify.samples import Sampler
-from rewrite.verify.trials import Trials
 
 _MOST_ELEMENTS = 1 << 26  # in one value of a model that is run only to see that it runs
 _BATCH_AXES, _LONGEST_BATCH = 2, 1024  # a batch that was lost from sight is looked for on the first two axes
@@ -55,7 +55,7 @@ def _check_runs(claim: Runs, pipeline: Pipeline) -> None:
 def _failure(model: Model, pipeline: Pipeline) -> str | None:
     with Executable(model, pipeline) as executable:
         try:
-            Trials(executable)
+            InputSearch(executable)
         except (CannotRun, InputError) as error:
             return _cause(error)
     return None
@@ -116,7 +116,7 @@ def _slice_bounds(model: Model) -> Iterator[int]:
 
 def _baselines(original: Executable, claim: SameItems, count: int) -> list[Baseline]:
     """The original's results on this many feeds, which differ only in the inputs with the batch."""
-    first, axes = Trials(original).baselines[0], claim.change.axes_by_name
+    first, axes = InputSearch(original).baselines[0], claim.change.axes_by_name
     shapes = {name: array.shape for name, array in first.feed.items()}
     generator = InputGenerator(original.as_onnx(shapes), shapes, Sampler(seed=1))
     feeds = (feed for style in generator.styles() for _ in range(count) for feed in generator.feeds(style))

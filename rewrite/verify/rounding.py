@@ -12,7 +12,7 @@ from rewrite.graph.order import detached_nodes
 from rewrite.options import HALF_PRECISIONS
 from rewrite.rewriting.edit import Edit, Update
 from rewrite.rewriting.editor import Editor
-from rewrite.verify.executable import Executable
+from rewrite.verify.running.executable import Executable
 
 
 class Rounded(Executable):

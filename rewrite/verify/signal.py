@@ -6,7 +6,7 @@ import numpy as np
 
 from rewrite.backends.base import Arrays
 from rewrite.graph.model import Model
-from rewrite.verify.difference import Accuracy
+from rewrite.verify.outputs.difference import Accuracy
 
 # In decibels. bfloat16 has three bits fewer than float16, and each bit is worth six.
 LEAST_SNR = {"float16": 35, "bfloat16": 17, "int8": 15, "int4": 3}

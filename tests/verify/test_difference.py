@@ -7,8 +7,8 @@ from support import parse
 from verifying import RIGHT, with_weights
 
 import rewrite
-from rewrite.verify.allowance import Allowance
-from rewrite.verify.difference import difference
+from rewrite.verify.outputs.allowance import Allowance
+from rewrite.verify.outputs.difference import difference
 
 SLOPE = "rule slope [unchecked, once]: LeakyRelu(x, alpha=_) => LeakyRelu(x)"
 

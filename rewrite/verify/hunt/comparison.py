@@ -54,7 +54,7 @@ class StatedAccuracy(NamedTuple):
 
 
 class Yardstick:
-    """What the rounds of one trial are measured against."""
+    """What the rounds of one experiment are measured against."""
 
     def __init__(self, before: Side, after: Side, accuracy: StatedAccuracy, runner: Runner) -> None:
         self.before, self.after, self.accuracy, self._runner = before, after, accuracy, runner

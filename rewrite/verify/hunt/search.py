@@ -11,9 +11,9 @@ from rewrite.graph.tensor import is_integer
 from rewrite.rulebook import Rulebook
 from rewrite.verify.hunt import landmarks
 from rewrite.verify.hunt.assumptions import broken_by_sizes
+from rewrite.verify.hunt.experiment import Claim, Experiment
 from rewrite.verify.hunt.sides import NoLowering, NotChecked, Runner
 from rewrite.verify.hunt.sizes import Sizing, first_sizings, variants
-from rewrite.verify.hunt.trial import Claim, Trial
 
 _FIRST_SIZINGS = 3
 _MOST_VARIANTS = 80
@@ -47,7 +47,7 @@ class Hunter:
         wanted = _FIRST_SIZINGS if is_dynamic and effort is Effort.FULL else 1
         assumed = [number for assumption in claim.assumptions for number in assumption.numbers]
         seen: set[tuple] = set()
-        passed: list[Trial] = []
+        passed: list[Experiment] = []
         obstacle = (
             Unmet("no input was found that meets its assumptions")
             if claim.assumptions
@@ -55,8 +55,8 @@ class Hunter:
         )
         for sizing in _distinct((_fitted(claim, sizing, assumed) for sizing in first_sizings(leaves)), seen):
             try:
-                trial = Trial(claim, sizing, self._runner)
-                fault = trial.fault(trial.rounds.ordinary())
+                experiment = Experiment(claim, sizing, self._runner)
+                fault = experiment.fault(experiment.rounds.ordinary())
             except NoLowering as error:  # perhaps only for these sizes
                 obstacle = error
                 continue
@@ -68,7 +68,7 @@ class Hunter:
                 continue
             if fault:
                 return fault
-            passed += [trial] if trial.rounds_run else []
+            passed += [experiment] if experiment.rounds_run else []
             if len(passed) == wanted:
                 break
         if not passed:
@@ -77,27 +77,29 @@ class Hunter:
         fault = _try_numbers(passed[0], numbers, effort)
         return fault or (self._try_sizes(passed[0], numbers, seen) if effort is Effort.FULL else None)
 
-    def _try_sizes(self, first: Trial, numbers: Sequence[float], seen: set[tuple]) -> str | None:
+    def _try_sizes(self, first: Experiment, numbers: Sequence[float], seen: set[tuple]) -> str | None:
         sizes = [0] * self._tries_empty + landmarks.sizes_around([*numbers, *first.sizing.lengths], _LARGEST_SIZE)
         sizes += _PAST_NARROW_TYPES if any(node.op == "Cast" for node in first.nodes) else []
         allowed = (each for each in variants(first.sizing, sizes) if not broken_by_sizes(first.claim.assumptions, each))
         for sizing in islice(_distinct(allowed, seen), _MOST_VARIANTS):
             with suppress(CannotRun, NoLowering):
-                trial = Trial(first.claim, sizing, self._runner)
-                if fault := trial.fault(islice(trial.rounds.ordinary(), 2)):
+                experiment = Experiment(first.claim, sizing, self._runner)
+                if fault := experiment.fault(islice(experiment.rounds.ordinary(), 2)):
                     return fault
         return None
 
 
-def _try_numbers(trial: Trial, numbers: Sequence[float], effort: Effort) -> str | None:
+def _try_numbers(experiment: Experiment, numbers: Sequence[float], effort: Effort) -> str | None:
     if effort is Effort.BRIEF and all(isinstance(number, int) for number in numbers):
         return None
-    may_be_large = not trial.sizes_depend_on_data
-    rounds = trial.rounds
+    may_be_large = not experiment.sizes_depend_on_data
+    rounds = experiment.rounds
     landmark_rounds = rounds.at_landmarks([number for number in numbers if may_be_large or 1 / 16 <= number <= 16])
     if effort is Effort.BRIEF:
-        return trial.fault(landmark_rounds)
-    return trial.fault(chain(landmark_rounds, rounds.corners(trial.sizing.lengths, may_be_large), rounds.non_finite()))
+        return experiment.fault(landmark_rounds)
+    return experiment.fault(
+        chain(landmark_rounds, rounds.corners(experiment.sizing.lengths, may_be_large), rounds.non_finite())
+    )
 
 
 def _fitted(claim: Claim, sizing: Sizing, numbers: Sequence[float]) -> Sizing | None:
@@ -112,7 +114,7 @@ def _fitted(claim: Claim, sizing: Sizing, numbers: Sequence[float]) -> Sizing | 
 
 
 def _distinct(sizings: Iterator[Sizing | None], seen: set[tuple]) -> Iterator[Sizing]:
-    """Leave out the sizings that would repeat a trial."""
+    """Leave out the sizings that would repeat an experiment."""
     for sizing in filter(None, sizings):
         inputs = [value for value in sizing.stand_ins.values() if not value.tensor]
         has_integers = any(is_integer(value.dtype) for value in inputs)

@@ -10,10 +10,10 @@ from rewrite.graph.model import Model
 from rewrite.graph.sizes import unknown
 from rewrite.options import Options
 from rewrite.pipeline import Pipeline
-from rewrite.verify.baseline import Baseline
-from rewrite.verify.executable import Executable, InputShapes
-from rewrite.verify.input_generation import InputGenerator
-from rewrite.verify.input_sizes import Cost, FreeSizes, Sizes
+from rewrite.verify.inputs.numbers import InputGenerator
+from rewrite.verify.inputs.sizes import Cost, FreeSizes, Sizes
+from rewrite.verify.outputs.baseline import Baseline
+from rewrite.verify.running.executable import Executable, InputShapes
 from rewrite.verify.samples import Sampler
 
 _RANKS = (4, 3, 2, 1, 5, 0)  # to try for an input whose rank is unknown
@@ -23,7 +23,7 @@ _MODEST_ELEMENTS, _MOST_ELEMENTS = 1 << 24, 1 << 28
 _MOST_FAILURES = 24
 
 
-class Trials:
+class InputSearch:
     """The original's results on made-up inputs."""
 
     def __init__(self, original: Executable) -> None:

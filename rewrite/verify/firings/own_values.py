@@ -9,8 +9,8 @@ from rewrite.pipeline import Pipeline
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.log import BUILT_IN, Verdict
 from rewrite.rewriting.rewriter import Hooks
-from rewrite.verify.replay import replay
-from rewrite.verify.rule_check import MatchHunter, Objection, nodes_of
+from rewrite.verify.firings.replay import replay
+from rewrite.verify.hunt.rule_check import MatchHunter, Objection, nodes_of
 
 
 def compare_own_values(pipeline: Pipeline, original: Model, indices: Collection[int]) -> dict[int, Objection]:

@@ -18,9 +18,9 @@ from rewrite.rewriting.log import Verdict
 from rewrite.rulebook import Rulebook
 from rewrite.verify.hunt.assumptions import assumptions_of
 from rewrite.verify.hunt.comparison import StatedAccuracy
+from rewrite.verify.hunt.experiment import Claim
 from rewrite.verify.hunt.search import Effort, Hunter, Unmet
 from rewrite.verify.hunt.sides import FragmentPair, NotChecked
-from rewrite.verify.hunt.trial import Claim
 
 
 class RuleCheck:

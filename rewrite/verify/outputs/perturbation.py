@@ -14,8 +14,8 @@ from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import Tensor
 from rewrite.rewriting.edit import Edit, Update
 from rewrite.rewriting.editor import Editor
-from rewrite.verify.allowance import ARITHMETIC_TYPES, Allowance
-from rewrite.verify.executable import Executable
+from rewrite.verify.outputs.allowance import ARITHMETIC_TYPES, Allowance
+from rewrite.verify.running.executable import Executable
 
 _PERTURBED_BYTES = range(64, 16 << 20)  # a smaller constant may be a scale or an exponent, and a larger one is slow
 # The operators that round their result to a grid, each with the slot of that grid's scale.

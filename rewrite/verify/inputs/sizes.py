@@ -12,7 +12,7 @@ from rewrite.dialects.onnx.constraints import size_constraints
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Value
 from rewrite.graph.sizes import Atom, Dim, atom_of, is_static, substitute
-from rewrite.verify.executable import InputShapes
+from rewrite.verify.running.executable import InputShapes
 
 Sizes = dict[Atom, int]
 

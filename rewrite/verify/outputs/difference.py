@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rewrite.graph.tensor import type_name
-from rewrite.verify.allowance import Allowance
+from rewrite.verify.outputs.allowance import Allowance
 
 _MOST_DECIBELS = 400
 

@@ -8,10 +8,10 @@ import numpy as np
 from rewrite.backends.base import Arrays
 from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import type_name
-from rewrite.verify.allowance import Allowance
-from rewrite.verify.difference import Accuracy, difference
-from rewrite.verify.executable import Executable
-from rewrite.verify.perturbation import Perturbations
+from rewrite.verify.outputs.allowance import Allowance
+from rewrite.verify.outputs.difference import Accuracy, difference
+from rewrite.verify.outputs.perturbation import Perturbations
+from rewrite.verify.running.executable import Executable
 
 
 class Baseline:

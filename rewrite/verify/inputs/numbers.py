@@ -11,8 +11,8 @@ from rewrite.backends.base import Arrays
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.tensor import is_integer
-from rewrite.verify.executable import InputShapes
-from rewrite.verify.input_sizes import is_mask
+from rewrite.verify.inputs.sizes import is_mask
+from rewrite.verify.running.executable import InputShapes
 from rewrite.verify.samples import Range, Sampler
 
 _LOOKUPS = ("Gather", "GatherElements", "ScatterElements")

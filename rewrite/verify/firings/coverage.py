@@ -13,15 +13,15 @@ from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.passes.inline import Inline
 from rewrite.pipeline import Pipeline
 from rewrite.support.text import counted
-from rewrite.verify.allowance import Allowance
-from rewrite.verify.baseline import Baseline
-from rewrite.verify.executable import Executable
-from rewrite.verify.observed_changes import runs_that_differ
-from rewrite.verify.own_values import compare_own_values
-from rewrite.verify.probes import Disturbed, Traced
-from rewrite.verify.replay import describe_fault, describe_firing
-from rewrite.verify.rule_check import Objection
-from rewrite.verify.sites import Sites
+from rewrite.verify.firings.observed_changes import runs_that_differ
+from rewrite.verify.firings.own_values import compare_own_values
+from rewrite.verify.firings.probes import Disturbed, Traced
+from rewrite.verify.firings.replay import describe_fault, describe_firing
+from rewrite.verify.firings.sites import Sites
+from rewrite.verify.hunt.rule_check import Objection
+from rewrite.verify.outputs.allowance import Allowance
+from rewrite.verify.outputs.baseline import Baseline
+from rewrite.verify.running.executable import Executable
 
 # How many firings are disturbed. Each takes a run of the whole model, so a small model gets more.
 _FEW_DISTURBED, _MOST_DISTURBED = 8, 64

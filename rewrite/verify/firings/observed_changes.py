@@ -11,14 +11,14 @@ from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import topological_sort
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.rewriter import Hooks
-from rewrite.verify.allowance import Allowance
-from rewrite.verify.baseline import Baseline
-from rewrite.verify.difference import difference
-from rewrite.verify.executable import Executable
+from rewrite.verify.firings.probes import Observed
+from rewrite.verify.firings.replay import rewrite_again
+from rewrite.verify.hunt.rule_check import nodes_of
 from rewrite.verify.hunt.sides import FragmentPair, NotChecked, Runner
-from rewrite.verify.probes import Observed
-from rewrite.verify.replay import rewrite_again
-from rewrite.verify.rule_check import nodes_of
+from rewrite.verify.outputs.allowance import Allowance
+from rewrite.verify.outputs.baseline import Baseline
+from rewrite.verify.outputs.difference import difference
+from rewrite.verify.running.executable import Executable
 
 
 def runs_that_differ(

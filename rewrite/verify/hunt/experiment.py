@@ -31,7 +31,7 @@ class Claim:
     names: Mapping[Value, str] = field(default_factory=dict)  # what to call the leaves in a counterexample
 
 
-class Trial:
+class Experiment:
     """A claim at one sizing, ready to run rounds. Creating one may raise NotChecked."""
 
     def __init__(self, claim: Claim, sizing: Sizing, runner: Runner) -> None:

@@ -10,7 +10,7 @@ from rewrite.graph.order import detached_nodes
 from rewrite.graph.tensor import is_float, is_integer, numpy_type
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.editor import Editor
-from rewrite.verify.executable import Executable
+from rewrite.verify.running.executable import Executable
 
 
 class Traced(Executable):

@@ -23,7 +23,7 @@ from rewrite.pipeline import Pipeline
 from rewrite.rewriting.edit import Edit, Update
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
-from rewrite.verify.scratch import ScratchModel
+from rewrite.verify.running.scratch import ScratchModel
 
 InputShapes = Mapping[str, tuple[int, ...]]
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import reads_with_bodies, running_order
 from rewrite.rewriting.log import Firing
-from rewrite.verify.executable import Executable
+from rewrite.verify.firings.sites import Sites
 from rewrite.verify.precision import precision
-from rewrite.verify.sites import Sites
+from rewrite.verify.running.executable import Executable
 
 HALF_TYPES = ("float16", "bfloat16")
 ARITHMETIC_TYPES = (*HALF_TYPES, "float32", "float64")

@@ -11,18 +11,18 @@ from rewrite.graph.clone import clone_model
 from rewrite.graph.model import Model
 from rewrite.pipeline import Pipeline
 from rewrite.support.text import shortened, some_of
-from rewrite.verify.allowance import Allowance, allowances
-from rewrite.verify.baseline import Baseline
-from rewrite.verify.coverage import Coverage
-from rewrite.verify.difference import Accuracy
-from rewrite.verify.executable import Executable
-from rewrite.verify.feeds import Feed, describe, read_feed
-from rewrite.verify.input_sizes import numbers_by_name
-from rewrite.verify.perturbation import Perturbations
-from rewrite.verify.replay import blame
-from rewrite.verify.runnable_subgraph import missing_operators, runnable_subgraph
-from rewrite.verify.sites import Sites
-from rewrite.verify.trials import Trials
+from rewrite.verify.firings.coverage import Coverage
+from rewrite.verify.firings.replay import blame
+from rewrite.verify.firings.sites import Sites
+from rewrite.verify.inputs.feeds import Feed, describe, read_feed
+from rewrite.verify.inputs.search import InputSearch
+from rewrite.verify.inputs.sizes import numbers_by_name
+from rewrite.verify.outputs.allowance import Allowance, allowances
+from rewrite.verify.outputs.baseline import Baseline
+from rewrite.verify.outputs.difference import Accuracy
+from rewrite.verify.outputs.perturbation import Perturbations
+from rewrite.verify.running.executable import Executable
+from rewrite.verify.running.runnable_subgraph import missing_operators, runnable_subgraph
 
 
 class Verifier:
@@ -100,10 +100,10 @@ class Verifier:
     def _baselines(self, original: Executable) -> tuple[list[Baseline], list[str], bool]:
         """Run the original. Also describe the open sizes that had one number, and say if the search for two failed."""
         if not self.feeds:
-            trials = Trials(original)
-            single = _other_sizes(trials.fixed, "the graph allows no other")
-            single += _other_sizes(trials.stuck, "the model accepts no other that was tried; --feed can give one")
-            return trials.baselines, single, bool(trials.stuck)
+            search = InputSearch(original)
+            single = _other_sizes(search.fixed, "the graph allows no other")
+            single += _other_sizes(search.stuck, "the model accepts no other that was tried; --feed can give one")
+            return search.baselines, single, bool(search.stuck)
         try:
             baselines = [Baseline(original, feed) for feed in self.feeds]
         except CannotRun as error:
@@ -122,8 +122,8 @@ class Verifier:
         def fail(baseline: Baseline, fault: str, result_runs: bool) -> NoReturn:
             def is_wrong(model: Model) -> bool:
                 try:
-                    with Executable.like(original, model) as trial:
-                        actual = trial.run(baseline.feed)
+                    with Executable.like(original, model) as earlier:
+                        actual = earlier.run(baseline.feed)
                 except (CannotRun, InputError):
                     return not result_runs  # else it was stopped halfway to a new opset or dialect
                 return baseline.fault(actual, allowed, perturbations) is not None

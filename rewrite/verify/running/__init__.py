@@ -1,0 +1,1 @@
+"""Running a whole model of any format in ONNX Runtime."""
