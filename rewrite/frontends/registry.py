@@ -1,6 +1,6 @@
 """The table of supported formats. A format's code is imported only when a run needs it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,17 +11,6 @@ from rewrite.passes.cse import CommonSubexpressions
 from rewrite.passes.fold import Fold
 from rewrite.passes.inline import Inline
 from rewrite.passes.prune import Prune
-from rewrite.passes.tensorflow.block_lstm import ExpandBlockLstm
-from rewrite.passes.tensorflow.control_edges import DropAllEdges, DropNeedlessEdges
-from rewrite.passes.tensorflow.control_flow import LowerControlFlow
-from rewrite.passes.tensorflow.loop_types import TypeLoops
-from rewrite.passes.tensorflow.loops import SimplifyLoops
-from rewrite.passes.tensorflow.ragged_lists import ConcatenateInLoops
-from rewrite.passes.tensorflow.recurrences import HoistRecurrences
-from rewrite.passes.tensorflow.structure import StructureControlFlow
-from rewrite.passes.tensorflow.switches import FoldSwitches
-from rewrite.passes.tensorflow.tensor_lists import TypeLists
-from rewrite.passes.tie import Tie
 from rewrite.rewriting.rewriter import Pass
 
 
@@ -30,6 +19,7 @@ class Implementation(NamedTuple):
 
     load: Callable[..., Model]  # takes the model's path, and that of its weights if they are separate
     dialect: Callable[[], Dialect]
+    passes: Sequence[type[Pass]] = ()
 
 
 class FormatRecord(NamedTuple):
@@ -41,7 +31,7 @@ class FormatRecord(NamedTuple):
     text_mark: str = ""  # a regular expression that distinguishes its protobuf text from the other formats'
     has_separate_weights: bool = False
     has_binding_shapes: bool = True  # if not, declared shapes are examples, and the framework adapts to others
-    passes: Sequence[type[Pass]] = ()
+    pass_names: Sequence[str] = ()
 
     def load(self, path: Path, weights: Path | None) -> Model:
         load = self.implementation().load
@@ -51,15 +41,39 @@ class FormatRecord(NamedTuple):
 def _onnx() -> Implementation:
     from rewrite.dialects.onnx.dialect import OnnxDialect
     from rewrite.frontends.onnx.format import load
+    from rewrite.passes.tie import Tie
 
-    return Implementation(load, OnnxDialect)
+    return Implementation(load, OnnxDialect, [Tie])
 
 
 def _tensorflow() -> Implementation:
     from rewrite.dialects.tensorflow.dialect import TensorFlowDialect
     from rewrite.frontends.tensorflow.load import load
+    from rewrite.passes.tensorflow.block_lstm import ExpandBlockLstm
+    from rewrite.passes.tensorflow.control_edges import DropAllEdges, DropNeedlessEdges
+    from rewrite.passes.tensorflow.control_flow import LowerControlFlow
+    from rewrite.passes.tensorflow.loop_types import TypeLoops
+    from rewrite.passes.tensorflow.loops import SimplifyLoops
+    from rewrite.passes.tensorflow.ragged_lists import ConcatenateInLoops
+    from rewrite.passes.tensorflow.recurrences import HoistRecurrences
+    from rewrite.passes.tensorflow.structure import StructureControlFlow
+    from rewrite.passes.tensorflow.switches import FoldSwitches
+    from rewrite.passes.tensorflow.tensor_lists import TypeLists
 
-    return Implementation(load, TensorFlowDialect)
+    passes = (
+        DropNeedlessEdges,
+        DropAllEdges,
+        FoldSwitches,
+        StructureControlFlow,
+        TypeLists,
+        TypeLoops,
+        SimplifyLoops,
+        ConcatenateInLoops,
+        ExpandBlockLstm,
+        HoistRecurrences,
+        LowerControlFlow,
+    )
+    return Implementation(load, TensorFlowDialect, passes)
 
 
 def _caffe() -> Implementation:
@@ -77,24 +91,15 @@ def _caffe2() -> Implementation:
 
 
 _RECORDS = (
-    FormatRecord("onnx", _onnx, (".onnx", ".onnxtxt"), passes=(Tie,)),
+    FormatRecord("onnx", _onnx, (".onnx", ".onnxtxt"), pass_names=("tie",)),
     FormatRecord(
         "tf",
         _tensorflow,
         (".pb", ".pbtxt"),
         text_mark=r"\bnode\s*+:?\s*+[{<\[]",
-        passes=(
-            DropNeedlessEdges,
-            DropAllEdges,
-            FoldSwitches,
-            StructureControlFlow,
-            TypeLists,
-            TypeLoops,
-            SimplifyLoops,
-            ConcatenateInLoops,
-            ExpandBlockLstm,
-            HoistRecurrences,
-            LowerControlFlow,
+        pass_names=(
+            *("control", "unorder", "switches", "structure", "lists", "carried"),
+            *("loops", "ragged", "block_lstm", "recurrences", "bodies"),
         ),
     ),
     FormatRecord(
@@ -116,5 +121,27 @@ _RECORDS = (
 )
 FORMATS = {record.name: record for record in _RECORDS}
 
-_COMMON_PASSES: Sequence[type[Pass]] = (Fold, CommonSubexpressions, Prune, Inline, Bounds)
-PASSES = {each.name: each for each in (*_COMMON_PASSES, *(each for record in _RECORDS for each in record.passes))}
+
+class _Passes(Mapping[str, type[Pass]]):
+    """Every pass, by its name. Looking one up imports the format that it belongs to."""
+
+    def __init__(self, *common: type[Pass]) -> None:
+        self._common = common
+        self._formats: dict[str, FormatRecord | None] = {each.name: None for each in common}
+        self._formats.update((name, record) for record in _RECORDS for name in record.pass_names)
+
+    def __getitem__(self, name: str) -> type[Pass]:
+        record = self._formats[name]
+        return {each.name: each for each in (record.implementation().passes if record else self._common)}[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._formats
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._formats)
+
+    def __len__(self) -> int:
+        return len(self._formats)
+
+
+PASSES = _Passes(Fold, CommonSubexpressions, Prune, Inline, Bounds)

@@ -3,28 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import MappingProxyType
-from typing import Any
-
-import networkx as nx
+from typing import TYPE_CHECKING, Any
 
 from rewrite.graph.nodes import NOTHING, Graph, Node, Value
 from rewrite.graph.order import LAST
 
+if TYPE_CHECKING:
+    import networkx as nx
 
-class Dataflow(nx.DiGraph):
+
+class Dataflow:
     """A node points to its outputs, a value to its readers, and a body's sink to the node that owns the body.
 
-    Any networkx algorithm may read it. Attribute dicts are shared and so are read-only; the edge from a value to a
-    reader holds the `slots` at which it is read. A value's row of the adjacency is `value.readers` itself, which
-    saves the matcher a look-up. The methods here fill networkx's tables directly, as `add_edge` is several times
-    slower. Frontends call them to build a model, and after that only the editor does.
+    The edges are stored once, in the three tables of the networkx graph `digraph`. The methods here fill those
+    directly, as `add_edge` is several times slower. Frontends call them to build a model, and after that only the
+    editor does. The edge from a value to a reader holds the `slots` at which it is read, and a value's row of the
+    adjacency is `value.readers` itself, which saves the matcher a look-up.
     """
 
-    _succ: dict[Any, Any]
-    _pred: dict[Any, Any]
-    _node: dict[Any, Any]
+    def __init__(self) -> None:
+        self._node: dict[Any, Any] = {}
+        self._succ: dict[Any, Any] = {}
+        self._pred: dict[Any, Any] = {}
+
+    @cached_property
+    def digraph(self) -> nx.DiGraph[Any]:
+        """The graph itself, for networkx's algorithms. It is read-only, and so are its attribute dicts.
+
+        networkx takes longer to import than a small model takes to optimize, so it waits for its first algorithm.
+        """
+        import networkx as nx
+
+        digraph: Any = nx.freeze(nx.DiGraph())
+        digraph._node, digraph._succ, digraph._pred = self._node, self._succ, self._pred
+        return digraph
+
+    def __iter__(self) -> Iterator[Node | Value]:
+        return iter(self._node)
+
+    def __len__(self) -> int:
+        return len(self._node)
+
+    def __contains__(self, vertex: object) -> bool:
+        return vertex in self._node
+
+    def descendants(self, starts: Iterable[Node | Value]) -> set[Node | Value]:
+        """These vertices, and all that depend on them."""
+        return self._reached(list(starts), backward=False)
+
+    def ancestors(self, ends: Iterable[Node | Value]) -> set[Node | Value]:
+        """These vertices, and all that they depend on."""
+        return self._reached(list(ends), backward=True)
+
+    def _reached(self, starts: list[Node | Value], backward: bool) -> set[Node | Value]:
+        if not starts:
+            return set()
+        import networkx as nx
+
+        layers = nx.bfs_layers(self.digraph.reverse(copy=False) if backward else self.digraph, starts)
+        return {vertex for layer in layers for vertex in layer}
 
     def insert_graph(self, graph: Graph) -> None:
         """Add the nodes and the sink of a filled graph."""

@@ -19,8 +19,8 @@ def violations(model: Model) -> list[str]:
     homes = {value: graph for graph in graphs for value in graph.inputs}
     found = [*_structure(graphs), *_definitions(graphs), *_edges(model, nodes)]
     found += (problem for node in nodes for problem in _reads(model, node, homes))
-    if not nx.is_directed_acyclic_graph(model.flow):
-        found.append(f"there is a cycle through {nx.find_cycle(model.flow)[0][0]}")
+    if not nx.is_directed_acyclic_graph(model.flow.digraph):
+        found.append(f"there is a cycle through {nx.find_cycle(model.flow.digraph)[0][0]}")
     return found
 
 
@@ -46,7 +46,7 @@ def _definitions(graphs: list[Graph]) -> Iterator[str]:
 
 def _edges(model: Model, nodes: list[Node]) -> Iterator[str]:
     """The use lists and the networkx graph must say what the nodes' own inputs and outputs say."""
-    flow = model.flow
+    flow = model.flow.digraph
     slots = [(value, node, slot) for node in nodes for slot, value in enumerate(node.inputs) if value]
     slots += [(value, node, ~slot) for node in nodes for slot, value in enumerate(node.control_inputs)]
     values = {value for value, _, _ in slots} | {value for node in nodes for value in node.outputs}

@@ -8,18 +8,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
-
-import networkx as nx
+from typing import TYPE_CHECKING, Any
 
 from rewrite.errors import InputError
 from rewrite.graph.dataflow import Dataflow
-from rewrite.graph.export import to_networkx
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.storage import Spill
 from rewrite.support import handles, resources
 from rewrite.support.handles import Handle
 from rewrite.support.text import suggestion
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 class Format(ABC):
@@ -79,7 +79,7 @@ class Model:
         format.files, self._owned = [*map(weakref.ref, files)], handles.lent(files)
         self._format = format
         self.graph = graph or Graph()
-        self.flow: Dataflow = nx.freeze(Dataflow())
+        self.flow = Dataflow()
         self.defaults: dict[Value, Value] = {}  # inputs that a caller may leave out, with their constants
         self.kept = Graph()  # its outputs are the values that must survive though the model does not return them
         self.spill = Spill(spill)
@@ -122,6 +122,8 @@ class Model:
 
     def to_networkx(self) -> nx.DiGraph[str]:
         """A copy of the graph, without its weights, for networkx's algorithms."""
+        from rewrite.graph.export import to_networkx
+
         return to_networkx(self.flow, self.graph)
 
     def operator_counts(self) -> Counter[str]:

@@ -1,9 +1,8 @@
 """Constant folding."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from math import inf
-
-from networkx.utils import UnionFind
 
 from rewrite.errors import TooMuchGrowth
 from rewrite.graph.nodes import Node, Value
@@ -98,14 +97,22 @@ class Fold(Pass):
 
     def _groups(self, nodes: list[Node]) -> list[list[Node]]:
         """Group the nodes that are computed from the same weights, since only folding them all frees those."""
-        sets: UnionFind[Node | Value] = UnionFind()
-        for node in self._deferred:
-            shared = [v.producer or v for v in node.reads() if v.tensor is None or v.tensor.nbytes > SMALL]
-            sets.union(node, *shared)
+        leaders: dict[Node | Value, Node] = {}
         groups = defaultdict(list)
         for node in nodes:
-            groups[sets[node]].append(node)
+            pending: list[Node | Value] = [node]
+            while pending:
+                if (vertex := pending.pop()) not in leaders:
+                    leaders[vertex] = node
+                    pending += self._neighbours(vertex)
+            groups[leaders[node]].append(node)
         return list(groups.values())
+
+    def _neighbours(self, vertex: Node | Value) -> Sequence[Node | Value]:
+        """What a deferred node reads and computes, but for small constants; or the deferred nodes around a value."""
+        if isinstance(vertex, Node):
+            return [v for v in (*vertex.reads(), *vertex.outputs) if v.tensor is None or v.tensor.nbytes > SMALL]
+        return [node for node in (vertex.producer, *vertex.readers) if node and node in self._deferred]
 
     def _cost(self, nodes: list[Node]) -> int:
         outputs = [value for node in nodes for value in node.outputs]

@@ -7,13 +7,12 @@ from math import sqrt
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import networkx as nx
 import numpy as np
 
 from rewrite.backends.base import Arrays, Backend, CannotRun
 from rewrite.dialects.onnx.schemas import RANDOM
 from rewrite.graph.model import Model
-from rewrite.graph.nodes import Node
+from rewrite.graph.nodes import Node, Value
 from rewrite.probing.arrays import disagreement, perturbed_feeds, rounding_error
 from rewrite.probing.excerpt import Case
 from rewrite.probing.runtime import Fault, Runtime, Symptom
@@ -100,11 +99,9 @@ def _usual_tolerance(model: Model) -> float:
     return min(_ROUNDINGS * rounding_error(model) * sqrt(operators.total() or 1), _COARSEST)
 
 
-def _random_values(model: Model) -> set[object]:
+def _random_values(model: Model) -> set[Node | Value]:
     """All that depends on a random operator. Two runtimes agree only on its shape."""
-    return {
-        vertex for layer in nx.bfs_layers(model.flow, [*filter(_is_random, model.graph.walk())]) for vertex in layer
-    }
+    return model.flow.descendants(node for node in model.graph.walk() if _is_random(node))
 
 
 def _is_random(node: Node) -> bool:

@@ -157,7 +157,7 @@ def _neighbourhood(flow: Dataflow, centre: list[Node], depth: int) -> set[Node]:
     """The nodes that lead to the centre or follow it, up to `depth` nodes away."""
     layers = [
         layer
-        for direction in (flow, flow.reverse(copy=False))
+        for direction in (flow.digraph, flow.digraph.reverse(copy=False))
         # Nodes and values alternate.
         for layer in islice(nx.bfs_layers(direction, centre), min(2 * depth, len(flow)) + 1)
     ]

@@ -6,8 +6,6 @@ from heapq import heappop, heappush
 from math import inf
 from typing import NamedTuple
 
-import networkx as nx
-
 from rewrite.dialects.base import Dialect
 from rewrite.graph import sizes
 from rewrite.graph.dataflow import successors
@@ -305,10 +303,10 @@ class Editor:
 
     def delete_all_but_ancestors(self, roots: Collection[Node]) -> None:
         """Delete each top-level node that is not a root and that no root depends on, side effects or not."""
-        graph, backward = self.model.graph, self._flow.reverse(copy=False)
+        graph = self.model.graph
         needed: set[object] = set()
         while roots:  # the dead code in a live node's bodies stays, so what it reads must too
-            found = {vertex for layer in nx.bfs_layers(backward, list(roots)) for vertex in layer} - needed
+            found = self._flow.ancestors(roots) - needed
             needed |= found
             owners = (vertex for vertex in found if isinstance(vertex, Node) and vertex.bodies)
             roots = [inner for owner in owners for inner in owner.inner_nodes() if inner not in needed]

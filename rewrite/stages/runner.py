@@ -1,5 +1,6 @@
 """What every stage works with: the model, the options, the rules, and an engine that runs them."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
 
 from rewrite.conversion.kernels import FitKernels
@@ -31,7 +32,8 @@ class Runner:
         if own is not self.onnx:
             rulebook.lowering  # noqa: B018 (a mistake in it should show now)
         self.editor = Editor(model, rulebook.dialects, options.growth_budget(format.stored_bytes))
-        self.engine = Engine(self.editor, {**PASSES, FitKernels.name: FitKernels}, hooks)
+        passes = ChainMap({FitKernels.name: FitKernels}, PASSES)  # type: ignore[arg-type]
+        self.engine = Engine(self.editor, passes, hooks)
 
     @property
     def format(self) -> FileFormat:

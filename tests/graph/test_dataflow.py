@@ -22,14 +22,14 @@ def test_algorithms_agree_with_the_ir_after_rewriting(seed):
     rewrite.apply(model)
     for each in (model, clone_model(model)):
         assert violations(each) == []
-        place = {vertex: n for n, vertex in enumerate(nx.topological_sort(each.flow))}
+        place = {vertex: n for n, vertex in enumerate(nx.topological_sort(each.flow.digraph))}
         assert all(place[value] < place[node] for node in each.graph.walk() for value in node.reads())
-        assert set(each.graph.outputs) <= nx.ancestors(each.flow, each.graph.sink)
+        assert set(each.graph.outputs) <= nx.ancestors(each.flow.digraph, each.graph.sink)
 
 
 def test_attributes_cannot_corrupt_the_dataflow():
     model = rewrite.load(parse(BRANCHING))
-    flow, x = model.flow, model.graph.inputs[1]
+    flow, x = model.flow.digraph, model.graph.inputs[1]
     reader = next(iter(x.readers))
     for data in (flow.nodes[x], flow.nodes[reader], flow.edges[x, reader]):
         with pytest.raises(TypeError):

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from shlex import join
 
-import networkx as nx
-
 from rewrite.conversion.legalization.remedies import Setback
 from rewrite.conversion.legalization.target import Limits
 from rewrite.graph.model import Model
@@ -70,7 +68,7 @@ def cut_advice(model: Model, illegal: Collection[Node], known_names: Collection[
 
 def _with_descendants(model: Model, nodes: Collection[Node]) -> set[Node]:
     """The top-level nodes that hold one of these nodes or depend on one."""
-    reached = {vertex for layer in nx.bfs_layers(model.flow, list(nodes)) for vertex in layer}
+    reached = model.flow.descendants(nodes)
     return {node for node in model.graph.nodes if node in reached or not reached.isdisjoint(node.inner_nodes())}
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import networkx as nx
-
 from rewrite.conversion.resizing.batch import BatchPlan, Obstacle
 from rewrite.conversion.resizing.changes import Change, with_sizes
 from rewrite.graph import sizes
@@ -60,7 +58,7 @@ def plan_batch(bench: Workbench, change: Change) -> BatchPlan:
     """Fold an ONNX model at its present sizes, and follow the batch through it. Raises Obstacle."""
     model = bench.rewriter.model
     axes = batch_axes(model, change)
-    reached = {vertex for layer in nx.bfs_layers(model.flow, [v for v in axes if v.readers]) for vertex in layer}
+    reached = model.flow.descendants(value for value in axes if value.readers)
     makers = [value.producer if value in reached else None for value in model.graph.outputs]
     bench.run(FOLD)
     plan = BatchPlan(bench.rewriter.editor.infer_types(), model.graph.inputs, axes, change.old)

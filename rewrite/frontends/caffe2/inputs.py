@@ -71,7 +71,7 @@ def guess_type(value: Value, flow: Dataflow) -> tuple[str, sizes.Shape | None]:
     dtype = value.dtype or next((_TYPES[name] for name in operands if name in _TYPES), "float32")
     if value.shape is not None:
         return dtype, value.shape
-    of_same_rank = chain([value], (later for _, later in nx.generic_bfs_edges(flow, value, _same_rank)))
+    of_same_rank = chain([value], (later for _, later in nx.generic_bfs_edges(flow.digraph, value, _same_rank)))
     rank = next(filter(None, (_rank_needed(*use) for each in of_same_rank for use in _uses(each))), None)
     return dtype, None if rank is None else tuple(sizes.unknown() for _ in range(rank))
 

@@ -157,7 +157,7 @@ class OnnxFormat(FileFormat):
         return model
 
     def called_functions(self, nodes: Iterable[onnx.NodeProto]) -> dict[functions.Key, onnx.FunctionProto]:
-        called = functions.reachable(map(functions.callee, nodes), self.functions)
+        called = functions.reachable(map(functions.callee, nodes), self.functions) if self.functions else ()
         return {key: function for key, function in self.functions.items() if key in called}
 
     def _reader(self, model: Model, variables: Collection[str] = ()) -> Reader:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 import onnx
 
 from rewrite.dialects.onnx.schemas import schema
-from rewrite.frontends import calls
 from rewrite.frontends.onnx.read import Reader, require_text
 from rewrite.graph.nodes import Node, Value
 
@@ -29,11 +28,15 @@ def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
 
 
 def reachable(called: Iterable[Key], functions: Mapping[Key, onnx.FunctionProto]) -> set[Key]:
+    from rewrite.frontends import calls
+
     return calls.reachable(calls.call_graph(_callees(functions)), functions.keys() & called)
 
 
 def expanded_sizes(functions: Mapping[Key, onnx.FunctionProto]) -> dict[Key, int]:
     """How many nodes each function has once every call is inlined."""
+    from rewrite.frontends import calls
+
     callees, sizes = _callees(functions), dict[Key, int]()
     for key in calls.callees_first(calls.call_graph(callees), functions, lambda key: key[1]):
         sizes[key] = sum(sizes.get(called, 1) for called in callees[key])

@@ -3,7 +3,6 @@
 from collections import Counter
 from functools import cache
 
-import networkx as nx
 import onnx
 
 from rewrite.dialects.onnx import messages
@@ -66,15 +65,14 @@ def _joins_a_residual_sum(value: Value) -> bool:
     return branch is value and any(each.op in _NORM_STARTS for each in reader.outputs[0].readers)
 
 
-def _around_doubtful_bodies(model: Model) -> set[object]:
+def _around_doubtful_bodies(model: Model) -> set[Node | Value]:
     """The values in and before each body that may be unable to run.
 
     A runtime that learns enough sizes to see such a fault refuses the model, even if the body is never entered.
     """
     owners = [node for node in model.graph.nodes if node.bodies and any(map(_may_fail, node.inner_nodes()))]
     inner = [part for owner in owners for part in owner.inner_nodes()]
-    before = nx.bfs_layers(model.flow.reverse(copy=False), inner) if inner else ()
-    return {vertex for layer in before for vertex in layer} | {value for part in inner for value in part.outputs}
+    return model.flow.ancestors(inner) | {value for part in inner for value in part.outputs}
 
 
 def _may_fail(node: Node) -> bool:

@@ -60,7 +60,7 @@ class FoldSwitches(Pass):
                 raise self._obstacle(dead, vertex, self._needed[vertex])
             if isinstance(vertex, Node) and vertex.graph and vertex is vertex.graph.sink:
                 raise self._obstacle(dead, vertex, "an output lies on the side that is not taken")
-            for later in self.model.flow.successors(vertex):
+            for later in self.model.flow.digraph.successors(vertex):
                 # A Merge runs as long as one of its inputs arrives. Any other node needs them all.
                 causes = [vertex]
                 if isinstance(later, Node) and later.op == "Merge":

@@ -185,7 +185,7 @@ def _compared_rules(pipeline: Pipeline) -> set[str] | None:
 
 def _upstream(model: Model, ends: Collection[Value | Node], idle: Collection[Graph] = ()) -> set[Value]:
     """The values that these depend on, and they themselves, without entering the idle bodies."""
-    backward = model.flow.reverse(copy=False)
+    backward = model.flow.digraph.reverse(copy=False)
     entered = nx.restricted_view(backward, [body.sink for body in idle], []) if idle else backward
     layers = nx.bfs_layers(entered, [end for end in ends if end in entered])
     return {vertex for layer in layers for vertex in layer if isinstance(vertex, Value)}

@@ -112,7 +112,7 @@ def _uses_of_elements(model: Model, start: Value) -> Iterator[tuple[Node, int]]:
         movers = (node for node, slot in value.uses() if node.op == "Concat" or (node.op in _MOVES and slot == 0))
         return (output for node in movers for output in node.outputs)
 
-    for value in (start, *(later for _, later in nx.generic_bfs_edges(model.flow, start, moved_to))):
+    for value in (start, *(later for _, later in nx.generic_bfs_edges(model.flow.digraph, start, moved_to))):
         yield from value.uses()
 
 

@@ -85,9 +85,10 @@ def _blocked(model: Model, missing: Collection[str]) -> dict[Node, str]:
     foreign = {node: node.op for node in model.graph.walk() if node.op in missing}
     foreign |= {node: foreign[inner] for node in model.graph.nodes for inner in node.inner_nodes() if inner in foreign}
     blame: dict[Any, str] = dict(foreign)
-    for layer in nx.bfs_layers(model.flow, list(foreign)):
+    flow = model.flow.digraph
+    for layer in nx.bfs_layers(flow, list(foreign)):
         for vertex in (vertex for vertex in layer if vertex not in foreign):
-            blame[vertex] = next(blame[earlier] for earlier in model.flow.predecessors(vertex) if earlier in blame)
+            blame[vertex] = next(blame[earlier] for earlier in flow.predecessors(vertex) if earlier in blame)
     return {node: blame[node] for node in model.graph.nodes if node in blame}
 
 
