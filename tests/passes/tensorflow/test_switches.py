@@ -1,10 +1,10 @@
 """Switches on a constant whose other side cannot be removed."""
 
+import networkx as nx
 import pytest
 from graphdef_text import constant, node, placeholder
 
 import rewrite
-from rewrite.graph.dataflow import Dataflow
 
 NEVER = constant("never", "dtype: DT_BOOL bool_val: false")
 # An Assert stands for any effect, so the edge from it stays.
@@ -36,8 +36,8 @@ def chain(length):
 
 @pytest.mark.parametrize("end", ENDS)
 def test_an_obstacle_is_walked_to_only_once(tmp_path, monkeypatch, end):
-    steps, successors = [], Dataflow.successors
-    monkeypatch.setattr(Dataflow, "successors", lambda flow, vertex: steps.append(vertex) or successors(flow, vertex))
+    steps, successors = [], nx.DiGraph.successors
+    monkeypatch.setattr(nx.DiGraph, "successors", lambda flow, vertex: steps.append(vertex) or successors(flow, vertex))
     assert folded(tmp_path, *chain(100), *ENDS[end])["Switch"] == 200
     assert 100 < len(steps) < 2000
 
