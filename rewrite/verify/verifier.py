@@ -67,6 +67,10 @@ class Verifier:
 
         for baseline in baselines:
             left_out += [f"{name}, as {why}" for name, why in baseline.left_out.items() if name not in accuracy]
+        if not accuracy and not findings.get("firings_compared_alone") and self._has_changed():
+            reasons = "".join(f"\nNot compared: {reason}." for reason in dict.fromkeys(left_out))
+            advice = "Give --feed inputs for which an output has finite numbers, or run" if baselines else "Run"
+            raise InputError(f"--verify found nothing that it can compare.{reasons}\n{advice} without --verify.")
         return {
             "compared": list(accuracy),
             "outputs": [{"name": name, **measured._asdict()} for name, measured in accuracy.items()],
@@ -79,6 +83,11 @@ class Verifier:
             "not_compared": list(dict.fromkeys([*left_out, *single_sizes])),
             **findings,
         }
+
+    def _has_changed(self) -> bool:
+        """Whether the result may differ from the original at all."""
+        before, after = ((model.format.dialect, model.format.opset) for model in (self.original, self.pipeline.model))
+        return before != after or len(self.pipeline.log.firings) > self.pipeline.prepared_firings
 
     def _judge(
         self, original: Executable, baselines: list[Baseline], has_stuck_size: bool

@@ -133,6 +133,16 @@ def test_it_says_when_nothing_changed_and_nothing_could_be_compared():
     assert "Verified" not in summary
 
 
+@pytest.mark.parametrize("options", [{"opset": 21}, {"precision": "float16"}])
+def test_a_change_of_which_nothing_can_be_compared_is_refused(tmp_path, options):
+    graph = "(float[8] x) => (float[8] y) <float[8] g> { g = acme.Gate(x)  y = MatMul(g, w) }"
+    model = with_weights(graph, w=(8, 8))
+    model.opset_import.add(domain="acme", version=1)
+    with pytest.raises(rewrite.InputError, match=r"nothing that it can compare.\nNot compared: y"):
+        rewritten(model, verify=True, output=tmp_path / "out.onnx", **options)
+    assert not (tmp_path / "out.onnx").exists()
+
+
 def test_the_runtime_is_asked_which_operators_it_has(verify):
     graph = """(float[2, 4] x) => (float[2, 4] y) <float[4] w = {1, 2, 3, 4}>
                { n = SimplifiedLayerNormalization<axis=-1, epsilon=1e-5, stash_type=1>(x, w)  y = Relu(n) }"""
