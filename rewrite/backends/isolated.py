@@ -7,7 +7,7 @@ import sys
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,12 @@ class IsolatedRuntime(OnnxRuntime):
         if failure:
             raise failure
         return results
+
+
+@cache
+def isolated_runtime() -> IsolatedRuntime:
+    """The one that the whole process shares. Its worker starts when the first model is loaded."""
+    return IsolatedRuntime()
 
 
 class _TriedSession(Session):

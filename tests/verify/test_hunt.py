@@ -6,6 +6,7 @@ import re
 import onnx
 import pytest
 from support import command_line, op_counts, parse, rewritten, write_rules
+from verifying import with_weights
 
 from rewrite.errors import CheckFailed, InputError
 
@@ -53,6 +54,17 @@ WRONG = {
     "Softmax(d) => Div(Exp(d), ReduceSum(Exp(d), [1]))": model("y = Softmax(x)", "double[N,8] x", "double"),
     "Abs(Cast(b, to=int32)) => Cast(Abs(b), to=int32)": model("c = Cast<to=6>(x) y = Abs(c)", "int8[N,8] x", "int32"),
     "Max(p, const) => p": model("p = Softmax(x) m = Max(p, k) y = Log(m)", constants="float k = {1e-20}"),
+    # near the limit of a type
+    "Min(h, const) => h": model("m = Min(x, k) y = Neg(m)", "float16[N,8] x", "float16", "float16 k = {31712}"),
+    "Max(x, const) => x": model("y = Max(x, k)", constants="float k = {-1e30}"),
+    "Neg(n) => Cast(Neg(Cast(n, to=float64)), to=int64)": model("y = Neg(x)", INTEGERS, "int64"),
+    # a few roundings of float16
+    "Neg(h) => Mul(h, -1.008)": model("y = Neg(x)", "float16[N,8] x", "float16"),
+    # strings
+    "Equal(s, const) => Not(Equal(s, s))": model("y = Equal(x, k)", "string[N] x", "bool", 'string k = {"cat"}'),
+    "StringNormalizer(s, **_) => Identity(s)": model(
+        'y = StringNormalizer<case_change_action="LOWER", locale="C">(x)', "string[3] x", "string"
+    ),
     # signs and indices
     "ArgMax(x, axis=1) => ArgMax(Slice(x, [0], [-1], [1]), axis=1)": model(
         "y = ArgMax<axis=1>(x)", "float[1,50000] x", "int64"
@@ -68,6 +80,12 @@ WRONG = {
     ),
     "Neg(x) => Neg(Slice(x, [0], [1000], [0]))": model("y = Neg(x)"),
     "Abs(x) => Abs(Slice(x, [0], [1024], [1]))": model("y = Abs(x)", "float[B,N,1024] x"),
+    "Slice(Concat(past, new, axis=0), [0], [1]) => Slice(past, [0], [1])": model(
+        "c = Concat<axis=0>(x, u) y = Slice(c, a, b)",
+        "float[N,8] x, float[1,8] u",
+        constants="int64[1] a = {0}, int64[1] b = {1}",
+    ),
+    "Size(x) => ReduceProd(Slice(Shape(x), [0], [4]), keepdims=0)": model("y = Size(x)", "float[] x", "int64"),
     # what the nodes upstream can produce
     "Where(c, p, 0) => Mul(p, Cast(c, to=float32))": model(
         "c = Less(x, u) t = Where(c, x, m) p = Softmax(t) y = Where(c, p, k)",
@@ -94,6 +112,11 @@ RIGHT = {
         "c = Conv(x, w, b) y = InstanceNormalization(c, g, g)",
         "float[1,1,99] x",
         constants="float[1,1,2] w = {0.3, -0.7}, float[1] b = {1.37}, float[1] g = {0.9}",
+    ),
+    "Clip(x, 0, const) => Relu(x)": model("y = Clip(x, a, b)", constants="float a = {0}, float b = {3.4028234e38}"),
+    "Flatten(x) => Reshape(x, [0, -1])": model("y = Flatten(x)", "float[N,2,4] x"),
+    "Relu(Concat(a, b, axis=0)) => Concat(Relu(a), Relu(b), axis=0)": model(
+        "c = Concat<axis=0>(x, u) y = Relu(c)", "float[N,8] x, float[M,8] u"
     ),
     "Abs(x) => x": model("s = Sigmoid(x) y = Abs(s)"),
     "Min(x, const) => x": model("s = Tanh(x) t = Mul(s, k) y = Min(t, k)", constants="float k = {6}"),
@@ -123,6 +146,16 @@ def test_a_mistake_is_found(tmp_path, rule):
 @pytest.mark.parametrize("rule", RIGHT)
 def test_a_right_rule_raises_no_alarm(tmp_path, rule):
     assert verdicts(tmp_path, rule, RIGHT[rule]) == {(True, "")}
+
+
+@pytest.mark.parametrize(("size", "channels"), [(224, 8), (100, 1), (64, 32)])
+def test_a_bias_may_go_before_a_normalization_of_large_images(tmp_path, size, channels):
+    """On a constant image the variance is 0, which magnifies the rounding of the mean."""
+    graph = f"(float[1,3,{size},{size}] x) => (float[] y) {{ c = Conv(x, w, b)  y = InstanceNormalization(c, g, g) }}"
+    original = with_weights(graph, w=(channels, 3, 7, 7), b=channels, g=channels)
+    rule = "InstanceNormalization(Conv(x, w, const), g, g) => InstanceNormalization(Conv(x, w), g, g)"
+    assert verdicts(tmp_path, rule, original) == {(True, "")}
+    assert counterexample(tmp_path, rule.replace("w), g, g)", "w), g, g, epsilon=1e-4)"), original)
 
 
 def test_a_failure_is_shrunk_to_a_few_numbers(tmp_path):

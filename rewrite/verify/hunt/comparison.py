@@ -37,7 +37,7 @@ class _Margins(NamedTuple):
     @classmethod
     def of(cls, epsilon: float) -> "_Margins":
         if epsilon > _FLOAT32:
-            return cls(4 * epsilon, 4 * epsilon, 4 * epsilon, 4 * float(np.finfo(np.float16).smallest_subnormal))
+            return cls(2 * epsilon, 4 * epsilon, 2 * epsilon, 4 * float(np.finfo(np.float16).smallest_subnormal))
         disturbance = 16 * (_FLOAT64 if epsilon == _FLOAT64 else _FLOAT32)
         return cls(32 * epsilon, 128 * epsilon, disturbance, 4 * float(np.finfo(np.float32).smallest_subnormal))
 
@@ -123,14 +123,16 @@ class Comparison:
             self._exact(_REPLACEMENT, self.arrays, self.new),
         )
         is_all_float64 = exact is not self.old and all(side.is_all_float64 for side in self.yardstick.widened)
-        if self.is_float:
-            suspect = suspect & (np.abs(exact) < np.finfo(self.old.dtype).max / 4)
+        if self.is_float:  # a result near the type's limit may overflow on the way
+            suspect = suspect & ((np.abs(exact) < np.finfo(self.old.dtype).max / 4) | np.isfinite(self.new))
         own_error = self._error(self.old, exact)
         # What is left of each difference, beyond what is allowed whatever the inputs.
         in_function = self._error(exact_new, exact) - own_error - self._tolerated
         in_function -= self.rounding * np.abs(exact) + self._noise(exact, _FLOAT64 if is_all_float64 else _FLOAT32)
         in_rounding = self._error(self.new, exact) - _WORSE * own_error - self._tolerated
         in_rounding -= self._noise(exact, self.yardstick.epsilon)
+        if self.is_float:  # the pattern may round well at one element by chance, so its errors elsewhere count too
+            in_rounding -= _WORSE * np.quantile(np.nan_to_num(own_error, posinf=0), 0.9)
 
         wrong = suspect & ((in_function > 0) | (in_rounding > 0))
         for moved, on_step in self._sensitivity(exact, is_all_float64) if wrong.any() else ():

@@ -19,6 +19,8 @@ from rewrite.verify.hunt.shrink import Counterexample
 from rewrite.verify.hunt.sides import FragmentPair, Runner
 from rewrite.verify.hunt.sizes import Sizing
 
+_TAKE_EMPTY = ("Concat", "Pad", "Shape", "Size", "ScatterND", "ScatterElements")
+
 
 @dataclass
 class Claim:
@@ -39,6 +41,7 @@ class Experiment:
         pair, stand_ins = claim.pair, sizing.stand_ins
         copies = runner.as_onnx(pair.nodes, stand_ins)
         before, after = (runner.side([copies[value] for value in values]) for values in (pair.old, pair.new))
+        self.before, self.after = before, after
         self._yardstick = Yardstick(before, after, claim.accuracy, runner)
         self.nodes = [*before.nodes, *after.nodes]
         self._assumed = list(dict.fromkeys(v for each in claim.assumptions for v in each.values if not v.tensor))
@@ -57,6 +60,18 @@ class Experiment:
     def sizes_depend_on_data(self) -> bool:
         """If they do, a large input could ask for any amount of memory."""
         return not all(is_static(v.shape) for node in self.nodes for v in node.outputs if not v.is_omitted)
+
+    @property
+    def is_telling_when_empty(self) -> bool:
+        """Whether the pattern's results have elements, as with an empty cache, and none is computed from nothing.
+
+        Runtimes disagree on such things as the mean of nothing, and few models are meant for an empty batch.
+        """
+        readers = (
+            node for node in self.before.nodes if node.op not in _TAKE_EMPTY and any(map(_is_empty, node.reads()))
+        )
+        stays_empty = all(any(map(_is_empty, node.outputs)) for node in readers if node.op not in _TAKE_EMPTY)
+        return stays_empty and all(is_static(value.shape) and not _is_empty(value) for value in self.before.outputs)
 
     def fault(self, rounds: Iterable[Arrays]) -> str | None:
         """Describe the first counterexample among the rounds. Raises CannotRun if the very first does not run."""
@@ -80,7 +95,7 @@ class Experiment:
     def _retry(self, arrays: Arrays) -> Mismatch | None:
         for value, interval in self.rounds.intervals.items():
             array = arrays[value]
-            if array.dtype.kind == "O" or not interval.holds(array[np.isfinite(array)].astype(float)).all():
+            if array.dtype.kind != "O" and not interval.holds(array[np.isfinite(array)].astype(float)).all():
                 return None
         with suppress(CannotRun):
             return mismatch_on(arrays, self._yardstick) if self._failures(arrays) is None else None
@@ -114,6 +129,10 @@ class Experiment:
                 blamed = [value for value in inputs if value in self.rounds.intervals] or list(self.rounds.intervals)
                 return {v: ~holds if v.shape == holds.shape else np.ones(arrays[v].shape, bool) for v in blamed if v}
         return None
+
+
+def _is_empty(value: Value) -> bool:
+    return 0 in (value.shape or ())
 
 
 def _tested_for(node: Node) -> tuple[str, ...]:

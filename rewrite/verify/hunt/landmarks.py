@@ -9,6 +9,8 @@ from rewrite.graph.tensor import is_float, is_integer
 _PER_CHANNEL, _FEW = 4096, 16  # a constant with more elements, or more distinct ones, is a weight and marks nothing
 _MOST = 24
 _MASK = -1e4  # a term or a fill this low is chosen to lie far from all data
+_COMPARING = ("Min", "Max", "Clip", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+_LAST_EXACT_IN_FLOAT64 = 2**53
 
 
 def numbers_in(nodes: Iterable[Node]) -> list[float]:
@@ -17,7 +19,27 @@ def numbers_in(nodes: Iterable[Node]) -> list[float]:
     return [number for number in dict.fromkeys(magnitudes) if number and isfinite(number)][:_MOST]
 
 
+def bounds_in(nodes: Iterable[Node]) -> set[float]:
+    """The magnitudes that the nodes compare with, or clamp to."""
+    return set(numbers_in(node for node in nodes if node.op in _COMPARING))
+
+
+def strings_in(nodes: Iterable[Node]) -> list[str]:
+    """The first few strings of each of the nodes' constants and lists."""
+    found: list[object] = []
+    for node in nodes:
+        tensors = (value.tensor for value in node.reads() if value.tensor and value.dtype == "string")
+        found += [item for tensor in tensors for item in tensor.array().flat[:_FEW]]
+        found += [
+            item for listed in node.canonical_attributes.values() if type(listed) is tuple for item in listed[:_FEW]
+        ]
+    texts = (item.decode(errors="replace") if isinstance(item, bytes) else item for item in found)
+    return [text for text in dict.fromkeys(texts) if isinstance(text, str)]
+
+
 def _parameters(node: Node) -> Iterator[float]:
+    if node.op == "Cast" and (node.reads()[0].dtype, node.outputs[0].dtype) == ("int64", "float64"):
+        yield _LAST_EXACT_IN_FLOAT64
     for tensor in (value.tensor for value in node.reads() if value.tensor):
         if (is_float(tensor.dtype) or is_integer(tensor.dtype)) and prod(tensor.shape) <= _PER_CHANNEL:
             numbers = dict.fromkeys(tensor.array().ravel().tolist())

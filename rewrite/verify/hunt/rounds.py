@@ -1,6 +1,6 @@
 """The inputs to try. A round gives an array to each input, in a style that brings out one kind of fault."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import prod
 
 import numpy as np
@@ -11,34 +11,40 @@ from rewrite.graph.nodes import Value
 from rewrite.graph.tensor import float_info, is_float, is_integer, numpy_type
 from rewrite.verify.hunt import landmarks
 from rewrite.verify.hunt.sizes import static_shape
+from rewrite.verify.samples import Sampler
 
 Arrays = dict[Value, np.ndarray]
 Shape = tuple[int, ...]
 Style = Callable[[Shape], np.ndarray]
 
 _PERIOD = 8191  # a larger array repeats its numbers; a prime keeps them from lining up with an axis
+_LARGEST_LANDMARK = 1e12  # so that the product of three fits float32
 _ENOUGH = 32  # numbers: fewer could agree by chance, so their round is repeated
 _MOST_REPEATS = 100
 _MIXED_ROUNDS = 4
 _WIDE_RANGE = 1 << 25  # an integer drawn from all of a wider range would overflow in any arithmetic
 # Each is just past what a narrower type holds.
 _LARGE_INTEGERS = (129, 257, 2049, 32769, 70001, 2**24 + 1, 2**32 + 1)
+_ODD_STRINGS = ("", " ", "A", "aB", " a b ", "a,b.", "0", "-1.5", "é")
 
 
 class Rounds:
     """Draws the same rounds in every run. `intervals` has the inputs, with the numbers that each can hold."""
 
     def __init__(self, intervals: Mapping[Value, Interval], integers: tuple[int, int]) -> None:
-        self.intervals, self.integers = intervals, integers
-        self.random = np.random.default_rng(0)
+        self.intervals, self._sampler = intervals, Sampler(integers)
+        self.random = self._sampler.random
         self._floats = [value for value in intervals if is_float(value.dtype)]
         self._integers = [value for value in intervals if is_integer(value.dtype)]
         self._flags = [value for value in intervals if value.dtype == "bool"]
+        self._strings = [value for value in intervals if value.dtype == "string"]
         self._elements = sum(prod(static_shape(value)) for value in intervals)
         # These stop short of where the product of two numbers would leave the type.
         bits = min((float_info(value.dtype or "").bits for value in self._floats), default=32)
         self._smallest, self._largest = {16: (1e-3, 1e2), 32: (1e-6, 1e3)}.get(bits, (1e-6, 1e2))
         self._past_exp = 800.0 if bits == 64 else 100.0  # Exp overflows here
+        self._limit = min((float(float_info(value.dtype or "").max) for value in self._floats), default=0.0)
+        self._largest_landmark = min(self._limit / 4, _LARGEST_LANDMARK)
 
     def ordinary(self) -> Iterator[Arrays]:
         """Numbers of both signs at unit scale."""
@@ -47,8 +53,7 @@ class Rounds:
     def at_landmarks(self, numbers: Sequence[float]) -> Iterator[Arrays]:
         """The numbers of the rewrite and their neighbours, with zeros and halves."""
         if self._floats:
-            largest = min(float_info(value.dtype or "").max / 4 for value in self._floats)
-            pool = landmarks.floats_around(numbers, 1e-15, min(float(largest), 1e12))
+            pool = landmarks.floats_around(numbers, 1e-15, self._largest_landmark)
             yield from self._repeated(dict.fromkeys(self._floats, self._among(pool)), 2 * len(pool))
             for epsilon in [number for number in numbers if 1e-15 < number < 1e-2][:2]:  # it matters at a like variance
                 yield self._round(dict.fromkeys(self._floats, self._scaled(epsilon**0.5)))
@@ -56,6 +61,18 @@ class Rounds:
             wholes = landmarks.integers_around(numbers)
             for part in (wholes, [whole for whole in wholes if whole > 0]):  # a divisor or an index may need the second
                 yield from self._repeated(dict.fromkeys(self._integers, self._among(part)), 2 * len(part))
+
+    def past_bounds(self, bounds: Iterable[float]) -> Iterator[Arrays]:
+        """Numbers beyond each bound that is too near its type's limit to serve as a landmark."""
+        for bound in sorted(bound for bound in bounds if self._largest_landmark / 2 < bound < self._limit):
+            beyond = min(2 * bound, self._limit)
+            yield from self._repeated(dict.fromkeys(self._floats, self._among([beyond, -beyond, 0, 1])), _ENOUGH)
+
+    def with_strings(self, own: Sequence[str]) -> Iterator[Arrays]:
+        """The strings of the rewrite, and some with capitals, spaces, digits and accents."""
+        if self._strings:
+            pool = [*own, *_ODD_STRINGS]
+            yield from self._repeated(dict.fromkeys(self._strings, self._among(pool)), 4 * len(pool))
 
     def non_finite(self) -> Iterator[Arrays]:
         """Each infinity or NaN that an input can hold: here and there, and then everywhere."""
@@ -128,18 +145,9 @@ class Rounds:
     def draw(self, value: Value, style: Style | None = None) -> np.ndarray:
         """An array for the value, within its type and its interval. Without a style it is an ordinary one."""
         dtype, shape, interval = value.dtype or "", static_shape(value), self.intervals[value]
+        numbers = style(shape) if style else self._within(interval, shape, dtype)
         if dtype == "string":
-            return np.asarray(self.random.choice(["a", "b", "ab", ""], shape), object)
-        if style:
-            numbers = style(shape)
-        elif dtype == "bool":
-            numbers = self._normal(shape) > 0
-        elif interval.is_bounded:
-            numbers = self._within(interval, shape, dtype)
-        elif is_float(dtype):
-            numbers = self._normal(shape)
-        else:
-            numbers = self._drawn(shape, lambda n: self.random.integers(*self.integers, n))
+            return np.asarray(numbers, object)
         with np.errstate(over="ignore"):
             return np.array(self._folded(np.asarray(numbers), interval, dtype), numpy_type(dtype), order="C")
 
@@ -158,10 +166,9 @@ class Rounds:
         return np.where(fits, numbers, np.where(interval.holds(-numbers), -numbers, others))
 
     def _within(self, interval: Interval, shape: Shape, dtype: str) -> np.ndarray:
-        low, high, _ = interval
-        if is_float(dtype):
-            return self._drawn(shape, lambda n: self.random.uniform(low, high, n))
-        return self._drawn(shape, lambda n: self.random.integers(int(low), int(high) + 1, n))
+        """Ordinary numbers, spread over the interval if it has two bounds."""
+        within = (interval.low, interval.high + is_integer(dtype)) if interval.is_bounded else None
+        return self._drawn(shape, lambda count: self._sampler.numbers(dtype, [count], within))
 
     def _normal(self, shape: Shape) -> np.ndarray:
         return self._drawn(shape, self.random.standard_normal)
@@ -169,7 +176,7 @@ class Rounds:
     def _scaled(self, factor: float) -> Style:
         return lambda shape: factor * self._normal(shape)
 
-    def _among(self, pool: Sequence[float]) -> Style:
+    def _among(self, pool: Sequence[float | str]) -> Style:
         """A style that uses each of these numbers about equally often."""
 
         def shuffled(count: int) -> np.ndarray:

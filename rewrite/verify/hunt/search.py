@@ -6,6 +6,7 @@ from enum import Enum, auto
 from itertools import chain, islice
 
 from rewrite.backends.base import Backend, CannotRun
+from rewrite.backends.isolated import isolated_runtime
 from rewrite.graph.sizes import is_static
 from rewrite.graph.tensor import is_integer
 from rewrite.rulebook import Rulebook
@@ -13,7 +14,7 @@ from rewrite.verify.hunt import landmarks
 from rewrite.verify.hunt.assumptions import broken_by_sizes
 from rewrite.verify.hunt.experiment import Claim, Experiment
 from rewrite.verify.hunt.sides import NoLowering, NotChecked, Runner
-from rewrite.verify.hunt.sizes import Sizing, first_sizings, variants
+from rewrite.verify.hunt.sizes import Sizing, emptied, first_sizings, other_ranks, variants
 
 _FIRST_SIZINGS = 3
 _MOST_VARIANTS = 80
@@ -35,10 +36,14 @@ class Unmet(NotChecked):
 
 
 class Hunter:
-    """Looks for a counterexample to a claim. With `tries_empty`, an open size is also 0."""
+    """Looks for a counterexample to a claim.
+
+    An open size is tried at 0 where that is telling, or with `tries_empty` everywhere.
+    """
 
     def __init__(self, rulebook: Rulebook, backend: Backend, tries_empty: bool = False) -> None:
         self._runner, self._tries_empty = Runner(rulebook, backend), tries_empty
+        self._isolated = Runner(rulebook, isolated_runtime())  # an empty tensor can crash ONNX Runtime
 
     def counterexample(self, claim: Claim, effort: Effort = Effort.FULL) -> str | None:
         """Describe an input on which the sides differ, if one is found. Raises NotChecked."""
@@ -75,16 +80,26 @@ class Hunter:
             raise obstacle
         numbers = [*assumed, *landmarks.numbers_in(passed[0].nodes)]
         fault = _try_numbers(passed[0], numbers, effort)
-        return fault or (self._try_sizes(passed[0], numbers, seen) if effort is Effort.FULL else None)
+        if fault or effort is Effort.BRIEF:
+            return fault
+        return self._try_sizes(passed[0], numbers, seen) or self._try_empty(passed[0], seen)
 
     def _try_sizes(self, first: Experiment, numbers: Sequence[float], seen: set[tuple]) -> str | None:
         sizes = [0] * self._tries_empty + landmarks.sizes_around([*numbers, *first.sizing.lengths], _LARGEST_SIZE)
         sizes += _PAST_NARROW_TYPES if any(node.op == "Cast" for node in first.nodes) else []
-        allowed = (each for each in variants(first.sizing, sizes) if not broken_by_sizes(first.claim.assumptions, each))
-        for sizing in islice(_distinct(allowed, seen), _MOST_VARIANTS):
+        sizings = chain(other_ranks(first.sizing), variants(first.sizing, sizes))
+        for sizing in islice(_distinct(_allowed(first.claim, sizings), seen), _MOST_VARIANTS):
             with suppress(CannotRun, NoLowering):
                 experiment = Experiment(first.claim, sizing, self._runner)
                 if fault := experiment.fault(islice(experiment.rounds.ordinary(), 2)):
+                    return fault
+        return None
+
+    def _try_empty(self, first: Experiment, seen: set[tuple]) -> str | None:
+        for sizing in _distinct(_allowed(first.claim, emptied(first.sizing)), seen):
+            with suppress(CannotRun, NotChecked):
+                experiment = Experiment(first.claim, sizing, self._isolated)
+                if experiment.is_telling_when_empty and (fault := experiment.fault(experiment.rounds.ordinary())):
                     return fault
         return None
 
@@ -97,8 +112,16 @@ def _try_numbers(experiment: Experiment, numbers: Sequence[float], effort: Effor
     landmark_rounds = rounds.at_landmarks([number for number in numbers if may_be_large or 1 / 16 <= number <= 16])
     if effort is Effort.BRIEF:
         return experiment.fault(landmark_rounds)
+    # A bound that both sides have is as good as none, and numbers so large would only overflow the arithmetic.
+    bounds = landmarks.bounds_in(experiment.before.nodes) ^ landmarks.bounds_in(experiment.after.nodes)
     return experiment.fault(
-        chain(landmark_rounds, rounds.corners(experiment.sizing.lengths, may_be_large), rounds.non_finite())
+        chain(
+            landmark_rounds,
+            rounds.corners(experiment.sizing.lengths, may_be_large),
+            rounds.non_finite(),
+            rounds.past_bounds(bounds if may_be_large else ()),
+            rounds.with_strings(landmarks.strings_in(experiment.nodes)),
+        )
     )
 
 
@@ -111,6 +134,10 @@ def _fitted(claim: Claim, sizing: Sizing, numbers: Sequence[float]) -> Sizing | 
             return None
         sizing = found
     return sizing
+
+
+def _allowed(claim: Claim, sizings: Iterator[Sizing | None]) -> Iterator[Sizing]:
+    return (sizing for sizing in sizings if sizing and not broken_by_sizes(claim.assumptions, sizing))
 
 
 def _distinct(sizings: Iterator[Sizing | None], seen: set[tuple]) -> Iterator[Sizing]:

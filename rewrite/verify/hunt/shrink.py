@@ -25,7 +25,7 @@ class Counterexample:
     def shrink(self) -> None:
         """Give each input one number throughout, or else as few as will do. Then drop digits."""
         if not self._try({value: self._spread(value) for value in self._inputs}):
-            for value in self._inputs:
+            for value in (value for value in self._inputs if value.dtype != "string"):
                 if not any(self._try({value: np.full_like(self.arrays[value], fill)}) for fill in (0, 1)):
                     self._clear(value)
         for value in self._inputs:
@@ -37,7 +37,7 @@ class Counterexample:
         array = self.arrays[value]
         element = array.flat[0]
         with suppress(ValueError):
-            element = np.broadcast_to(array, self.mismatch.shape)[self.mismatch.element or ()].flat[0]
+            element = np.ravel(np.broadcast_to(array, self.mismatch.shape)[self.mismatch.element or ()])[0]
         return np.full_like(array, element)
 
     def _clear(self, value: Value) -> None:

@@ -9,11 +9,12 @@ import numpy as np
 
 from rewrite.graph.nodes import Value
 from rewrite.graph.sizes import Atom, substitute
+from rewrite.verify.samples import SIGNED
 
 _MOST_ELEMENTS = 1 << 25
 _MOST_ELEMENTS_IN_VARIANTS = 1 << 23
 _LONG = 100
-_SIGNED = (-20, 21)
+_OTHER_RANKS = ((5,), (2, 3, 4), (2, 3, 4, 5, 6))  # shapes of the ranks that the first guesses leave out
 
 
 class Guess(NamedTuple):
@@ -53,7 +54,7 @@ def first_sizings(leaves: Sequence[Value]) -> Iterator[Sizing]:
 
 def _guesses(leaves: Sequence[Value]) -> Iterator[Guess]:
     known = dict.fromkeys(size for leaf in leaves for size in leaf.shape or () if isinstance(size, int))
-    for integers in (_SIGNED, (0, 2), (1, 2), (0, 1)):
+    for integers in (SIGNED, (0, 2), (1, 2), (0, 1)):
         yield Guess((3, 5, 2, 7, 4, 6), (2, 3, 4, 5), integers)
         yield Guess((1,), (3, 4), integers)
         yield Guess((4,), (4, 4, 4, 4), integers)
@@ -78,6 +79,16 @@ def variants(base: Sizing, sizes: Sequence[int]) -> Iterator[Sizing]:
             sizing = _apply(base.guess, leaves, {**others, **change})
             if sizing and sizing.elements <= (most if others is choices[0] else most // 8):
                 yield sizing
+
+
+def other_ranks(base: Sizing) -> Iterator[Sizing | None]:
+    """The sizings in which the values of unknown rank have another."""
+    return (_apply(base.guess._replace(shape=shape), list(base.stand_ins), base.chosen) for shape in _OTHER_RANKS)
+
+
+def emptied(base: Sizing) -> Iterator[Sizing | None]:
+    """The sizings in which one unknown is 0."""
+    return (_apply(base.guess, list(base.stand_ins), {**base.chosen, atom: 0}) for atom in base.chosen)
 
 
 def _apply(guess: Guess, leaves: Sequence[Value], wanted: Mapping[Atom, int]) -> Sizing | None:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from rewrite.graph.clone import Cloner
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import detached_nodes
@@ -18,14 +20,24 @@ def widen(side: Side, runner: Runner) -> Widened:
     wide = {value: Value(None, "float64") if value.dtype in FED_TYPES else value for value in side.inputs}
     inputs, is_all_float64 = dict(wide), True
 
+    def build(op: str, *operands: Value, dtype: str | None = "float64", **attributes: str | None) -> Value:
+        result = runner.rulebook.onnx.build(op, list(operands), attributes, 1).outputs[0]
+        result.dtype = dtype
+        return result
+
     def cast(value: Value, dtype: str | None) -> Value:
-        node = runner.rulebook.onnx.build("Cast", [value], {"to": dtype}, 1)
-        node.outputs[0].dtype = dtype
-        return node.outputs[0]
+        return build("Cast", value, dtype=dtype, to=dtype)
+
+    def centred(value: Value, rank: int) -> Value:
+        axes = Value.of(np.arange(2, rank, dtype=np.int64))
+        return build("Sub", value, build("ReduceMean", value, axes))
 
     def copy(node: Node, types: dict[Value, str | None]) -> Node:
         operands = {value: wide.get(value, value) for value in node.reads()}
-        clone = Cloner(operands | {value: cast(wide[value], types[value]) for value in types}, blank=True).node(node)
+        # This operator has no float64 kernel, and magnifies the rounding of its mean where the variance is small.
+        if node.op == "InstanceNormalization" and (x := node.reads()[0]) in types and x.shape:
+            operands[x] = centred(operands[x], len(x.shape))
+        clone = Cloner(operands | {v: cast(operands[v], types[v]) for v in types}, blank=True).node(node)
         for old, new in zip(node.outputs, clone.outputs):
             new.dtype = old.dtype
         return clone
