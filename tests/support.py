@@ -1,16 +1,22 @@
 """What the tests share: small models from text, ONNX Runtime as the judge, and the command line."""
 
+import gc
 import subprocess
 import sys
 from collections import Counter
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
+from unittest.mock import DEFAULT, patch
 
 import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
+import pytest
 
 import rewrite
+import rewrite.cli
 
 ROOT = Path(__file__).parents[1]
 
@@ -89,7 +95,29 @@ def rewritten(original, *rules, **options):
     return model.to_proto(), report
 
 
-def command_line(*words, **options):
+def command_line(*words, cwd=".", **options):
+    """Run a command in this process, which is much quicker. Options of `subprocess.run` get a process of its own."""
+    if options:
+        return new_process(*words, cwd=cwd, **options)
+    stdout, stderr = StringIO(), StringIO()
+    with (
+        chdir(cwd),
+        redirect_stdout(stdout),
+        redirect_stderr(stderr),
+        patch("sys.argv", ["rewrite", *map(str, words)]),
+        patch.dict("os.environ"),
+        patch.multiple("rewrite.cli", atexit=DEFAULT, gc=DEFAULT, signal=DEFAULT),  # these would outlast the command
+        pytest.raises(SystemExit) as stop,
+    ):
+        try:
+            rewrite.cli.main()
+        finally:
+            gc.enable()
+    return subprocess.CompletedProcess(words, stop.value.code, stdout.getvalue(), stderr.getvalue())
+
+
+def new_process(*words, **options):
+    """Run a command as a user does."""
     return subprocess.run(
         [sys.executable, "-m", "rewrite", *map(str, words)], capture_output=True, text=True, **options
     )

@@ -3,7 +3,7 @@
 import onnx
 import pytest
 from random_graphs import random_graph
-from support import assert_same_results, command_line, op_counts, parse, rewritten, write_rules
+from support import assert_same_results, command_line, new_process, op_counts, parse, rewritten, write_rules
 
 import rewrite
 
@@ -154,7 +154,7 @@ def test_the_same_input_gives_the_same_bytes_in_any_process(tmp_path, monkeypatc
     onnx.save(random_graph(7)[0], tmp_path / "in.onnx")
     for seed in "12":
         monkeypatch.setenv("PYTHONHASHSEED", seed)
-        assert command_line("apply", tmp_path / "in.onnx", "-o", tmp_path / f"{seed}.onnx").returncode == 0
+        assert new_process("apply", tmp_path / "in.onnx", "-o", tmp_path / f"{seed}.onnx").returncode == 0
     assert (tmp_path / "1.onnx").read_bytes() == (tmp_path / "2.onnx").read_bytes()
 
 

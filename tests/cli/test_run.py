@@ -62,7 +62,7 @@ def test_an_operator_that_the_runtime_lacks_is_named():
 def test_strings_go_in_and_come_out_without_pickling(tmp_path):
     onnx.save(parse("(string[2] x) => (string[2] y) { y = Identity(x) }"), tmp_path / "in.onnx")
     np.savez(tmp_path / "in.npz", x=np.array(["né".encode(), b"b"]))
-    command_line("run", "in.onnx", "--feed", "in.npz", "-o", "out.npz", cwd=tmp_path, check=True)
+    assert command_line("run", "in.onnx", "--feed", "in.npz", "-o", "out.npz", cwd=tmp_path).returncode == 0
     with np.load(tmp_path / "out.npz") as results:
         assert results["y"].tolist() == ["né", "b"]
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from blob_nets import cases
-from support import command_line, parse
+from support import new_process, parse
 
 import rewrite
 from rewrite.errors import InputError
@@ -96,6 +96,6 @@ def test_a_wrong_second_file(tmp_path):
             rewrite.load(first, second)
 
 
-def test_the_command_line_gives_one_line_and_status_2(tmp_path):
-    done = command_line("apply", tmp_path / "absent.pb", "-o", tmp_path / "out.onnx")
+def test_the_new_process_gives_one_line_and_status_2(tmp_path):
+    done = new_process("apply", tmp_path / "absent.pb", "-o", tmp_path / "out.onnx")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)

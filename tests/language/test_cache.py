@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from support import command_line, write_rules
+from support import new_process, write_rules
 
 from rewrite.language.syntax import cache
 from rewrite.language.syntax import parse as parser
@@ -105,5 +105,5 @@ def test_tests_have_a_cache_of_their_own(private_cache, monkeypatch):
 def test_the_folder_on_linux(tmp_path, monkeypatch, variable, folder):
     monkeypatch.delenv("XDG_CACHE_HOME")
     monkeypatch.setenv(variable, str(tmp_path))
-    assert command_line("rules", write_rules(tmp_path, TEXT)).returncode == 0
+    assert new_process("rules", write_rules(tmp_path, TEXT)).returncode == 0
     assert list((tmp_path / folder).glob("*.pickle"))
