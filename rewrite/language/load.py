@@ -17,6 +17,7 @@ from rewrite.language.evaluate.functions import CONSTANTS, FUNCTIONS
 from rewrite.language.evaluate.scope import Attempt, Context, Defined
 from rewrite.language.evaluate.values import MISTAKES, OperatorName, items
 from rewrite.language.rule import Rule
+from rewrite.language.stored_keys import restore_index_keys
 from rewrite.language.syntax import tree as s
 from rewrite.language.syntax.cache import parse_cached
 from rewrite.language.syntax.tree import RuleError
@@ -46,7 +47,13 @@ def find_file(source: str | PathLike[str], passes: Collection[str], buffers: Col
 
 def used_path(name: str, user: Path) -> Path | None:
     """Find the file that a `use` names: beside the file that uses it, or else in the library."""
-    return next(filter(isfile, (user.parent / name, LIBRARY / name)), None)
+    return next(filter(isfile, (folder / name for folder in (user.parent, LIBRARY))), None)
+
+
+def _located(path: Path) -> tuple[Path, bool]:
+    """The file's real path, and whether it is of the library."""
+    real = path.resolve()
+    return real, real.parts[: len(LIBRARY.parts)] == LIBRARY.parts
 
 
 def parse_file(path: Path, buffers: Mapping[Path, str]) -> list[s.Syntax]:
@@ -102,6 +109,7 @@ class Loader:
             stage_loader.use_name(str(source), None)
         if stage_loader.description:
             self.described.add(str(source))
+        stage_loader.restore_index_keys()
         return stage_loader.sound_phases()
 
     def load_target(self, path: Path, dialect: str) -> tuple[Description, list[Phase]]:
@@ -122,9 +130,11 @@ class _StageLoader:
         self.expanded: dict[s.RuleText, list[Rule]] = {}
         self.valid_definitions: set[s.Definition] = set()
         self.faulty: set[Rule] = set()
+        self.library_files: dict[s.Source, None] = {}  # those that were read, in order
+        self.loop_values: list[Sequence[Any]] = []  # what the `for` of each built-in rule ran over
         self.attempt = Attempt()  # all load-time computation shares this one's limits
         self._functions_for = cache(lambda dialect: {**FUNCTIONS, **loader.functions, **dialect.functions()})
-        self._resolved, self._used_path = cache(Path.resolve), cache(used_path)  # packs use files over and over
+        self._located, self._used_path = cache(_located), cache(used_path)  # packs use files over and over
         self.budget = limits.EXPANDED_RULES
 
     def sound_phases(self) -> list[Phase]:
@@ -132,6 +142,11 @@ class _StageLoader:
         for phase in self.phases if self.faulty else ():
             phase.rules = [rule for rule in phase.rules if rule not in self.faulty]
         return [phase for phase in self.phases if phase.rules or phase.passes]
+
+    def restore_index_keys(self) -> None:
+        rules = [rule for rows in self.expanded.values() for rule in rows if rule.builtin]
+        if rules and self.loader.trusts_library:
+            restore_index_keys(rules, list(self.library_files), self.loop_values)
 
     def use_name(self, name: str, section: Stage | None) -> None:
         if name in self.loader.known_passes:
@@ -142,16 +157,18 @@ class _StageLoader:
 
     def use_file(self, path: Path, section: Stage | None) -> Definitions:
         """Load a file and return its definitions. `section` is the `dialect` line that it inherits, if any."""
-        real = self._resolved(path)
+        real, builtin = self._located(path)
         if real in self.loader.omitted:
             return {}
         if (real, section) in self.seen:
             return self.seen[real, section]
         definitions: Definitions = {}
-        key, builtin = (real, section), real.is_relative_to(LIBRARY)
+        key = real, section
         if real not in self.loader.parsed:
             self.loader.parsed[real] = parse_file(path, self.loader.buffers)
         statements = self.loader.parsed[real]
+        if builtin and statements:
+            self.library_files[statements[0].source] = None
         self.open_files.append(real)
         deferred: list[Callable[[], None]] = []  # checks to run once every definition is known
         start = len(self.phases) - 1, len(self.phases[-1].rules)
@@ -232,9 +249,8 @@ class _StageLoader:
                 if stage == self.stage:
                     phase = self.phases[-1]
                     if context:
-                        rows = self._rows(
-                            statement.loops, context if builtin else _yielding_words(context, statement.left)
-                        )
+                        context = context if builtin else _yielding_words(context, statement.left)
+                        rows = self._rows(statement.loops, context, builtin)
                         self.expanded[statement] = [Rule(statement, row, builtin) for row in rows]
                     rules = self.expanded[statement]
                     self._spend(len(rules) * (1 + (statement.end - statement.start) // _USUAL_LENGTH) - 1, statement)
@@ -274,11 +290,11 @@ class _StageLoader:
         used = self._used_path(name, user)
         if used is None:
             raise RuleError(target, f"there is no file {name} beside {user.name}")
-        if self._resolved(used) in self.open_files or len(self.open_files) > _USE_NESTING:
+        if self._located(used)[0] in self.open_files or len(self.open_files) > _USE_NESTING:
             raise RuleError(target, f"{name} uses itself, or files use each other more than {_USE_NESTING} deep")
         return used
 
-    def _rows(self, loops: list[s.Loop], context: Context) -> list[Context]:
+    def _rows(self, loops: list[s.Loop], context: Context, builtin: bool) -> list[Context]:
         rows = [context]
         for loop in loops:
             try:
@@ -286,6 +302,7 @@ class _StageLoader:
                 for row in rows:
                     values = evaluate_now(loop.over, row, self.attempt, items)
                     self._spend(len(values), loop)
+                    self.loop_values += [values] if builtin else []
                     grown += [row.with_constants(assign(loop.names, value)) for value in values]
                 rows = grown
             except (Unknown, *MISTAKES) as error:

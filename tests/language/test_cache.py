@@ -1,7 +1,6 @@
 """Checks that the cache of parsed rule files saves a parse and never changes a result."""
 
 import os
-import pickle
 import sys
 from pathlib import Path
 from unittest.mock import Mock
@@ -9,8 +8,12 @@ from unittest.mock import Mock
 import pytest
 from support import new_process, write_rules
 
-from rewrite.language.syntax import cache
+from rewrite.language import rule
+from rewrite.language.load import LIBRARY
 from rewrite.language.syntax import parse as parser
+from rewrite.language.syntax.cache import parse_cached
+from rewrite.rulebook import Rulebook
+from rewrite.support import cache
 
 TEXT = "Relu(x) => Max(x, 0)"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other platforms have other folders")
@@ -18,7 +21,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="other platforms
 
 def load(text=TEXT):
     """Parse through the cache on disk, without the one in memory."""
-    return cache.parse_cached.__wrapped__("my.rules", text)
+    return parse_cached.__wrapped__("my.rules", text)
 
 
 @pytest.fixture
@@ -47,7 +50,7 @@ def test_another_text_is_a_miss(parse):
 
 
 def test_another_parser_is_a_miss(parse, monkeypatch):
-    monkeypatch.setattr(cache, "_parser_checksum", lambda: b"next")
+    monkeypatch.setattr(cache, "code_checksum", lambda *_: b"next")
     load()
     assert parse.called
 
@@ -80,10 +83,41 @@ def test_a_planted_entry_runs_nothing(entry, parse, tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    cache._write(entry, pickle.dumps(Planted()))
+    cache.write("my.rules", None, Planted())
     assert len(load()) == 1
     assert parse.called
     assert not (tmp_path / "ran").exists()
+
+
+def outline(trees):
+    return [(part.text, part.line, part.__match_args__) for tree in trees for part in tree.walk()]
+
+
+def test_a_stored_tree_has_every_part(entry):
+    text = (LIBRARY / "onnx/attention.rules").read_text()
+    assert outline(load(text)) == outline(load(text))
+
+
+def index_keys(source):
+    book = Rulebook([source], "onnx", 18)
+    rules = [each for phase in book.requested(book.onnx, book.onnx) for each in phase.rules]
+    return [(each.name, each.root_operators, each.index_key) for each in rules]
+
+
+def test_the_index_keys_of_a_pack_are_computed_once(entry, monkeypatch):
+    computed = index_keys("optimize")
+    monkeypatch.setattr(rule, "index_key", Mock(side_effect=AssertionError))
+    assert index_keys("optimize") == computed
+
+
+def test_index_keys_follow_an_edit_of_a_used_file(entry, monkeypatch, tmp_path_factory):
+    library = tmp_path_factory.mktemp("library").resolve()
+    monkeypatch.setattr("rewrite.language.load.LIBRARY", library)
+    (library / "pack.rules").write_text('use "parts.rules"\nNeg(Inner(x)) => x')
+    for op in ("Neg", "Abs"):
+        (library / "parts.rules").write_text(f"pattern Inner(x) = {op}(x)")
+        ((_, _, key),) = index_keys(library / "pack.rules")
+        assert key.ops == {"Neg", op}
 
 
 @pytest.mark.parametrize("found", [RuntimeError("no home"), Path("relative"), Path(__file__, "under a file")])

@@ -1,78 +1,82 @@
-"""Keeps parsed rule files in the user's cache folder, so that most runs never load the parser."""
+"""Keeps parsed rule files in the cache, so that most runs never load the parser.
+
+A run tries few of a pack's rules and none of their examples. So each part of a rule or a definition is pickled by
+itself, and is unpickled only when something reads it.
+"""
 
 import io
-import os
 import pickle
-import zlib
 from contextlib import suppress
-from functools import cache, lru_cache
-from pathlib import Path
+from functools import lru_cache
+from typing import Any
 
-from platformdirs import user_cache_path
+from rewrite.language.syntax import tree as s
+from rewrite.support import cache
 
-from rewrite.errors import InputError
-from rewrite.language.syntax.tree import Syntax
-from rewrite.support import files
-
-_PARSER_FILES = ("../../grammar.lark", "parse.py", "desugar.py", "tree.py")
-_CHECKSUM_BYTES = 4
+_PARSER_FILES = ("grammar.lark", *(f"language/syntax/{name}.py" for name in ("parse", "desugar", "tree", "cache")))
 
 
 @lru_cache(256)
-def parse_cached(path: str, text: str) -> list[Syntax]:
+def parse_cached(path: str, text: str) -> list[s.Syntax]:
     """Parse a rule file, or return what this parser made of the same path and text before."""
-    key = (_parser_checksum(), path, text)
-    with suppress(Exception):  # a missing or damaged entry is only a miss
-        stored_key, statements = _read(_entry(path))
-        if stored_key == key:
-            return statements
+    key = (cache.code_checksum(*_PARSER_FILES), path, text)
+    statements = cache.read(path, key, _CLASSES)
+    if statements is None:
+        from rewrite.language.syntax.parse import parse
 
-    from rewrite.language.syntax.parse import parse
-
-    statements = parse(path, text)
-    with suppress(OSError, InputError, RuntimeError):  # no folder to write in, or a tree too deep to pickle
-        _write(_entry(path), pickle.dumps((key, statements)))
+        statements = parse(path, text)
+        with suppress(RecursionError):  # a tree may be too deep to pickle
+            cache.write(path, key, list(map(_stored, statements)))
     return statements
 
 
-def _entry(path: str) -> Path:
-    """Return the file that caches a rule file. Raises RuntimeError if the user has no cache folder."""
-    folder = user_cache_path("nn-rewrite", appauthor=False)
-    if not folder.is_absolute():
-        raise RuntimeError("the cache would land in the working folder")
-    return folder / f"{zlib.crc32(os.fsencode(path)):08x}.pickle"
+class _Stored:
+    """A statement whose `pickled` fields are unpickled on first use."""
+
+    source: s.Source
+
+    def __getattr__(self, field: str) -> Any:
+        if field not in (pickled := vars(self).get("pickled", ())):
+            raise AttributeError(field)
+        return vars(self).setdefault(field, cache.unpickle(pickled[field], {**_CLASSES, "Source": lambda: self.source}))
 
 
-def _read(entry: Path) -> tuple[object, list[Syntax]]:
-    """Unpickle an entry's key and statements, if its bytes still have the checksum that they were stored with."""
-    stored = entry.read_bytes()
-    checksum, pickled = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-    if checksum != _checksum(pickled):
-        raise pickle.UnpicklingError("the entry is damaged")
-    return _SyntaxUnpickler(io.BytesIO(pickled)).load()
+class _StoredRule(_Stored, s.RuleText):
+    pass
 
 
-def _write(entry: Path, pickled: bytes) -> None:
-    """Store an entry as a checksum followed by the pickle."""
-    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with files.replacing(entry) as (output,):
-        output.write(_checksum(pickled) + pickled)
+class _StoredDefinition(_Stored, s.Definition):
+    pass
 
 
-class _SyntaxUnpickler(pickle.Unpickler):
-    """Builds syntax trees and nothing else, whoever wrote the file."""
-
-    def find_class(self, module: str, name: str) -> type:
-        found = super().find_class(Syntax.__module__, name) if name.isidentifier() else None
-        if not isinstance(found, type) or found.__module__ != Syntax.__module__:
-            raise pickle.UnpicklingError(name)
-        return found
+_CLASSES = {
+    kind.__name__: kind
+    for kind in (*vars(s).values(), _StoredRule, _StoredDefinition)
+    if isinstance(kind, type) and issubclass(kind, s.Syntax | s.Source)
+}
 
 
-def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES)
+def _stored(statement: s.Syntax) -> s.Syntax:
+    if isinstance(statement, s.RuleText):
+        stored = _deferring(statement, _StoredRule, "left", "clauses", "right", "examples")
+        vars(stored)["interface_side"] = statement.interface_side  # every run asks, and should not need `left` for it
+        return stored
+    if isinstance(statement, s.Definition):
+        return _deferring(statement, _StoredDefinition, "parameters", "clauses", "body")
+    return statement
 
 
-@cache
-def _parser_checksum() -> bytes:
-    return _checksum(b"".join((Path(__file__).parent / name).read_bytes() for name in _PARSER_FILES))
+def _deferring(statement: s.Syntax, kind: type[s.Syntax], *fields: str) -> s.Syntax:
+    stored = object.__new__(kind)
+    own = vars(stored)
+    own.update(vars(statement))
+    own["pickled"] = {field: _without_source(own.pop(field)) for field in fields}
+    return stored
+
+
+def _without_source(trees: object) -> bytes:
+    """Pickle trees with a call of `Source()` in place of their source, which the statement holds."""
+    pickler = pickle.Pickler(stream := io.BytesIO())
+    pickler.dispatch_table = {s.Source: lambda source: (s.Source, ())}
+    pickler.dump(trees)
+    return stream.getvalue()

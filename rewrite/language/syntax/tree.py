@@ -84,7 +84,7 @@ class Syntax:
         return f"{number:>5} | {(before + after).expandtabs(4)}\n      | {carets}"
 
     def children(self) -> Iterator[Syntax]:
-        for part in vars(self).values():
+        for part in (getattr(self, field) for field in self.__match_args__):
             yield from (child for child in (part if isinstance(part, list) else [part]) if isinstance(child, Syntax))
 
     def walk(self) -> Iterator[Syntax]:
@@ -367,6 +367,10 @@ class Definition(Syntax):
         defaults = {default.name: default.text for default in self.defaults}
         return f"{self.name.name}({', '.join(defaults.get(name.name, name.name) for name in self.parameters)})"
 
+    @cached_property
+    def _parameter_names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
     def bind(
         self,
         positional: Sequence[_Argument],
@@ -374,7 +378,7 @@ class Definition(Syntax):
         evaluate_default: Callable[[Syntax], _Argument],
     ) -> dict[str, _Argument]:
         """Pair each parameter with its argument, in the parameters' order. Raises TypeError if they do not fit."""
-        names = [parameter.name for parameter in self.parameters]
+        names = self._parameter_names
         bound = dict(zip(names, positional))
         if len(positional) == len(names) and not keywords:
             return bound
@@ -443,7 +447,7 @@ class RuleText(Syntax):
     def assumptions(self) -> list[Syntax]:
         return [clause.condition for clause in self.clauses if isinstance(clause, Assume)]
 
-    @property
+    @cached_property
     def interface_side(self) -> str | None:
         """`input` or `output`, for a rule that changes the model's inputs or outputs."""
         root = self.left[0]
