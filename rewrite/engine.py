@@ -16,9 +16,9 @@ from rewrite.language.rule import Rule
 from rewrite.language.syntax.tree import RuleError
 from rewrite.rewriting.edit import plan_replacement
 from rewrite.rewriting.editor import Editor
+from rewrite.rewriting.known_misses import KnownMisses
 from rewrite.rewriting.rewriter import Hooks, Pass, Rewriter
 from rewrite.rewriting.termination import LoopDetector
-from rewrite.rewriting.worklist import roots_below
 from rewrite.support import limits
 from rewrite.support.text import some_of
 
@@ -33,22 +33,19 @@ class _Sweep(NamedTuple):
 class Engine:
     def __init__(self, editor: Editor, pass_classes: Mapping[str, type[Pass]], hooks: Hooks) -> None:
         self.editor, self.model, self.hooks = editor, editor.model, hooks
-        self._rewriter = Rewriter(editor, hooks)
-        self.log, self._worklist = self._rewriter.log, self._rewriter.worklist
+        self.rewriter = Rewriter(editor, hooks)
+        self.log, self._worklist = self.rewriter.log, self.rewriter.worklist
         self._pass_classes = pass_classes
         self._loops = LoopDetector(self.log, ())
         self._unavailable: set[Rule] = set()  # rules that always build an operator that the opset lacks
         self.reset()
-
-    @property
-    def rewriter(self) -> Rewriter:
-        return self._rewriter
 
     def reset(self) -> None:
         """Forget what is known of the graph, after something other than a rule or a pass has changed it."""
         self._passes: dict[str, Pass] = {}
         self._indices: dict[tuple[Rule, ...], Index] = {}
         self._settled: dict[Rule, int] = {}  # the length of the worklist's history when each last matched nowhere
+        self._known_misses = KnownMisses()
         # These two map a rule and a node to the number of firings when the rule missed there.
         self._nonlocal_misses: dict[tuple[Rule, Node], int] = {}
         self._sibling_misses: dict[tuple[Rule, Node], int] = {}
@@ -90,9 +87,8 @@ class Engine:
     def _run_phase(self, phase: Phase) -> None:
         work, firings = self._worklist, self.log.firings
         sweep = self._start(phase)
-        finished_at = (
-            None if sweep.has_every_node else len(firings)
-        )  # the number of firings when the passes last finished
+        # The number of firings when the passes last finished.
+        finished_at = None if sweep.has_every_node else len(firings)
         self.log.rules.update({rule.name: rule for rule in phase.rules})
         every_rule = self._index(phase.rules)
         passes = list(self._passes.values())
@@ -100,10 +96,7 @@ class Engine:
 
         def drain() -> None:
             while work:
-                while work:
-                    node, is_dirty = work.pop()
-                    if node.graph is None:
-                        continue
+                for node, is_dirty in work.drain():
                     if is_dirty:
                         self._visit(node, phase, visitors, every_rule)
                     else:
@@ -123,15 +116,16 @@ class Engine:
 
     def _start(self, phase: Phase) -> _Sweep:
         """Start the phase's new passes, and queue the nodes where its rules may match."""
-        work, rewriter = self._worklist, self._rewriter
+        work, rewriter = self._worklist, self.rewriter
         new_passes = self._start_passes(phase.passes)
         if any(each.changes_types for each in new_passes):
             self._settled.clear()
         rules = [rule for rule in phase.rules if self._settled.get(rule) != len(work.history)]
         if not new_passes and all(rule in self._settled for rule in rules):
             index = self._index(rules)
-            touched = work.history[min(map(self._settled.__getitem__, rules)) :] if rules else []
-            work.sweep([*touched, *roots_below(touched, index.depths())], dirty=False)
+            start = min(map(self._settled.__getitem__, rules), default=len(work.history))
+            roots = (node for node, _ in work.roots_below(start, index.depths()))
+            work.sweep([*work.history[start:], *roots], dirty=False)
             return _Sweep(index, has_every_node=False)
 
         # With passes, the sweep infers types as it goes, and so sees what they have folded.
@@ -144,7 +138,7 @@ class Engine:
     def _index(self, rules: Sequence[Rule]) -> Index:
         """An index of these rules. It is kept, as it caches its answers and a repeated phase asks again."""
         if (key := tuple(rules)) not in self._indices:
-            self._indices[key] = Index(rules, self._source, self._rewriter.operators_present)
+            self._indices[key] = Index(rules, self._source, self.rewriter.operators_present)
         return self._indices[key]
 
     def _start_passes(self, names: Sequence[str]) -> list[Pass]:
@@ -152,7 +146,7 @@ class Engine:
         source, target = self._source, self._target
         kept = {name: each for name, each in self._passes.items() if (each.dialect, each.target) == (source, target)}
         self._passes = {
-            name: kept.get(name) or self._pass_classes[name](self._rewriter, source, target) for name in names
+            name: kept.get(name) or self._pass_classes[name](self.rewriter, source, target) for name in names
         }
         started = [each for name, each in self._passes.items() if name not in kept]
         for each in started:
@@ -197,15 +191,20 @@ class Engine:
             if is_replaced:
                 return
             start = end
+        missed = None
         for rule in index.candidates(node):
-            is_replaced, end = rule not in self._unavailable and self._try(rule, node), perf_counter()
+            if rule.is_local:
+                missed = self._known_misses.at(node, self._target.opset) if missed is None else missed
+                if rule in missed:
+                    continue
+            is_replaced, end = rule not in self._unavailable and self._try(rule, node, missed), perf_counter()
             seconds[rule.name] += end - start
             if is_replaced:
                 return
             start = end
 
-    def _try(self, rule: Rule, node: Node) -> bool:
-        """Fire the rule at the node if it matches. Otherwise note whether the miss needs a retry later."""
+    def _try(self, rule: Rule, node: Node, missed: set[Rule] | None = None) -> bool:
+        """Fire the rule at the node if it matches. Otherwise note the miss for a retry, or in `missed` for good."""
         count = len(self.log.firings)
         if self._sibling_misses and (missed_at := self._sibling_misses.pop((rule, node), None)) is not None:
             self._nonlocal_misses[rule, node] = missed_at
@@ -218,16 +217,19 @@ class Engine:
             if not rule.builtin:
                 raise
             # Users cannot mend a shipped rule, so one that goes past a limit just leaves this node alone.
-            self._rewriter.decline(rule.name, rule, node, Declined(error.reason))
+            self.rewriter.decline(rule.name, rule, node, Declined(error.reason))
         if attempt.is_nonlocal:
             self._nonlocal_misses[rule, node] = count
             # The siblings would miss in the same way, and trying each of them would be quadratic.
             self._sibling_misses.update({(rule, sibling): count for sibling in attempt.siblings})
+        elif missed is not None and rule.is_local and not attempt.has_matched:
+            missed.add(rule)
         return False
 
     def _fire(self, rule: Rule, node: Node, attempt: Attempt) -> bool:
         """Commit the first match whose replacement is not declined."""
         for scope in rule.matches(node, attempt):
+            attempt.has_matched = True
             try:
                 # A root that is only a name brings no node of its own into the match.
                 matched = list(dict.fromkeys([*attempt.nodes, *(v.producer for v in attempt.roots if v.producer)]))
@@ -236,10 +238,10 @@ class Engine:
                     continue
                 if not rule.is_lowering and "grows" not in rule.tags:
                     self.editor.budget.check(edit)
-                self._rewriter.vet(edit)
-                self._rewriter.fire(rule, edit, scope.names)
+                self.rewriter.vet(edit)
+                self.rewriter.fire(rule, edit, scope.names)
             except Declined as cause:
-                self._rewriter.decline(rule.name, rule, node, cause)
+                self.rewriter.decline(rule.name, rule, node, cause)
                 attempt.is_nonlocal |= isinstance(cause, TooMuchGrowth)
                 if rule.builtin and isinstance(cause, OpsetTooOld) and rule.always_builds(cause.op):
                     self._unavailable.add(rule)
@@ -248,5 +250,5 @@ class Engine:
             self._loops.count(edit)
             return True
         if attempt.clause_error and not rule.builtin:
-            self._rewriter.decline(rule.name, rule, node, Declined(attempt.clause_error))
+            self.rewriter.decline(rule.name, rule, node, Declined(attempt.clause_error))
         return False

@@ -67,6 +67,11 @@ class Rule:
         """Whether it skips what it built. So does a `[legalize]` rule when it runs without a target, in an example."""
         return "once" in self.tags or "legalize" in self.tags
 
+    @cached_property
+    def is_local(self) -> bool:
+        """Whether it looks at one node alone, unless an attempt turns out to be nonlocal."""
+        return self.builtin and self.index_key.depth == 1 and not self.is_once
+
     @property
     def is_lowering(self) -> bool:
         return self.context.source is not self.context.target

@@ -8,12 +8,16 @@ from rewrite.graph.nodes import Node
 
 
 class Worklist:
-    """A queue of nodes. A node is dirty if its surroundings changed, so that any rule may match it anew."""
+    """A queue of nodes. A node is dirty if its surroundings changed, so that any rule may match it anew.
+
+    Time is counted in entries of `history`.
+    """
 
     def __init__(self) -> None:
         self.history: list[Node] = []  # every node that a change touched, in order
         self._heap: list[tuple[int, int, Node]] = []
         self._is_dirty: dict[Node, bool] = {}  # of the queued nodes
+        self._visited_at: dict[Node, int] = {}  # when each node was last taken while dirty
         self._propagated = 0  # how much of the history `propagate` has seen
 
     def __len__(self) -> int:
@@ -22,14 +26,20 @@ class Worklist:
     def sweep(self, nodes: Iterable[Node], dirty: bool) -> None:
         """Queue nodes at the start of a phase, when their orders may have changed."""
         self._is_dirty = dict.fromkeys(nodes, dirty) | dict.fromkeys(self._is_dirty, True)
-        self._heap = sorted((node.order, node.serial, node) for node in self._is_dirty)
+        self._heap = sorted([(node.order, node.serial, node) for node in self._is_dirty])
+        self._visited_at.clear()
         if dirty:
             self._propagated = len(self.history)
 
-    def pop(self) -> tuple[Node, bool]:
-        """The earliest node, and whether it is dirty."""
-        node = heappop(self._heap)[2]
-        return node, self._is_dirty.pop(node)
+    def drain(self) -> Iterator[tuple[Node, bool]]:
+        """Take the earliest node, with whether it is dirty, until none is left. Deleted nodes are passed over."""
+        while self._heap:
+            node = heappop(self._heap)[2]
+            is_dirty = self._is_dirty.pop(node)
+            if node.graph:
+                if is_dirty:
+                    self._visited_at[node] = len(self.history)
+                yield node, is_dirty
 
     def mark_dirty(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
@@ -43,22 +53,31 @@ class Worklist:
                 self.history.append(node)
 
     def propagate(self, depths: Mapping[str, int]) -> None:
-        """Queue the nodes whose patterns reach up to a touched node. Doing many at once keeps it linear."""
-        touched, self._propagated = self.history[self._propagated :], len(self.history)
-        for node in roots_below(touched, depths):
-            self._push(node)
+        """Queue the nodes whose patterns reach up to one that was touched after their visit.
+
+        Doing many at once keeps it linear.
+        """
+        start, self._propagated = self._propagated, len(self.history)
+        for node, touched_at in self.roots_below(start, depths):
+            if self._visited_at.get(node, 0) <= touched_at:
+                self._push(node)
+
+    def roots_below(self, start: int, depths: Mapping[str, int]) -> Iterator[tuple[Node, int]]:
+        """The nodes from which a pattern could reach one that was touched since `start`, each with when that was.
+
+        `depths` is by root operator.
+        """
+        level = {node: time for time, node in enumerate(self.history[start:], start) if node.graph}
+        latest = dict(level)
+        for distance in range(1, max(depths.values(), default=0)):
+            level, above = {}, level
+            for node, time in above.items():
+                for later in successors(node):
+                    if latest.get(later, -1) < time:
+                        level[later] = latest[later] = time
+            yield from ((node, time) for node, time in level.items() if depths.get(node.op, 0) > distance)
 
     def _push(self, node: Node) -> None:
         if node not in self._is_dirty:
             heappush(self._heap, (node.order, node.serial, node))
         self._is_dirty[node] = True
-
-
-def roots_below(touched: Iterable[Node], depths: Mapping[str, int]) -> Iterator[Node]:
-    """The nodes downstream of these from which a pattern could reach them. `depths` is by root operator."""
-    level = dict.fromkeys(node for node in touched if node.graph)
-    seen = set(level)
-    for distance in range(1, max(depths.values(), default=0)):
-        level = dict.fromkeys(later for node in level for later in successors(node) if later not in seen)
-        seen.update(level)
-        yield from (node for node in level if depths.get(node.op, 0) > distance)

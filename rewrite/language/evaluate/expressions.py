@@ -1,13 +1,13 @@
 """Compiling guards, `let` and right sides into Python functions of a scope."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rewrite.errors import Declined, Unknown
-from rewrite.graph.nodes import Node, Value
+from rewrite.graph.nodes import NOTHING, Node, Value
 from rewrite.graph.tensor import Tensor
 from rewrite.language.evaluate.build import build_node
 from rewrite.language.evaluate.functions.registry import NONLOCAL
@@ -50,11 +50,11 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
     """Compile an expression to a function that evaluates it in a scope."""
     sub = partial(compile_expression, context=context)
     match tree:
-        case s.Literal(value=value):
-            return lambda scope: value
         case s.Name(name=name):
             otherwise = context.constants.get(name, OperatorName(name) if isinstance(tree, s.OpName) else None)
             return lambda scope: scope.names.get(name, otherwise)
+        case s.Literal(value=value):
+            return lambda scope: value
         case s.List() if all(isinstance(item, s.Literal) for item in tree.items):
             literals = tuple(item.value for item in tree.items if isinstance(item, s.Literal))
             return lambda scope: literals
@@ -72,8 +72,7 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
         case s.Binary(operator="and" | "or"):
             return _logic(sub(tree.left), sub(tree.right), decisive=tree.operator == "or")
         case s.Binary():
-            left, right, apply = sub(tree.left), sub(tree.right), INFIX[tree.operator]
-            return lambda scope: scope.attempt.charge(apply(left(scope), right(scope)))
+            return _applied(INFIX[tree.operator], [sub(tree.left), sub(tree.right)])
         case s.Conditional():
             return _conditional(sub(tree.condition), sub(tree.value), sub(tree.otherwise))
         case s.Index(subject=s.NodeCall() as call) if not context.piece(context.operator_name(call.callee)):
@@ -95,11 +94,15 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
         case s.Call() | s.NodeCall() if defined := context.piece(context.operator_name(tree.callee)):
             piece, arguments = _piece(defined), compile_list(tree.positional, context)
             keywords = {keyword.name: sub(keyword.value) for keyword in tree.keywords}
+            if not keywords:
+                return lambda scope: piece(scope, arguments(scope), NOTHING)
             return lambda scope: piece(
                 scope, arguments(scope), {name: value(scope) for name, value in keywords.items()}
             )
         case s.Call() if tree.callee.name in SPECIAL_FORMS:
             return _special_form(tree, context)
+        case s.Call() if _is_plain(tree) and not _is_nonlocal(tree, context):
+            return _applied(context.functions[tree.callee.name], list(map(sub, tree.arguments)))
         case s.Call():
             return compile_call(context.functions[tree.callee.name], tree, context)
         case s.NodeCall():
@@ -245,6 +248,7 @@ def _conditional(condition: Expression, value: Expression, otherwise: Expression
     return evaluate
 
 
+@lru_cache(256)
 def _piece(defined: Defined) -> Callable[[Scope, Sequence[Any], Mapping[str, Any]], Any]:
     """Make a `define` callable. Each part of it is compiled when it is first reached."""
     definition, context = defined
@@ -270,7 +274,7 @@ def _piece(defined: Defined) -> Callable[[Scope, Sequence[Any], Mapping[str, Any
 def compile_call(function: Callable[..., Any], tree: s.Call, context: Context) -> Callable[..., Any]:
     """Compile a call of a Python function. The result takes a scope, and arguments to put before the written ones."""
     arguments = compile_list(tree.positional, context)
-    if function in NONLOCAL:
+    if _is_nonlocal(tree, context):
         arguments = _marking_nonlocal(arguments)
     keywords = {keyword.name: compile_expression(keyword.value, context) for keyword in tree.keywords}
     if not keywords:
@@ -278,6 +282,24 @@ def compile_call(function: Callable[..., Any], tree: s.Call, context: Context) -
     return lambda scope, *first: scope.attempt.charge(
         function(*first, *arguments(scope), **{name: value(scope) for name, value in keywords.items()})
     )
+
+
+def _applied(function: Callable[..., Any], operands: Sequence[Expression]) -> Expression:
+    """A function of one operand or of two. Most calls are such, and this makes no list of their arguments."""
+    first, last = operands[0], operands[-1]
+    if len(operands) == 1:
+        return lambda scope: scope.attempt.charge(function(first(scope)))
+    return lambda scope: scope.attempt.charge(function(first(scope), last(scope)))
+
+
+def _is_plain(call: s.Call) -> bool:
+    return 0 < len(call.arguments) <= 2 and not any(isinstance(tree, s.Attribute | s.Splat) for tree in call.arguments)
+
+
+def _is_nonlocal(call: s.Call, context: Context) -> bool:
+    """Whether the call may look beyond the match, as any that hands a value to a dialect's own function may."""
+    name = call.callee.name
+    return context.functions.get(name) in NONLOCAL or (bool(call.arguments) and name in context.target.functions())
 
 
 def _marking_nonlocal(arguments: Expression) -> Expression:

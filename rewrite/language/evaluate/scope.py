@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from rewrite.language.syntax import tree as s
 from rewrite.support import limits
 
 _ELEMENTS = 2 * limits.COMPUTED_ELEMENTS
+_SCALARS = frozenset({bool, int, float})
 _SEQUENCES = frozenset({tuple, str})
 _WEIGHT_MULTIPLE = 32  # a match may also compute this many times the elements of its weights
 
@@ -55,7 +56,7 @@ class Context:
         return str(self.constants.get(callee.name, callee.name))
 
     def with_constants(self, constants: Mapping[str, Any]) -> Context:
-        return replace(self, constants={**self.constants, **constants}) if constants else self
+        return Context(self.source, self.target, self.definitions, self.functions, {**self.constants, **constants})
 
 
 class Miss(NamedTuple):
@@ -74,6 +75,7 @@ class Attempt:
         "clause_error",
         "elements",
         "graph",
+        "has_matched",
         "has_region",
         "integer_type",
         "interface",
@@ -99,7 +101,7 @@ class Attempt:
         self.roots: list[Value] = []
         self.siblings: list[Node] = []  # a template's other roots, at which the rule would find this same match
         self.interface: tuple[Value, ...] = ()  # the outputs that the rule matched, and the inputs that it made
-        self.has_region = False
+        self.has_matched = self.has_region = False
         self.may_stay: Collection[Node] = ()  # matched nodes that others may read, though the rule is not [shared]
         self.passed = 0  # how many clauses have succeeded
         self.clause_error: str | None = None  # why a clause could not be computed, or a region was refused
@@ -110,7 +112,8 @@ class Attempt:
 
     def charge(self, result: Any) -> Any:
         """Count a computed value against the limits, and return it."""
-        kind = type(result)
+        if (kind := type(result)) in _SCALARS:
+            return result
         if kind in _SEQUENCES:
             self.spend(len(result) // 4)
             # Lists can share their items, and so be far larger than they look.

@@ -23,7 +23,9 @@ from rewrite.support import limits
 # What a computation on the wrong kind of value raises. The rule then misses, and `why` reports the error.
 MISTAKES = (TypeError, ValueError, LookupError, ArithmeticError)
 
-_TENSORS = (Value, Tensor, np.ndarray)
+_ARRAYS = (Tensor, np.ndarray)
+_TENSORS = (Value, *_ARRAYS)
+_NUMBERS = (int, float, Size)
 _EXACT_LITERALS = frozenset({-1, 0, 0.5, 1, 2, 3, 6})  # common literals that every floating-point type holds
 
 
@@ -80,7 +82,7 @@ def as_tensor(value: Any) -> Tensor:
 def is_large(value: Any) -> bool:
     """Whether the value is a constant to compute on in pieces."""
     tensor = value.tensor if type(value) is Value else value
-    return isinstance(tensor, Tensor | np.ndarray) and tensor.size > formulas.LARGE
+    return isinstance(tensor, _ARRAYS) and tensor.size > formulas.LARGE
 
 
 def pieces(value: Any) -> Iterable[np.ndarray]:
@@ -92,7 +94,7 @@ def elementwise(function: Callable[..., Any], *operands: Any) -> Any:
     """Apply a function of arrays to operands that broadcast. If one is large, the result is a formula."""
     is_put_off = any(map(is_large, operands))
     parts: list[Any] = list(map(as_tensor if is_put_off else stored, operands))
-    if len({part.shape for part in parts} - {()}) > 1:
+    if len(parts) > 1 and len({part.shape for part in parts} - {()}) > 1:
         check_elements(np.broadcast_shapes(*(part.shape for part in parts)), *parts)
     return formulas.mapped(function, parts) if is_put_off else simplified(function(*parts))
 
@@ -173,6 +175,8 @@ def truth(value: Any) -> bool:
     """The value as a condition. A tensor is true if all of its elements are."""
     if value is True or value is False:
         return value
+    if type(value) is np.ndarray:
+        return bool(np.count_nonzero(value) == value.size)
     if isinstance(value, Size):
         return not same(value, 0)
     return all(piece.all() for piece in pieces(value)) if is_tensor(value) else bool(value)
@@ -301,12 +305,12 @@ def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     strict, flipped = not compare(0, 0), compare(1, 0)
 
     def apply(a: Any, b: Any) -> Any:
+        if type(a) is int and type(b) is int:
+            return compare(a, b)
         if isinstance(a, Size) or isinstance(b, Size):
             low, high = (plain(b), plain(a)) if flipped else (plain(a), plain(b))
             least = low + 1 if strict else low
             return _decided(sizes.at_most(least, high), low, "is below" if strict else "is at most", high)
-        if type(a) is int and type(b) is int:
-            return compare(a, b)
         return elementwise(lambda a, b: compare(wide(a), wide(b)), a, b)
 
     return apply
@@ -319,7 +323,7 @@ def _arithmetic(scalar: Callable[[Any, Any], Any], of_elements: np.ufunc) -> Cal
             return of_elements(a, b, dtype=dtype, casting="unsafe")
 
     def apply(a: Any, b: Any) -> Any:
-        if isinstance(a, int | float | Size) and isinstance(b, int | float | Size):
+        if isinstance(a, _NUMBERS) and isinstance(b, _NUMBERS):
             return _on_numbers(scalar, a, b)
         if isinstance(a, tuple | str) and scalar is operator.add and isinstance(b, tuple | str):
             check_length(len(a) + len(b))
@@ -361,7 +365,7 @@ def _on_numbers(scalar: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
 def _member(item: Any, collection: Any) -> bool:
     if isinstance(collection, str):
         return item in collection
-    if type(item) is int and type(collection) is tuple and {*map(type, collection)} <= {int}:
+    if type(item) in (int, str) and type(collection) is tuple and {*map(type, collection)} <= {type(item)}:
         return item in collection
     return all_of((partial(same, item, other) for other in items(collection)), decisive=True)
 

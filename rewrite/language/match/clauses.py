@@ -98,7 +98,10 @@ def assumption(condition: s.Syntax, context: Context) -> ClauseMatcher:
 
 def _fail(at: s.Syntax, error: Exception, scope: Scope) -> None:
     """Record a clause's failure. Unknown is an ordinary miss; anything else may be a bug in the rule, and is kept."""
-    attempt, reason = scope.attempt, str(error).strip()
+    attempt = scope.attempt
+    if attempt.misses is None and isinstance(error, Unknown):
+        return  # nobody will read the message, which is slow to word
+    reason = str(error).strip()
     if not isinstance(error, Unknown):
         attempt.clause_error = reason = reason if isinstance(error, Declined) else f"line {at.line} fails: {reason}"
     if attempt.misses is not None:

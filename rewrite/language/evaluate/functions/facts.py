@@ -120,14 +120,14 @@ def named(x: Value, name: str) -> bool:
     return x is not None and any(wildcards.matches(name, own) for own in names_of(x))
 
 
-@builtin
+@nonlocal_builtin
 def inputs(x: Value) -> tuple:
     """The inputs of the graph that computes x; none if x is itself an input or a constant."""
     graph = x.producer.graph if isinstance(x, Value) and x.producer else None
     return tuple(graph.inputs) if graph else ()
 
 
-@builtin
+@nonlocal_builtin
 def input_with(sizes: tuple, x: Value) -> Value | None:
     """The first of `inputs(x)` that surely has these sizes on neighbouring axes; none if there is no such input."""
     wanted = tuple(items(sizes))
@@ -162,7 +162,7 @@ def feeds(x: Value, targets: tuple, through: tuple, or_integer: bool = False) ->
     )
 
 
-@builtin
+@nonlocal_builtin
 def follows_weights(x: Value) -> bool:
     """Whether x is computed from a constant of floats or bytes that has two long axes, such as a matrix or a filter.
 
@@ -173,7 +173,7 @@ def follows_weights(x: Value) -> bool:
     return any(sum(size != 1 for size in value.shape or ()) > 1 for value in numbers)
 
 
-@builtin
+@nonlocal_builtin
 def stays_finite(x: Any, after: tuple, through: tuple, by_constants: tuple = (), bound: Any = None) -> bool:
     """Whether floats reach x only from `after` operators and constants far from overflow, by way of `through` ones.
 

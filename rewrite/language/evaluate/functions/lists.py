@@ -28,7 +28,7 @@ def list_(xs: Any) -> tuple:
 @builtin
 def range_(*bounds: Any) -> tuple:
     """`range(stop)`, `range(start, stop)` or `range(start, stop, step)`, as in Python."""
-    numbers = range(*(plain(stored(bound)) for bound in bounds))
+    numbers = range(*[bound if type(bound) is int else plain(stored(bound)) for bound in bounds])
     check_length(len(numbers))
     return tuple(numbers)
 
