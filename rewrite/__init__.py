@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rewrite.errors import CheckFailed, InputError, RewriteError
+from rewrite.support.gc import paused_gc
 
 if TYPE_CHECKING:
     from rewrite.api import Model, Report, apply, diff, join, load, run
@@ -40,5 +41,6 @@ def function(python_function: _Function) -> _Function:
 def __getattr__(name: str) -> Any:
     """The heavy imports wait until they are needed, which keeps `rewrite --help` quick."""
     if name in __all__:
-        return getattr(import_module("rewrite.api"), name)
+        with paused_gc():  # importing makes many objects and no garbage
+            return getattr(import_module("rewrite.api"), name)
     raise AttributeError(f"module 'rewrite' has no attribute {name!r}")

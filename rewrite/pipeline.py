@@ -30,9 +30,10 @@ class Pipeline(Runner):
 
     def __init__(self, model: Model, rules: Sequence[RuleSource], options: Options, hooks: Hooks | None = None) -> None:
         """Load and validate every rule. The model is not changed yet."""
-        super().__init__(model, rules, options, hooks or Hooks())
-        self.fitting = Fitting(self)
-        self.precision = Precision(self, self.fitting)
+        with paused_gc():
+            super().__init__(model, rules, options, hooks or Hooks())
+            self.fitting = Fitting(self)
+            self.precision = Precision(self, self.fitting)
         self.require_rules(options.skip)
         self.claims: list[Claim] = []  # what `prepare` leaves to check in a runtime, of new input shapes
         self.prepared_firings = 0  # how many came before `rewrite`

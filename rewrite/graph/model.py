@@ -15,6 +15,7 @@ from rewrite.graph.dataflow import Dataflow
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.storage import Spill
 from rewrite.support import handles, resources
+from rewrite.support.gc import paused_gc
 from rewrite.support.handles import Handle
 from rewrite.support.text import suggestion
 
@@ -112,7 +113,7 @@ class Model:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model in its own format. On failure nothing is written and nothing is lost."""
-        with resources.explained():
+        with resources.explained(), paused_gc():
             self.format.save(self.alias(), Path(path))
 
     def to_proto(self) -> Any:

@@ -129,12 +129,11 @@ class Node:
 
     def inner_nodes(self) -> list[Node]:
         """The nodes of its bodies, at any depth."""
-        return [inner for body in self.bodies.values() for inner in body.walk()]
+        return [inner for body in self.bodies.values() for inner in body.walk()] if self.bodies else []
 
     def reads(self) -> list[Value]:
         """Its inputs that are present, and its control inputs."""
-        values = [value for value in self.inputs if value is not None]
-        return [*values, *self.control_inputs] if self.control_inputs else values
+        return [*filter(None, self.inputs), *self.control_inputs]
 
     def __repr__(self) -> str:
         return f"{one_line(self.op)} {self.label}"

@@ -1,6 +1,7 @@
 """The ONNX dialect, at one model's opset."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from rewrite.dialects.base import Dialect, Operator, Results, SizeConstraint, SizeOperators, refine_type
@@ -124,7 +125,7 @@ class OnnxDialect(Dialect):
         if op == "BatchNormalization" and len(form.node.outputs) > 1:
             attributes["training_mode"] = 1
         if "." not in op:
-            for name in attributes.keys() & TYPE_ATTRIBUTES:
+            for name in TYPE_ATTRIBUTES.intersection(attributes):
                 attributes[name] = TYPE_NAMES[attributes[name]]
             if "axis" in operator.attributes:
                 count_axis_from_front(form, operator.attributes["axis"])
@@ -135,8 +136,7 @@ class OnnxDialect(Dialect):
         return TYPE_NAMES.get(written, written) if name in TYPE_ATTRIBUTES and type(written) is int else written
 
     def refresh(self, node: Node) -> bool:
-        is_inferred = not schemas.is_runtime_operator(node.op) or shape_function(node.op, self.opset)
-        found = schema(node.op) if is_inferred else None
+        found = _schema_to_infer_by(node.op)
         if found is None or self.opset < OLDEST or not node.outputs:
             return super().refresh(node)
         node.stale = False
@@ -168,6 +168,12 @@ class OnnxDialect(Dialect):
         node = Node(self.name, op, list(operands), [Value() for _ in range(outputs)], attributes)
         node.inputs, node.attributes = emit.emit(node, self.opset)
         return node
+
+
+@cache
+def _schema_to_infer_by(op: str) -> schemas.Schema | None:
+    """None for an operator of ONNX Runtime's that has no shape function, which spares the import of the runtime."""
+    return None if schemas.is_runtime_operator(op) and not shape_function(op, schemas.NEWEST) else schema(op)
 
 
 def _is_quantization(node: Node) -> bool:

@@ -13,7 +13,7 @@ from rewrite.graph.sizes import Shape, is_static
 from rewrite.graph.tensor import SMALL, numpy_type
 
 
-@dataclass
+@dataclass(eq=False, repr=False, slots=True)
 class Form:
     """A canonical form that is being computed.
 

@@ -1,6 +1,8 @@
 """Type and shape inference for ONNX nodes."""
 
 from contextlib import suppress
+from functools import lru_cache
+from itertools import repeat
 from math import prod
 
 import onnx
@@ -31,7 +33,7 @@ def infer(node: Node, schema: Schema, opset: int) -> bool:
         found = shape_of(node) if shape_of else None
     except INVALID:
         found = None
-    shapes = found + [None] * len(outputs) if type(found) is list else [found] * len(outputs)
+    shapes = found + [None] * len(outputs) if type(found) is list else repeat(found)
     changed = False
     for value, dtype, shape in zip(outputs, dtypes, shapes):
         changed |= refine_type(value, dtype, shape if shape is None or _is_plausible(shape) else None)
@@ -46,6 +48,7 @@ def infer(node: Node, schema: Schema, opset: int) -> bool:
     return changed
 
 
+@lru_cache(1024)
 def _is_plausible(shape: tuple) -> bool:
     return len(shape) <= limits.RANK and not any(type(size) is int and size < 0 for size in shape)
 
@@ -63,6 +66,9 @@ def _element_types(node: Node, schema: Schema) -> list[str | None]:
         results = next(iter(node.bodies.values())).outputs
         first = 1 if node.op == "Loop" else 0  # a Loop's body returns its condition first
         return [value.dtype for value in results[first:]]
+    data = node.canonical_inputs[0] if node.canonical_inputs else None
+    if data and data.dtype and schema.output_variables == schema.input_variables[:1] and len(node.outputs) == 1:
+        return [data.dtype]
     found: list[str | None] = []
     for slot in range(len(node.outputs)):
         variable = schema.output_variables[min(slot, len(schema.output_variables) - 1)]

@@ -16,6 +16,10 @@ class _Arity(NamedTuple):
     most: int
     required: list[int]  # the slots that may not be left empty
 
+    def is_full(self, names: list[str]) -> bool:
+        """Whether these are the right number, and none is left out."""
+        return self.least <= len(names) <= self.most and "" not in names
+
 
 def versions(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     """The version of each imported domain. The standard one is ""."""
@@ -26,11 +30,10 @@ def check(node: onnx.NodeProto, inputs: list[str], outputs: list[str], opsets: M
     """Raise InputError unless the node may have these inputs and outputs. Empty names count, as in ONNX Runtime."""
     domain = "" if node.domain == "ai.onnx" else node.domain
     opset = opsets.get(domain, 0)
-    for what, names, (least, most, required) in zip(
-        ("input", "output"), (inputs, outputs), _arities(domain, node.op_type, opset)
-    ):
-        if least <= len(names) <= most and "" not in names:
-            continue
+    arities = _arities(domain, node.op_type, opset)
+    if not arities or (arities[0].is_full(inputs) and arities[1].is_full(outputs)):
+        return
+    for what, names, (least, most, required) in zip(("input", "output"), (inputs, outputs), arities):
         if not least <= len(names) <= most:
             allowed = least if least == most else f"at least {least}" if most > 1 << 30 else f"{least} to {most}"
             fault = f"has {len(names)} {what}{'s' * (len(names) != 1)}, and at opset {opset} it must have {allowed}"
