@@ -33,8 +33,18 @@ class Plan(NamedTuple):
         return cost.STEP + self.growth + sum(self.costs.values())
 
 
+class _Allowance(NamedTuple):
+    """How far a search may go from a node: in steps, and in cost, beyond which a plan in hand is better."""
+
+    depth: int = limits.LEGALIZATION_DEPTH
+    cost: float = inf
+
+    def covers(self, other: "_Allowance") -> bool:
+        return self.depth >= other.depth and self.cost >= other.cost
+
+
 class Search:
-    """Searches depth first. What it learns of one detached node serves for all with the same signature.
+    """Searches depth first, by branch and bound. What it learns of a detached node serves for all that are alike.
 
     `tiers` are the remedies in order of preference: one is tried only if all those before it fail.
     """
@@ -45,8 +55,8 @@ class Search:
         self._rewriter, self._dialect, self._target, self._tiers = rewriter, dialect, target, tiers
         self.folding, self._bridges = folding, bridges
         self._costs: dict[Hashable, float] = {}
-        # Each with the depth that was left. A node that is being searched counts as one, which cuts circles short.
-        self._dead_ends: dict[Hashable, int] = {}
+        # A node that is being searched counts as a dead end, which cuts circles short.
+        self._dead_ends: dict[Hashable, _Allowance] = {}
         self._visits_left = 0
         self._given_up: set[Hashable] = set()  # the signatures of the graph's nodes at which the visits ran out
 
@@ -59,7 +69,7 @@ class Search:
             return None
         self._visits_left = limits.LEGALIZATION_VISITS
         tiers = self._tiers[:1] if only_first_tier else self._tiers
-        plan = self._best(tiers, node, _needed_outputs(node), limits.LEGALIZATION_DEPTH, promised)
+        plan = self._best(tiers, node, _needed_outputs(node), _Allowance(), promised)
         if plan is None and self._visits_left == 0:
             self._given_up.add(signature(node))
         return plan
@@ -68,22 +78,23 @@ class Search:
         """Why each remedy that is meant for a node of the graph fails there."""
         self._visits_left = limits.LEGALIZATION_VISITS
         drafts = self._drafts([remedy for tier in self._tiers for remedy in tier], node, _needed_outputs(node), True)
-        outcomes = [self._priced(d, node, limits.LEGALIZATION_DEPTH) if isinstance(d, Plan) else d for d in drafts]
+        outcomes = [self._priced(d, node, _Allowance()) if isinstance(d, Plan) else d for d in drafts]
         return [outcome for outcome in outcomes if isinstance(outcome, Setback)]
 
     def _best(
-        self, tiers: Tiers, node: Node, needed: Collection[Value], depth: int, promised: float = inf
+        self, tiers: Tiers, node: Node, needed: Collection[Value], allowance: _Allowance, promised: float = inf
     ) -> Plan | None:
         best: Plan | None = None
         for tier in tiers:
             drafts = [draft for draft in self._drafts(tier, node, needed) if isinstance(draft, Plan)]
             for draft in sorted(drafts, key=lambda draft: draft.cost):
-                if best and draft.cost >= best.cost:  # making its nodes legal will hardly make it cheaper
+                if draft.cost >= allowance.cost:  # making its nodes legal will hardly make it cheaper
                     break
-                plan = self._priced(draft, node, depth)
-                if isinstance(plan, Plan) and (best is None or plan.cost < best.cost):
-                    best = plan
-            if best and best.cost <= promised:
+                plan = self._priced(draft, node, allowance)
+                if isinstance(plan, Plan) and plan.cost < allowance.cost:
+                    best, allowance = plan, allowance._replace(cost=plan.cost)
+            # A tier that was merely too dear has not failed, so the next one does not get its turn.
+            if best.cost <= promised if best else drafts and allowance.cost < inf:
                 break
         return best
 
@@ -108,14 +119,19 @@ class Search:
         growth = max(cost.of_constants(reads - old_reads) - cost.of_constants(old_reads - reads), 0)
         return Plan(step, growth, {new: 0 if new in self._bridges else cost.of_node(new) for new in built})
 
-    def _priced(self, draft: Plan, node: Node, depth: int) -> Plan | Setback:
+    def _priced(self, draft: Plan, node: Node, allowance: _Allowance) -> Plan | Setback:
         """The plan with what its new nodes cost once they are legal."""
         step, reads, costs = draft.step, _read_by(draft.step, draft.costs), {}
-        for new in draft.costs:
-            costs[new] = self._cost(new, [value for value in new.outputs if value in reads], depth - 1)
+        spare = allowance.cost - draft.cost
+        for new, estimate in draft.costs.items():
+            needed = [value for value in new.outputs if value in reads]
+            costs[new] = self._cost(new, needed, _Allowance(allowance.depth - 1, spare + estimate))
             if costs[new] == inf:
                 reason = f"it leads to {new.op}, and {self._target.objection(new)}"
+                if allowance.cost < inf:
+                    reason += "; another way out is cheaper"
                 return self._logged(Setback(step.name, reason, matched=step.rule), node)
+            spare -= costs[new] - estimate
         return draft._replace(costs=costs)
 
     def _logged(self, setback: Setback, node: Node) -> Setback:
@@ -154,23 +170,23 @@ class Search:
             self.folding.observe(new)
         return {old: constants.get(new, new) for old, new in replacements.items()}
 
-    def _cost(self, node: Node, needed: Collection[Value], depth: int) -> float:
-        """What a detached node costs once it is legal. Infinite if no way was found."""
+    def _cost(self, node: Node, needed: Collection[Value], allowance: _Allowance) -> float:
+        """What a detached node costs once it is legal. Infinite if no way was found within the allowance."""
         if node in self._bridges:
             return 0
         key = (signature(node), *(value in needed for value in node.outputs))
         if key in self._costs:
             return self._costs[key]
-        if self._dead_ends.get(key, -1) >= depth:
+        if key in self._dead_ends and self._dead_ends[key].covers(allowance):
             return inf
         if not self._target.objection(node):
             return self._costs.setdefault(key, cost.of_node(node))
-        if depth == 0 or self._visits_left == 0:
+        if allowance.depth == 0 or self._visits_left == 0:
             return inf
         self._visits_left -= 1
         earlier = len(self._dead_ends)
-        self._dead_ends[key] = depth
-        plan = self._best(self._tiers, node, needed, depth)
+        self._dead_ends[key] = allowance
+        plan = self._best(self._tiers, node, needed, allowance)
         if plan or self._visits_left == 0:  # what failed meanwhile may have failed only for want of this node
             while len(self._dead_ends) > earlier:
                 self._dead_ends.popitem()
