@@ -76,7 +76,7 @@ class Job:
                 fitter.fit(checks.feeds, output)
         require_none_forbidden(pipeline)
         report.seconds = perf_counter() - self._start
-        self._advice = [*advise(pipeline, report.before.opset)]
+        self._advice = [*advise(pipeline)]
         if verifier:
             with resources.temporary_space():
                 report.verification = verifier.check()

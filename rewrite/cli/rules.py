@@ -9,13 +9,13 @@ from rewrite.authoring.standalone import StandaloneRules
 from rewrite.cli import echo, options
 from rewrite.cli.check import dialect_option
 from rewrite.conversion.legalization.fusions import FUSIONS
-from rewrite.conversion.legalization.legalizer import OPERATOR_RULES, RANK_RULES, TYPE_RULES
+from rewrite.conversion.legalization.legalizer import EMPTY_TENSOR_RULES, OPERATOR_RULES, RANK_RULES, TYPE_RULES
 from rewrite.conversion.legalization.request import built_in_targets
 from rewrite.language.load import PACKS
 from rewrite.options import load_functions
 from rewrite.rulebook import require_rule_names
 
-_LEGALIZATIONS = (OPERATOR_RULES, RANK_RULES, TYPE_RULES, FUSIONS)
+_LEGALIZATIONS = (OPERATOR_RULES, RANK_RULES, TYPE_RULES, EMPTY_TENSOR_RULES, FUSIONS)
 _QUANTIZATIONS = ("onnx/quantize/standard.rules", "onnx/quantize/onnxruntime.rules")
 
 

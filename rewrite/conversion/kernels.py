@@ -7,7 +7,7 @@ from typing import Protocol
 from rewrite.conversion.widening import WideningDialect, substitute
 from rewrite.dialects.onnx.dialect import OLDEST
 from rewrite.dialects.onnx.schemas import NEWEST, first_opset, is_runtime_operator, schema
-from rewrite.errors import InputError
+from rewrite.errors import CheckFailed, InputError
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.rewriting.rewriter import Pass
@@ -22,6 +22,7 @@ _COUNTS = _MOVES | {
     *("Neg", "Range", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "Sub", "Where"),
 }
 _SURELY_TAKEN_BY = {"bool": _MOVES, "int32": _COUNTS, "int64": _COUNTS}
+_RUN_BY_BODY = {"Attention"}  # without a kernel it is slow, but it runs as the function that defines it
 _FUSING_OPSET = 23  # the first with every standard operator that `optimize` fuses
 
 
@@ -45,6 +46,18 @@ def best_opset(model: Model, own: int, backend: Kernels) -> int:
     opsets = range(newest, max(map(first_opset, operators), default=OLDEST) - 1, -1)
     kept = min(own, newest)
     return next((opset for opset in opsets if not any(backend.lags(op, opset) for op in operators)), kept)
+
+
+def require_kernels_kept(model: Model, old: int, new: int, backend: Kernels) -> None:
+    """Raise CheckFailed if the runtime reads the new opset, but has a kernel for some operator only at the old one."""
+    operators = [op for op in model.operator_counts() if "." not in op and schema(op, old) and schema(op, new)]
+    lost = sorted(op for op in {*operators} - _RUN_BY_BODY if backend.lags(op, new) and not backend.lags(op, old))
+    if lost and new <= backend.newest_opset():
+        best = next(opset for opset in range(new, old - 1, -1) if not any(backend.lags(op, opset) for op in lost))
+        raise CheckFailed(
+            f"ONNX Runtime could not load the result, as it has no kernel for {', '.join(lost)} at opset {new}."
+            f" It has at opset {best}. For another runtime, give a --target file that says `target [opset={new}]`."
+        )
 
 
 @dataclass

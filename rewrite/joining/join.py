@@ -43,6 +43,7 @@ def _brought_to(model: Model, opset: int | None, doubts_sizes: bool = False) -> 
         pipeline.editor.doubt_sizes(model.graph.inputs)
     pipeline.prepare()
     pipeline.rewrite()
+    pipeline.fitting.require_legal()
     return pipeline.editor
 
 

@@ -15,7 +15,7 @@ from rewrite.support.text import counted
 _TRIAL_FIRINGS = 8
 
 
-def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
+def advise(pipeline: Pipeline) -> Iterator[str]:
     """The notes for a pipeline that has run."""
     model = pipeline.model
     if unused := sorted(pipeline.rulebook.loader.described - {*map(str, pipeline.options.targets)}):
@@ -39,11 +39,6 @@ def advise(pipeline: Pipeline, old_opset: int | None) -> Iterator[str]:
             f"{counted(len(model.defaults), 'initializer')} can be overridden by a caller, which blocks rules;"
             " --freeze-initializers makes them constants."
         )
-    opset, has_kernel = pipeline.options.opset, pipeline.rulebook.backend.has_kernel
-    if opset and old_opset and opset > old_opset:
-        lost = sorted(op for op in model.operator_counts() if has_kernel(op, old_opset) and not has_kernel(op, opset))
-        if lost:
-            yield f"ONNX Runtime runs {', '.join(lost)} at opset {old_opset}, but has no kernel at opset {opset}."
 
 
 def _has_legalizations(pipeline: Pipeline) -> bool:

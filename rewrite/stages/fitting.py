@@ -3,10 +3,11 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rewrite.conversion.kernels import HasKernel, best_opset
+from rewrite.conversion.kernels import HasKernel, best_opset, require_kernels_kept
 from rewrite.conversion.raise_opset import raise_opset
 from rewrite.conversion.versions import Versions
 from rewrite.language.load import Phase
+from rewrite.rulebook import LOWERED_OPSET
 from rewrite.stages.runner import Runner
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ class Fitting:
         self.fusion_phases = self._load_fusions()
         self.needs_kernels = bool(request and request.needs_kernels)
         self.chooses_opset = bool(request and request.needs_kernels and not (options.opset or request.opset))
+        own = self._model.format.opset or LOWERED_OPSET
+        self._raised_from = own if own < (options.opset or 0) else None
         limits = (request.opset, request.ir_version) if request else (None, None)
         self.aim_for(Versions.asked(self._model.format.opset, options.opset, *limits))
 
@@ -89,6 +92,8 @@ class Fitting:
         if self.legalizer:
             self.legalizer.require_legal()
         self.versions.enforce_ir_limit(self._model)
+        if self._raised_from and not self._runner.options.targets:  # a target says for itself what it can run
+            require_kernels_kept(self._model, self._raised_from, self._onnx.opset, self._runner.rulebook.backend)
 
     def nearest_type(self, dtype: str | None) -> str | None:
         """The element type that an input or an output of this one has in the result."""

@@ -29,6 +29,8 @@ from rewrite.rewriting.edit import Edit, plan_replacement
 from rewrite.support import limits
 
 OPERATOR_RULES, RANK_RULES, TYPE_RULES = "onnx/legalize.rules", "onnx/legalize/ranks.rules", "onnx/legalize/types.rules"
+EMPTY_TENSOR_RULES = "onnx/legalize/empty_tensors.rules"
+_ALLOWZERO_OPSET = 14
 
 LoadRules = Callable[[str], list[Phase]]  # from a file of the library
 
@@ -64,7 +66,7 @@ class Legalizer:
 
     @property
     def rules(self) -> list[Rule]:
-        return [*self.own_rules, *self.library, *self.type_rules]
+        return [*self.own_rules, *self.library, *self.type_rules, *self._rules_of(EMPTY_TENSOR_RULES)]
 
     def run(self) -> None:
         """Make as many nodes legal as can be. The target may have changed since the last call."""
@@ -73,6 +75,12 @@ class Legalizer:
         assert isinstance(self.model.format, OnnxFormat)
         if self.model.format.functions:
             self.engine.run(Phase(["inline"]), self.dialect, self.dialect)
+        given = set(self.model.graph.walk())
+        self._legalize_and_clean_up()
+        if self.dialect.opset < _ALLOWZERO_OPSET:
+            self._allow_empty_tensors(given)
+
+    def _legalize_and_clean_up(self) -> None:
         firings = self.engine.log.firings
         count = len(firings)
         if self.target.limits.types:
@@ -196,9 +204,26 @@ class Legalizer:
         else:
             rewriter.commit(step.name, edit)
 
+    def _allow_empty_tensors(self, given: Collection[Node]) -> None:
+        """Mend the Reshapes that rules have built for an opset without `allowzero`. Those `given` stay as they are."""
+        built = {node for node in self.model.graph.walk() if node.op == "Reshape" and node not in given}
+        if all(node.reads()[1].tensor for node in built):
+            return
+
+        def vet(edit: Edit) -> None:
+            if edit.root not in built:
+                raise Declined("the model came with it")
+            require_no_harm(edit, self.target, self.dialect, self._bridges)
+
+        with self.engine.rewriter.vetting(vet):
+            self._run(EMPTY_TENSOR_RULES)
+
+    def _run(self, name: str) -> None:
+        for phase in self._load(name):
+            self.engine.run(phase, self.dialect, self.dialect)
+
     def _clean_up(self) -> None:
         for node in self.model.graph.walk():  # one node may have become thousands, which is no sign of a loop
             node.origin = node.serial
         with self.keeping_legal():
-            for phase in self._load("onnx/after_legalizing.rules"):
-                self.engine.run(phase, self.dialect, self.dialect)
+            self._run("onnx/after_legalizing.rules")

@@ -1,15 +1,19 @@
 """Estimating how large a model's numbers get, to tell whether its integers fit a narrower type."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from math import log2, prod
 
 import numpy as np
 
+from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.kernels import MOVES
+from rewrite.dialects.onnx.operand_queries import einsum_sizes
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import Dim
 from rewrite.graph.tensor import SMALL, is_float, is_integer
 
-USUAL = 2.0**16  # what is assumed of an integer that nothing is known about, such as a token or a position
+USUAL = 2.0**16  # what is assumed of an integer that nothing is known about, such as a token or a length
 _HUGE = 2.0**64
 
 # No element of their results is larger than all those of the operands in these slots.
@@ -64,6 +68,9 @@ class Magnitudes:
             return self._bounded(node)
         if node.op == "ConstantOfShape" and (fill := node.attributes.get("value")):
             return _largest(fill.array())
+        reduction = node.canonical_attributes.get("reduction") if node.op.startswith("Scatter") else None
+        if is_integer(result.dtype) and reduction in ("add", "mul"):
+            return self._accumulated(operands[0], operands[2], reduction)
         if node.op in _PICKING:
             picked = max(map(self.of, filter(None, node.canonical_inputs[_PICKING[node.op]])))
             is_truncation = is_integer(result.dtype) and is_float(operands[0].dtype)
@@ -77,7 +84,7 @@ class Magnitudes:
         if node.op in ("MatMul", "Gemm"):
             return self._sum(self._product(operands[:2]), _terms(node))
         if node.op == "Einsum":
-            return self._product(operands)
+            return self._sum(self._product(operands), _terms(node))
         if node.op in ("ReduceSum", "ReduceL1", "ReduceL2", "CumSum"):
             return self._sum(self.of(operands[0]), _terms(node))
         if node.op == "ReduceSumSquare":
@@ -89,6 +96,13 @@ class Magnitudes:
             return min(map(self.of, masks)) if masks and node.op == "BitwiseAnd" else sum(map(self.of, operands))
         return 1 if node.op == "Sign" else USUAL
 
+    def _accumulated(self, data: Value, updates: Value, reduction: str) -> float:
+        """Of a scatter, all of whose updates may hit one element."""
+        count = _count(updates.shape)
+        if reduction == "add":
+            return self.of(data) + self._sum(self.of(updates), count)
+        return self.of(data) * _power(self.of(updates), count or USUAL)
+
     def _product(self, factors: Sequence[Value]) -> float:
         magnitudes = list(map(self.of, factors))
         is_repeated = len(set(factors)) < len(factors)
@@ -97,7 +111,7 @@ class Magnitudes:
         return max(*magnitudes, prod(magnitudes) / USUAL)
 
     def _sum(self, term: float, count: int | None) -> float:
-        total = term * (count or 1)
+        total = term * (USUAL if count is None else count)
         return total if self._strict or term > USUAL else min(total, USUAL)
 
     def _bounded(self, node: Node) -> float:
@@ -137,6 +151,8 @@ def _terms(node: Node) -> int | None:
     shape = node.reads()[0].shape
     if shape is None:
         return None
+    if node.op == "Einsum":
+        return _count(_summed_sizes(node))
     if node.op == "MatMul":
         axes = [-1]
     elif node.op == "Gemm":
@@ -145,6 +161,18 @@ def _terms(node: Node) -> int | None:
         axes = given.tensor.array().ravel().tolist()
     else:
         axes = list(range(len(shape)))
-    sizes = [shape[axis] for axis in axes if -len(shape) <= axis < len(shape)]
-    fixed = [size for size in sizes if isinstance(size, int)]
-    return prod(fixed) if fixed == sizes else None
+    return _count([shape[axis] for axis in axes if -len(shape) <= axis < len(shape)])
+
+
+def _summed_sizes(einsum: Node) -> list[Dim] | None:
+    _, arrow, kept = einsum.canonical_attributes["equation"].partition("->")
+    with suppress(*INVALID):
+        letters = einsum_sizes(einsum)
+        summed = [letter for letter in letters if (letter not in kept if arrow else len(letters[letter]) > 1)]
+        return [size for letter in summed for size in letters[letter][0]]
+    return None
+
+
+def _count(sizes: Sequence[Dim] | None) -> int | None:
+    fixed = [size for size in sizes or () if isinstance(size, int)]
+    return prod(fixed) if sizes is not None and len(fixed) == len(sizes) else None

@@ -23,7 +23,7 @@ from rewrite.graph.sizes import is_static
 from rewrite.graph.tensor import is_integer
 
 # Each of these combines all the positions of an axis, or takes one course for them all.
-_COMBINING = frozenset({*REDUCTIONS, *SOFTMAXES, "ArgMax", "ArgMin", "TopK", "CumSum", "If", "Loop"})
+COMBINING = frozenset({*REDUCTIONS, *SOFTMAXES, "ArgMax", "ArgMin", "TopK", "CumSum", "If", "Loop"})
 
 
 class Obstacle(Exception):
@@ -34,7 +34,7 @@ class Obstacle(Exception):
         self.place = str(node)
         self.is_certain = is_certain  # if not, too little is known of the node, and it may work as it is
         self.is_on_signal = is_on_signal  # whether the node steps along the axis, which is then time or space
-        self.mixes_items = is_certain and node.op in _COMBINING  # even if that shows only on rare inputs
+        self.mixes_items = is_certain and node.op in COMBINING  # even if that shows only on rare inputs
 
 
 class BatchPlan:

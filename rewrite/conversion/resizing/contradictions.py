@@ -1,6 +1,6 @@
 """Finds the nodes that cannot run at the sizes that their operands have."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from math import prod
 
@@ -10,8 +10,10 @@ from rewrite.dialects.base import SizeConstraint
 from rewrite.dialects.onnx.constraints import size_constraints
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.operand_queries import dims, numbers, operand, shape
-from rewrite.graph.nodes import Node
+from rewrite.dialects.onnx.validity import objection
+from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import detached_nodes
+from rewrite.graph.signature import signature
 from rewrite.graph.sizes import Dim, Shape, at_most, is_static
 from rewrite.rewriting.editor import Editor
 
@@ -27,6 +29,27 @@ def first_contradiction(editor: Editor, in_bodies: bool = False) -> tuple[Node, 
             if reason := next(filter(None, map(contradiction, parts)), None):
                 return node, reason
     return None
+
+
+def first_misfit(editor: Editor, in_bodies: bool = False) -> tuple[Node, str] | None:
+    """The first node that ONNX refuses for its operands' shapes, as for an axis beyond their rank, with the reason."""
+    opset, seen = editor.model.format.opset, set[Hashable]()
+    for node in editor.infer_types():
+        is_run = (in_bodies or node.graph is editor.model.graph) and node.is_read()
+        if opset and is_run and (key := signature(node)) not in seen:
+            seen.add(key)
+            if reason := misfit(node, opset):
+                return node, reason
+    return None
+
+
+def misfit(node: Node, opset: int) -> str | None:
+    """Why ONNX refuses a standard node, unless it would do so at any shapes."""
+    if "." in node.op or not (reason := objection(node, opset)):
+        return None
+    shapeless = [value if value is None or value.tensor else Value(None, value.dtype) for value in node.inputs]
+    draft = Node(node.dialect, node.op, shapeless, [Value(value.name) for value in node.outputs], node.attributes)
+    return None if objection(draft, opset) else f"does not suit its operands: {reason}"
 
 
 def contradiction(node: Node) -> str | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewrite.conversion.resizing.contradictions import contradiction
+from rewrite.conversion.resizing.contradictions import contradiction, misfit
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.operand_queries import numbers, operand
 from rewrite.graph.nodes import Node, Value
@@ -25,7 +25,8 @@ class DormantBodies(Inline):
                 self.visit(node)
 
     def _never_runs(self, node: Node) -> bool:
-        return super()._never_runs(node) or contradiction(node) is not None
+        opset = self.model.format.opset
+        return super()._never_runs(node) or bool(contradiction(node) or (opset and misfit(node, opset)))
 
     def _skip(self, loop: Node) -> None:
         results = loop.reads()[len(loop.reads()) - len(loop.inputs[2:]) :]

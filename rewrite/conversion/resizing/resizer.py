@@ -9,10 +9,18 @@ from rewrite.conversion.resizing.batch import Obstacle
 from rewrite.conversion.resizing.builder import BatchBuilder, Builder
 from rewrite.conversion.resizing.changes import Change, find_changes, is_unknown, with_sizes
 from rewrite.conversion.resizing.claims import Claim, Runs, SameItems
-from rewrite.conversion.resizing.contradictions import first_contradiction
+from rewrite.conversion.resizing.contradictions import first_contradiction, first_misfit
 from rewrite.conversion.resizing.dormant import DormantBodies
 from rewrite.conversion.resizing.lengths import STALE_SHAPE, Lengths
-from rewrite.conversion.resizing.planning import FOLD, Workbench, find_obstacle, has_leading_batch, plan_batch
+from rewrite.conversion.resizing.mixing import require_items_apart
+from rewrite.conversion.resizing.planning import (
+    FOLD,
+    Workbench,
+    batch_axes,
+    find_obstacle,
+    has_leading_batch,
+    plan_batch,
+)
 from rewrite.errors import CheckFailed, Declined, InputError
 from rewrite.graph import sizes
 from rewrite.graph.clone import clone_model
@@ -135,7 +143,15 @@ class Resizer:
             self._model.note("The model was lowered before its batch changed, so --verify starts from there.")
             self._change_batch(change)
         else:
+            if obstacle:
+                self._require_items_apart(change)
             self._claims.append(SameItems(change, original, self._freed(change), (), obstacle))
+
+    def _require_items_apart(self, change: Change) -> None:
+        self._set_shapes([(change, sizes.unknown("batch"))])
+        with suppress(InputError):  # a lowering may need the batch's size
+            copy = self._bench.onnx_copy().rewriter
+            require_items_apart(copy.editor, batch_axes(copy.model, change))
 
     def _freed(self, change: Change) -> Model:
         """A copy of the model in which the changed size is free."""
@@ -214,7 +230,7 @@ _OTHER_SIZES: Sequence[Callable[[int], int]] = (lambda n: 2 * n or 1, lambda n: 
 
 def require_consistent(editor: Editor, in_bodies: bool = False) -> None:
     """Raise CheckFailed if a node cannot run at the sizes that the inputs now have."""
-    if found := first_contradiction(editor, in_bodies):
+    if found := first_contradiction(editor, in_bodies) or first_misfit(editor, in_bodies):
         raise CheckFailed("the model cannot run with its new inputs: {} {}".format(*found))
 
 
