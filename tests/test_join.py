@@ -152,3 +152,14 @@ def test_a_size_that_the_second_model_s_weights_contradict_is_refused():
     second = parse("(float[M, K] y) => (float[M, 1] z) <float[3, 1] w = {1, 2, 3}> { z = MatMul(y, w) }")
     with pytest.raises(rewrite.CheckFailed, match="MatMul z needs a size of"):
         joined(first, second)
+
+
+@pytest.mark.parametrize(
+    "node", ["Softmax<axis=2>(y)", "Transpose<perm=[2, 0, 1]>(y)", "ReduceMax<axes=[-3]>(y)", "Flatten<axis=3>(y)"]
+)
+def test_a_rank_that_the_second_model_cannot_take_is_refused(node):
+    second = parse(f"(float[] y) => (float[] z) {{ z = {node} }}")
+    fitting = rewrite.join(rewrite.load(NEW), rewrite.load(second)).to_proto()
+    assert run(fitting, random_feeds(NEW))[0].size
+    with pytest.raises(rewrite.CheckFailed, match=r"cannot run with its new inputs: \w+ z"):
+        joined(parse("(float[N, 4] x) => (float[N, 4] y) { y = Neg(x) }"), second)

@@ -11,8 +11,6 @@ import pytest
 from support import assert_same_results, command_line, new_process, parse, rewritten, write_rules
 
 import rewrite
-from rewrite.backends.base import CannotLoad
-from rewrite.backends.onnxruntime import OnnxRuntime
 
 GRAPH = "(float[N, 4] x) => (float[N, 4] y) { a = Relu(x)  b = Erf(a)  y = Relu(b) }"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
@@ -72,16 +70,6 @@ def test_freezing_is_suggested_only_where_it_would_help(tmp_path):
     assert "--freeze-initializers" in summary(tmp_path, graph, "use fold")
     assert "--freeze-initializers" not in summary(tmp_path, graph, "use fold", freeze_initializers=True)
     assert "--freeze-initializers" not in summary(tmp_path, graph, "Add(a, b) => Sum(a, b)")
-
-
-def test_operators_that_lose_their_kernel_with_a_new_opset_are_named(tmp_path):
-    for op in ("RandomNormalLike", "HardSwish", "Relu"):
-        result, report = rewritten(parse(f"(float[2] x) => (float[2] y) {{ y = {op}(x) }}"), "prune", opset=23)
-        try:
-            OnnxRuntime().load(result.SerializeToString())
-            assert report.notes == []
-        except CannotLoad:
-            assert report.notes == [f"ONNX Runtime runs {op} at opset 17, but has no kernel at opset 23."]
 
 
 def test_notes_from_saving_reach_the_summary(tmp_path):

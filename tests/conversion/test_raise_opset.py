@@ -1,7 +1,8 @@
 """Raising the opset keeps what each old operator meant."""
 
+import numpy as np
 import pytest
-from support import assert_same_results, op_counts, parse, rewritten
+from support import assert_same_results, op_counts, parse, rewritten, run, write_rules
 
 import rewrite
 
@@ -60,3 +61,17 @@ def test_what_no_newer_opset_can_say_is_refused():
     original = parse(f"(float[2, 2, 2] x, float[2, 2] k) => (float[2, 2, 2] y) {{ {norm} }}", 7)
     with pytest.raises(rewrite.InputError, match="cannot be raised to opset 13"):
         rewritten(original, opset=13)
+
+
+@pytest.mark.parametrize("op", ["RandomNormalLike", "Bernoulli", "HardSwish", "Relu"])
+def test_an_opset_at_which_onnx_runtime_lacks_a_kernel_is_refused(tmp_path, op):
+    before, feeds = parse(f"(float[2] x) => (float[2] y) {{ y = {op}(x) }}"), {"x": np.float32([0, 1])}
+    for_another, _ = rewritten(before, target=write_rules(tmp_path, "target [opset=23]"))
+    try:
+        run(for_another, feeds)
+    except Exception:
+        with pytest.raises(rewrite.CheckFailed, match=f"no kernel for {op} at opset 23. It has at opset 21"):
+            rewritten(before, opset=23)
+        assert run(rewritten(before, opset=21)[0], feeds)[0].shape == (2,)
+    else:
+        assert run(rewritten(before, opset=23)[0], feeds)[0].shape == (2,)

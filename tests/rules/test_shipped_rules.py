@@ -16,7 +16,7 @@ from rewrite.language.syntax import tree
 
 VARIATIONS = 5  # one of each kind; `rewrite test` tries more
 TASKS = sorted(Path(__file__).with_name("tasks").glob("*.onnxtxt"))
-WAYS_OUT = [f"onnx/legalize/{name}.rules" for name in ("ranks", "types", "approximations")]
+WAYS_OUT = [f"onnx/legalize/{name}.rules" for name in ("ranks", "types", "approximations", "empty_tensors")]
 RUNTIME_RULES = ["onnx/onnxruntime.rules", "onnx/onnxruntime/processor.rules"]
 SOURCES = [
     *PACKS,

@@ -184,6 +184,27 @@ def test_the_summary_says_how_large_an_input_may_be(tmp_path, nodes, bound):
     assert f"In the target's types, an integer input beyond {bound:,} may make a result overflow." in report.notes
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = ReduceSum(x)",
+        'y = Einsum<equation="i->">(x)',
+        'i = Sub(x, x)  y = ScatterElements<reduction="add">(x, i, x)',
+    ],
+)
+def test_the_bound_allows_for_a_long_sum(tmp_path, nodes):
+    rank = "" if "Einsum" in nodes else "[?]"
+    feeds = {"x": np.full(2**16, 2**14)}
+    _, report = fitted(tmp_path, f"(int64[N] x) => (int64{rank} y) {{ {nodes} }}", NARROW, "prune", feeds=feeds)
+    assert "In the target's types, an integer input beyond 16,384 may make a result overflow." in report.notes
+
+
+def test_a_sum_of_large_terms_over_an_open_length_is_refused(tmp_path):
+    graph = "(int64[N] x) => (int64[1] y) <int64 k = {30000}> { a = Mul(x, k)  y = ReduceSum(a) }"
+    with pytest.raises(CheckFailed, match="which int32 does not hold"):
+        fitted(tmp_path, graph, NARROW, "prune")
+
+
 def test_moving_integers_adds_no_bound(tmp_path):
     _, report = fitted(tmp_path, "(int64[2, 3] x) => (int64[3, 2] y) { y = Transpose(x) }", NARROW)
     assert not any("overflow" in note for note in report.notes)

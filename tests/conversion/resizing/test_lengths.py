@@ -119,18 +119,6 @@ def test_a_loop_that_may_run_must_fit_the_new_size():
         rewritten(original, input_shape="x=3")
 
 
-@pytest.mark.parametrize("axis, is_refused", [(0, True), (1, False)])
-def test_a_slice_that_would_cut_the_batch_after_a_loop_is_found(axis, is_refused):
-    original = parse(f"""(float[1, 12] x) => (float[1, ?] y)
-        <int64 n = {{2}}, int64[1] first = {{0}}, int64[1] stop = {{10}}, int64[1] axis = {{{axis}}}> {{
-        state = Loop<body = b (int64 i, bool on, float[?, ?] s) => (bool more, float[?, ?] u)
-            {{ more = Identity(on) u = Tanh(s) }}>(n, "", x)
-        y = Slice(state, first, stop, axis) }}""")
-    if is_refused:
-        with pytest.raises(CheckFailed, match="with a batch of 11"):
-            rewritten(original, input_shape="x=N,12")
-    else:
-        assert run(rewritten(original, input_shape="x=N,12")[0], {"x": np.ones((40, 12), np.float32)})[0].shape == (
-            40,
-            10,
-        )
+def test_a_rank_that_an_axis_lies_beyond_is_refused():
+    with pytest.raises(CheckFailed, match="Softmax y does not suit its operands"):
+        rewritten(parse("(float[] x) => (float[] y) { y = Softmax<axis=2>(x) }"), input_shape="x=2,3")

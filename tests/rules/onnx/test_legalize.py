@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from fitting import fitted, operators
-from support import assert_close, op_counts, parse, random_feeds, rewritten, run
+from support import assert_close, assert_same_results, op_counts, parse, random_feeds, rewritten, run
+
+from rewrite.errors import CheckFailed
 
 CORE = "Add, Mul, Div, Max, Exp, Sqrt, Reshape, Transpose, Concat, ReduceMax"
 TARGETS = {
@@ -84,3 +86,34 @@ def test_onnx_runtime_operators_become_standard_ones(tmp_path):
     own = "Attention,SkipLayerNormalization,BiasGelu,SimplifiedLayerNormalization"
     after, _ = fitted(tmp_path, before, "legal _", without=own)
     assert {node.domain for node in after.graph.node} == {""}
+
+
+def test_no_scatter_nd_accumulates_what_a_scatter_elements_did():
+    def model(count):
+        return parse(f"""(float[4] x, int64[{count}] i, float[{count}] u) => (float[4] y) {{
+            y = ScatterElements<reduction="add">(x, i, u) }}""")
+
+    after, _ = rewritten(model(100_000), without="ScatterElements")
+    feeds = {"x": np.zeros(4, np.float32), "i": np.arange(100_000) % 4, "u": np.ones(100_000, np.float32)}
+    assert "ScatterND" not in op_counts(after)
+    assert run(after, feeds)[0].tolist() == [25_000] * 4
+    with pytest.raises(CheckFailed, match="ScatterElements at y"):
+        rewritten(model("N"), without="ScatterElements")
+
+
+@pytest.mark.parametrize("opset", [11, 13, 18])
+@pytest.mark.parametrize(
+    ("op", "node", "rank"),
+    [
+        ("Flatten", "Flatten<axis=2>(x)", 2),
+        ("Tile", "Tile(x, n)", 3),
+        ("Resize", 'Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(x, none, s)', 3),
+    ],
+)
+def test_a_way_out_takes_empty_tensors(op, node, rank, opset):
+    constants = "float[0] none = {}, float[3] s = {1, 2, 2}, int64[3] n = {2, 1, 3}"
+    graph = f"(float[A, B, C] x) => (float[{','.join('?' * rank)}] y) <{constants}> {{ y = {node} }}"
+    before = parse(graph, opset)
+    after, _ = rewritten(before, without=op)
+    for sizes in ({}, {"A": 0}, {"B": 0}, {"C": 0}):
+        assert_same_results(before, after, **sizes)

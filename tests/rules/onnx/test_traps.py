@@ -48,6 +48,7 @@ def test_trap_comes_out_unharmed(trap, opset):
     original = onnx.parser.parse_model(text)
     options = " ".join(re.findall(r"^# options:(.*)", text, re.M))
     opset = max([opset or 0, *map(int, re.findall(r"--opset (\d+)", options))])
+    opset = min(opset, 21) if draws(original) else opset  # ONNX Runtime has no later kernels for random operators
     is_newer = all(opset > entry.version for entry in original.opset_import if not entry.domain)
     result, _ = rewritten(original, *re.findall(r"-r (\w+)", options), opset=opset if opset and is_newer else None)
 
