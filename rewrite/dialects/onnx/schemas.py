@@ -1,14 +1,17 @@
 """Looks up what ONNX, and ONNX Runtime for its own domain, say of each operator at each opset."""
 
+import pickle
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from onnx import AttributeProto, TensorProto
 
 from rewrite.dialects.base import HAS_BODIES, MANY, Operator
 from rewrite.dialects.onnx.messages import TYPE_NAMES, decode_attribute
+from rewrite.support import cache as disk_cache
 
 NEWEST = onnx.defs.onnx_opset_version()
 MICROSOFT = "com.microsoft"
@@ -39,6 +42,18 @@ _DERIVED = {
 _ELEMENT_TYPES = {f"tensor({TensorProto.DataType.Name(code).lower()})": name for code, name in TYPE_NAMES.items()}
 
 
+class Arity(NamedTuple):
+    """How many inputs, or outputs, a node may have in a file."""
+
+    least: int
+    most: int
+    required: list[int]  # the slots that may not be left empty
+
+    @classmethod
+    def of(cls, least: int, most: int, formals: list[Any]) -> "Arity":
+        return cls(least, most, [slot for slot, formal in enumerate(formals) if formal.option.name == "Single"])
+
+
 @dataclass(eq=False)
 class Schema:
     operator: Operator
@@ -48,6 +63,7 @@ class Schema:
     input_variables: tuple[str, ...]  # operands that share a type variable share a type
     output_variables: tuple[str, ...]
     allowed: dict[str, frozenset[str]]  # by type variable
+    arities: tuple[Arity, Arity]  # of the inputs and of the outputs
 
     def variable(self, slot: int) -> str:
         return self.input_variables[min(slot, len(self.input_variables) - 1)]
@@ -69,11 +85,13 @@ def schema(op: str, opset: int = NEWEST) -> Schema | None:
     if is_runtime_operator(op):
         return _runtime_schema(op)
     domain, name = split_name(op)
-    if not op.isascii() or not onnx.defs.has(name, opset, domain):
-        return None
-    definition = onnx.defs.get_schema(name, opset, domain)
-    pure = domain in ("", "ai.onnx.ml") and name not in RANDOM
-    return _versioned(op, definition.since_version, pure)
+    if not domain:
+        since = max((since for since in _standard_schemas().get(name, ()) if since <= opset), default=None)
+    elif op.isascii() and onnx.defs.has(name, opset, domain):
+        since = onnx.defs.get_schema(name, opset, domain).since_version
+    else:
+        since = None
+    return _versioned(op, since) if since else None
 
 
 @cache
@@ -82,9 +100,29 @@ def _runtime_schema(op: str) -> Schema | None:
 
 
 @cache
-def _versioned(op: str, since: int, pure: bool) -> Schema:
+def _versioned(op: str, since: int) -> Schema:
     domain, name = split_name(op)
-    return _convert(op, onnx.defs.get_schema(name, since, domain), pure)
+    if domain:
+        return _convert(op, onnx.defs.get_schema(name, since, domain), pure=domain == "ai.onnx.ml")
+    classes = {kind.__name__: kind for kind in (Schema, Operator, Arity)}
+    return disk_cache.unpickle(_standard_schemas()[name][since], classes)
+
+
+@cache
+def _standard_schemas() -> dict[str, dict[int, bytes]]:
+    """Each standard operator's schemas, pickled, by the opset that brought them.
+
+    They are kept in the cache, as onnx builds all of its own at the first look-up, which a small model's run notices.
+    """
+    key = onnx.__version__, disk_cache.code_checksum("dialects/base.py", "dialects/onnx/schemas.py")
+    if table := disk_cache.read("schemas", key, {}):
+        return table
+    table = defaultdict(dict)
+    for found in onnx.defs.get_all_schemas_with_history():
+        if not found.domain:
+            table[found.name][found.since_version] = pickle.dumps(_convert(found.name, found, found.name not in RANDOM))
+    disk_cache.write("schemas", key, dict(table))
+    return table
 
 
 @cache
@@ -138,4 +176,8 @@ def _convert(op: str, definition: Any, pure: bool) -> Schema:
             getattr(slot, variable): frozenset(_ELEMENT_TYPES.get(name, "other") for name in slot.types)
             for slot in (*inputs, *outputs)
         },
+        (
+            Arity.of(definition.min_input, definition.max_input, inputs),
+            Arity.of(definition.min_output, definition.max_output, outputs),
+        ),
     )

@@ -2,23 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import NamedTuple
 
 import onnx
 
+from rewrite.dialects.onnx.schemas import Arity, is_runtime_operator, schema
 from rewrite.errors import InputError
-
-_SINGLE = onnx.defs.OpSchema.FormalParameterOption.Single
-
-
-class _Arity(NamedTuple):
-    least: int
-    most: int
-    required: list[int]  # the slots that may not be left empty
-
-    def is_full(self, names: list[str]) -> bool:
-        """Whether these are the right number, and none is left out."""
-        return self.least <= len(names) <= self.most and "" not in names
 
 
 def versions(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
@@ -31,7 +19,7 @@ def check(node: onnx.NodeProto, inputs: list[str], outputs: list[str], opsets: M
     domain = "" if node.domain == "ai.onnx" else node.domain
     opset = opsets.get(domain, 0)
     arities = _arities(domain, node.op_type, opset)
-    if not arities or (arities[0].is_full(inputs) and arities[1].is_full(outputs)):
+    if not arities or (_is_full(inputs, arities[0]) and _is_full(outputs, arities[1])):
         return
     for what, names, (least, most, required) in zip(("input", "output"), (inputs, outputs), arities):
         if not least <= len(names) <= most:
@@ -45,14 +33,16 @@ def check(node: onnx.NodeProto, inputs: list[str], outputs: list[str], opsets: M
         raise InputError(f"the {node.op_type} node {repr(label) if label else 'without a name'} {fault}")
 
 
+def _is_full(names: list[str], arity: Arity) -> bool:
+    """Whether these are the right number, and none is left out."""
+    return arity.least <= len(names) <= arity.most and "" not in names
+
+
 @cache
-def _arities(domain: str, op: str, opset: int) -> tuple[_Arity, ...]:
+def _arities(domain: str, op: str, opset: int) -> tuple[Arity, ...]:
     """Those of the inputs and of the outputs, or nothing for an unknown operator."""
-    if bytes in (type(domain), type(op)) or not 0 < opset < 1 << 31 or not onnx.defs.has(op, opset, domain):
+    if bytes in (type(domain), type(op)) or not 0 < opset < 1 << 31:
         return ()
-    found = onnx.defs.get_schema(op, opset, domain)
-    sides = (found.min_input, found.max_input, found.inputs), (found.min_output, found.max_output, found.outputs)
-    return tuple(
-        _Arity(least, most, [slot for slot, formal in enumerate(formals) if formal.option == _SINGLE])
-        for least, most, formals in sides
-    )
+    name = f"{domain}.{op}" if domain else op
+    found = None if is_runtime_operator(name) else schema(name, opset)
+    return found.arities if found else ()
