@@ -54,7 +54,7 @@ def _tensorflow() -> Implementation:
     from rewrite.passes.tensorflow.control_flow import LowerControlFlow
     from rewrite.passes.tensorflow.loop_types import TypeLoops
     from rewrite.passes.tensorflow.loops import SimplifyLoops
-    from rewrite.passes.tensorflow.ragged_lists import ConcatenateInLoops
+    from rewrite.passes.tensorflow.ragged_lists import PackRaggedLists
     from rewrite.passes.tensorflow.recurrences import HoistRecurrences
     from rewrite.passes.tensorflow.structure import StructureControlFlow
     from rewrite.passes.tensorflow.switches import FoldSwitches
@@ -68,7 +68,7 @@ def _tensorflow() -> Implementation:
         TypeLists,
         TypeLoops,
         SimplifyLoops,
-        ConcatenateInLoops,
+        PackRaggedLists,
         ExpandBlockLstm,
         HoistRecurrences,
         LowerControlFlow,

@@ -7,15 +7,7 @@ from typing import Any
 import numpy as np
 
 from rewrite.dialects.base import Dialect, Operator, Type, retype_constant
-from rewrite.dialects.tensorflow.functions import (
-    are_copied_to_outputs,
-    complex_parts,
-    is_new_state,
-    is_output_copy,
-    is_state,
-    producer,
-    table_contents,
-)
+from rewrite.dialects.tensorflow.functions import FUNCTIONS
 from rewrite.dialects.tensorflow.nesting import Nesting
 from rewrite.dialects.tensorflow.signatures import (
     IFS,
@@ -57,16 +49,7 @@ class TensorFlowDialect(Dialect):
         return [*operator_names(), *self.declared]
 
     def functions(self) -> dict[str, Callable[..., Any]]:
-        own: list[Callable[..., Any]] = [
-            producer,
-            table_contents,
-            complex_parts,
-            is_output_copy,
-            are_copied_to_outputs,
-            is_state,
-            is_new_state,
-        ]
-        return super().functions() | {function.__name__: function for function in own}
+        return super().functions() | {function.__name__: function for function in FUNCTIONS}
 
     def is_pure(self, node: Node) -> bool:
         return super().is_pure(node) and not _reads_variable(node)

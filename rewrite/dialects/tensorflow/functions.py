@@ -1,9 +1,16 @@
 """The functions that only rules for TensorFlow can call."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from rewrite.dialects.tensorflow.signatures import TABLES
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.sizes import Dim
+
+_ELEMENTWISE = frozenset({
+    *("Add", "AddV2", "Sub", "Mul", "RealDiv", "SquaredDifference", "Maximum"),
+    *("Neg", "Sqrt", "Rsqrt", "Square", "Cast", "Identity", "StopGradient"),
+})  # fmt: skip
 
 
 def producer(x: Value) -> str | None:
@@ -47,6 +54,20 @@ def is_state(x: Value, y: Value) -> bool:
     return is_new_state(y) and y.producer is not None and y.producer.graph is not None and x in y.producer.graph.inputs
 
 
+def is_spread_over(y: Value, lengths: Sequence[Dim]) -> bool:
+    """Whether all that y leads to is broadcast over these sizes, so that nothing sees y if one of them is 0."""
+    pending, seen = [y], {y}
+    while pending:
+        value = pending.pop()
+        if not set(lengths).issubset(value.shape or ()):
+            if any(reader.op not in _ELEMENTWISE for reader in value.readers):
+                return False
+            results = {reader.outputs[0] for reader in value.readers} - seen
+            seen |= results
+            pending += results
+    return True
+
+
 def _outputs_need(copy: Node) -> bool:
     """Whether a copy is there only to name outputs, and the node before it could not take over its name.
 
@@ -67,3 +88,9 @@ def _outputs_need(copy: Node) -> bool:
 
 def _is_model_output(reader: Node) -> bool:
     return reader.graph is not None and reader is reader.graph.sink and reader.graph.owner is None
+
+
+FUNCTIONS: Sequence[Callable[..., Any]] = (
+    *(producer, table_contents, complex_parts, is_output_copy, are_copied_to_outputs),
+    *(is_new_state, is_state, is_spread_over),
+)

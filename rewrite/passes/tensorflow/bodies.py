@@ -16,7 +16,11 @@ class BuildingPass(Pass):
 
     def build(self, op: str, *operands: Any, **attributes: Any) -> Value:
         """The first result of a new, detached node. Numbers and tuples among the operands become constants."""
-        return build_node(self.target, op, operands, attributes, 1, Attempt()).outputs[0]
+        return self.build_all(1, op, *operands, **attributes)[0]
+
+    def build_all(self, count: int, op: str, *operands: Any, **attributes: Any) -> list[Value]:
+        """As `build`, but for a node with this many results."""
+        return build_node(self.target, op, operands, attributes, count, Attempt()).outputs
 
 
 def ancestors(values: Iterable[Value], is_inside: Callable[[Node], object]) -> list[Node]:

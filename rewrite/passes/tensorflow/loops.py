@@ -50,7 +50,7 @@ class SimplifyLoops(BuildingPass):
         """A While that only tests counters against fixed limits, as a Repeat."""
         cond, body, initial = loop.bodies["cond"], loop.bodies["body"], loop.reads()
         counters = [
-            slot for slot, value in enumerate(body.inputs) if counts_trips(value, initial[slot], body.outputs[slot])
+            slot for slot, value in enumerate(body.inputs) if _counts_trips(value, initial[slot], body.outputs[slot])
         ]
         limits = _limits(cond.outputs[0], [cond.inputs[slot] for slot in counters])
         nodes = ancestors(limits, cond.nodes.__contains__)
@@ -104,7 +104,7 @@ class SimplifyLoops(BuildingPass):
         return results
 
 
-def counts_trips(carried: Value, first: Value, following: Value) -> bool:
+def _counts_trips(carried: Value, first: Value, following: Value) -> bool:
     """Whether a carried value is the number of trips so far."""
     terms = operands_of(following, "Add", "AddV2")
     increments = [known_number(term) for term in terms if term is not carried]

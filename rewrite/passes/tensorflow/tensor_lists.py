@@ -6,6 +6,7 @@ import numpy as np
 
 from rewrite.dialects.tensorflow.values import skip_copies
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.order import detached_nodes
 from rewrite.passes.tensorflow.bodies import BuildingPass
 from rewrite.rewriting.edit import Edit, Update
 
@@ -17,9 +18,12 @@ class TypeLists(BuildingPass):
 
     name = "lists"
 
+    def start(self) -> None:
+        for node in [node for node in self.model.graph.walk() if node.op.startswith("TensorArray")]:
+            if node.graph:
+                self._replace_array(node)
+
     def visit(self, node: Node) -> bool:
-        if node.op.startswith("TensorArray"):
-            return self._replace_array(node)
         if "TensorList" in node.op and node.outputs[0].dtype == "variant":
             dtype = node.attributes.get("element_dtype") or node.reads()[0].dtype
             if isinstance(dtype, str) and dtype != "variant":
@@ -30,12 +34,12 @@ class TypeLists(BuildingPass):
             self._tell_rank(node.reads()[0], rows[1:])
         return False
 
-    def _replace_array(self, node: Node) -> bool:
+    def _replace_array(self, node: Node) -> None:
         """The scalar that orders an array's reads and writes, its flow, becomes the list."""
         operands = node.reads()[: len(node.inputs)]
         array = node if node.op == "TensorArrayV3" else skip_copies(operands[0]).producer
         if array is None or array.op != "TensorArrayV3":
-            return False
+            return
         dtype, old = array.attributes["dtype"], node.outputs[0]
         stated = node.attributes.get("element_shape", array.attributes.get("element_shape"))
         if (later := node.attributes.get("element_shape_except0")) is not None:
@@ -58,9 +62,8 @@ class TypeLists(BuildingPass):
             case "SizeV3", [items]:
                 new = self.build("TensorListLength", items)
             case _:
-                return False
-        self.commit(Edit(node, {old: new}, [new.producer] if new.producer else []))
-        return True
+                return
+        self.commit(Edit(node, {old: new}, detached_nodes([new])))
 
     def _list(self, op: str, dtype: str, *operands: Value, **attributes: bool) -> Value:
         result = self.build(op, *operands, element_dtype=dtype, **attributes)

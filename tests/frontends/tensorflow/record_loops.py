@@ -93,6 +93,32 @@ def arrays():
     yield shuffled.gather([3, 0]), shuffled.read(1)
 
 
+def ragged_arrays():
+    """Items that differ in shape, or are empty, or are never written."""
+    x, three = fed(weight(4, 3), [0]), fed(np.int32(3))
+
+    def filled(write, size=3, dtype=tf.float32, **options):
+        return repeated(three, write, tf.TensorArray(dtype, size, infer_shape=False, clear_after_read=False, **options))
+
+    growing = filled(lambda i, array: array.write(i, x[:i, : i + 1]))
+    yield [growing.read(place) for place in range(3)], growing.gather([2, 2])
+    shrinking = filled(lambda i, array: array.write(2 - i, x[i:] > 0), dtype=tf.bool, element_shape=[None, 3])
+    yield shrinking.read(three - 1), shrinking.concat()
+    first = tf.TensorArray(tf.float32, 4, infer_shape=False, clear_after_read=False).write(0, x)
+    yield repeated(three, lambda i, array: array.write(i + 1, array.read(i)[1:] * 2), first).concat()
+    if tf.compat.v1.control_flow_v2_enabled():  # TensorFlow 1 writes each place once, and needs a whole shape for zeros
+        yield filled(lambda i, array: array.write(2 * i, x * 2), 6).gather([1, 2]), growing.write(0, x).read(0)
+        yield filled(lambda i, array: array.write(0, x[i:]), 1).stack()
+        yield tf.TensorArray(tf.float32, 2, infer_shape=False).write(0, x).write(1, x[:1]).write(1, -x).stack()
+        rows = tf.TensorArray(tf.float32, 4, infer_shape=False, element_shape=[None]).unstack(fed(weight(4, 3), [1]))
+        yield rows.write(1, x[:, 0]).concat()
+        items = raw.EmptyTensorList(element_shape=-1, max_num_elements=-1, element_dtype=tf.float32)
+        items = repeated(three, lambda i, items: raw.TensorListPushBack(input_handle=items, tensor=x[i:]), items)
+        for _ in range(2):
+            items, top = raw.TensorListPopBack(input_handle=items, element_shape=-1, element_dtype=tf.float32)
+            yield top
+
+
 def stacks():
     x, three = fed(weight(4, 3), [0]), fed(np.int32(3))
     empty = raw.EmptyTensorList(element_shape=-1, max_num_elements=-1, element_dtype=tf.float32)
@@ -146,6 +172,19 @@ def masked_broadcast():
     yield tf.scan(lambda state, pair: step(state, *pair), (fed(weight(4, 1, 3), [1]), mask), h)
     rows, length = tf.TensorArray(tf.float32, 4).unstack(x), fed(np.int32([[2]]))
     yield repeated(4, lambda i, state: step(state, rows.read(i), i < length), h)
+
+
+def empty_sequences():
+    """Layers over an empty batch, and over no steps."""
+    cell = v1.nn.rnn_cell
+    for shape in ((3, 0, 2), (0, 2, 2)):
+        x, h = fed(weight(*shape), [0, 1]), fed(weight(shape[1], 2), [0])
+        gru, lstm = cell.GRUCell(2), cell.LSTMCell(2)
+        yield tf.foldl(lambda state, row, gru=gru: gru(row, state)[1], x, h)
+        yield tf.foldl(lambda state, row, gru=gru: gru(row, state)[1], x, tf.zeros_like(h))
+        yield tf.foldl(lambda state, row, lstm=lstm: lstm(row, state)[1], x, cell.LSTMStateTuple(h, -h))
+    x, lengths = fed(weight(0, 3, 2), [0, 1]), fed(np.zeros(0, np.int32), [0])
+    yield v1.nn.dynamic_rnn(cell.GRUCell(2), x, lengths, dtype=tf.float32)
 
 
 def blocks():
@@ -277,8 +316,8 @@ if __name__ == "__main__":
     for name, library in (("keras2", tf_keras), ("keras3", keras)):
         record_keras(library, keras_layers, cases / f"{name}_layers")
         record_keras(library, keras_masks, cases / f"{name}_masks")
-    for build in (conditions, loops, maps, arrays, stacks, odd_cells, blocks):
+    for build in (conditions, loops, maps, arrays, ragged_arrays, stacks, odd_cells, blocks):
         record_graph(build, cases / f"tf2_{build.__name__}")
     v1.disable_control_flow_v2()
-    for build in (conditions, loops, maps, arrays, cells, broadcast, masked_broadcast):
+    for build in (conditions, loops, maps, arrays, ragged_arrays, cells, broadcast, masked_broadcast, empty_sequences):
         record_graph(build, cases / f"tf1_{build.__name__}")

@@ -204,6 +204,38 @@ def not_a_number():
     )
 
 
+def limits_of_floats():
+    """Infinities, NaN and magnitudes whose squares do not fit. Quotients put all results on one scale."""
+    sizes = fed(np.float32([1e-37, 1e-25, 1, 1e25, 1e36]))
+    z = tf.complex(3 * sizes, -4 * sizes)
+    yield from (tf.abs(z) / sizes, tf.abs(tf.complex(fed(np.float32([0, INF, NAN])), 0.0)))
+    yield tf.math.imag(tf.complex(sizes, sizes) / z)
+    yield raw.ResizeArea(images=fed(np.float32([1, 2, INF, 4, 5, 6, -INF]).reshape(1, 7, 1, 1)), size=[5, 2])
+    rows, ids = fed(np.float32([NAN, 1, 1, NAN, INF, -INF, 2, 3])), np.int32([0, 0, 1, 1, 2, 2, 3, 3])
+    yield from (tf.math.segment_max(rows, ids), tf.math.segment_min(rows, ids))
+    yield from (tf.math.unsorted_segment_max(rows, ids, 4), tf.math.unsorted_segment_min(rows, ids, 4))
+    for scatter in (tf.tensor_scatter_nd_max, tf.tensor_scatter_nd_min):
+        yield scatter(fed(np.float32([0, 2, 0, NAN])), ids[:, None], rows)
+    image = fed(np.float32([1, NAN, 2, 3, 1, 2, 3, 4]).reshape(2, 2, 2, 1))
+    features = tf.nn.conv2d(image, weight(1, 1, 1, 2), 1, "SAME")
+    yield from (tf.reduce_max(features, [1, 2]), tf.reduce_min(features, 1))
+    yield tf.exp(image - tf.reduce_max(image, 2, keepdims=True))
+    nothing = -fed(weight(2, 0, 3, 2), [1, 2])
+    yield from (tf.reduce_mean(nothing, [1, 2]), 1 - tf.reduce_mean(nothing, 1, keepdims=True))
+
+
+def large_integers():
+    """Products and powers past 2 ** 53, some of which wrap around."""
+    numbers = np.int64([[3**20, 3**19, -7, 5**11, 1], [3, -1, 2, 9, 4]])
+    fixed, open_ended = fed(numbers), fed(numbers, [1])
+    yield from (tf.math.cumprod(open_ended, 1), tf.math.cumprod(fixed, 1, exclusive=True, reverse=True))
+    yield from (tf.reduce_prod(fixed), tf.reduce_prod(open_ended, -1, keepdims=True), tf.reduce_prod(fixed[:, :0], 1))
+    yield from (tf.reduce_prod(tf.cast(fixed, tf.int32), 1), tf.reduce_prod(tf.constant(numbers[0, :2])))
+    exponents = np.int64([0, 1, 39, 70, 2**40 + 1])
+    yield from (fixed ** fed(exponents), fixed**exponents, fixed**100, fixed**0)
+    yield 31 ** fed(np.int32([0, 7, 200]))
+
+
 def pipelines():
     """What an iterator or a queue gives is fed, as `--inputs` would have it."""
     kinds, shapes = [tf.float32, tf.int32], [[3], []]
@@ -302,7 +334,7 @@ def record_frozen_table(folder):
 if __name__ == "__main__":
     cases = Path(sys.argv[1]).resolve() if sys.argv[1:] else Path(__file__).with_name("cases")
     builds = (boxes, crops, colors, segments, counts, matrices, sparse, ragged, spectra, scans, chance, strings)
-    for build in (*builds, not_a_number, pipelines, quantized, other_versions):
+    for build in (*builds, not_a_number, pipelines, quantized, other_versions, limits_of_floats, large_integers):
         record(build, cases / f"operators_{build.__name__}")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         Path("words.txt").write_bytes("é,1.5\r\nb,2\r\n?,3".encode())

@@ -21,6 +21,7 @@ LAYERS = {  # how many Loop, LSTM, GRU and RNN nodes there are
     "keras3_masks": (0, 1, 2, 0),
     "tf1_broadcast": (0, 0, 0, 1),
     "tf1_masked_broadcast": (0, 0, 0, 3),
+    "tf1_empty_sequences": (0, 2, 5, 0),
     "cudnn": (0, 1, 1, 0),
     "tf2_blocks": (1, 2, 0, 0),
 }
@@ -54,6 +55,11 @@ def test_conversion_gives_the_recorded_outputs(name):
     assert_gives_recorded_outputs(model, name)
     if name in LAYERS:
         assert tuple(model.operator_counts()[op] for op in ("Loop", "LSTM", "GRU", "RNN")) == LAYERS[name]
+
+
+def test_empty_sequences_run_at_an_older_opset():
+    model = rewritten("tf1_empty_sequences", "prune", to="onnx", opset=13)
+    assert_gives_recorded_outputs(model, "tf1_empty_sequences")
 
 
 def test_cells_are_recognised_without_room_to_grow():

@@ -44,18 +44,24 @@ def test_a_mish_of_16_bits_is_fused(tmp_path):
     assert op_counts(lowered(tmp_path, placeholder("x", 2, dtype="HALF"), *mish, opset=18)) == {"Mish": 1}
 
 
-def test_a_pool_over_open_sizes_is_not_checked_for_emptiness(tmp_path):
+@pytest.mark.parametrize("reduction", ["Mean", "Max"])
+def test_the_check_of_a_pool_leaves_no_transposes(tmp_path, reduction):
+    w = constant(
+        "w", "dtype: DT_FLOAT tensor_shape { dim { size: 1 } dim { size: 1 } dim { size: 1 } dim { size: 2 } }"
+    )
+    conv = node("c", "Conv2D", "x", "w", strides="list { i: [1, 2, 2, 1] }", padding='s: "SAME"')
     axes = constant("axes", "dtype: DT_INT32 tensor_shape { dim { size: 2 } } int_val: [1, 2]")
-    nodes = [placeholder("x", -1, -1, -1, 3), axes, node("r", "Relu", "x"), node("y", "Mean", "r", "axes")]
-    assert op_counts(lowered(tmp_path, *nodes)).total() == 2
+    nodes = [placeholder("x", -1, -1, -1, 1), w, conv, node("r", "Relu", "c"), axes, node("y", reduction, "r", "axes")]
+    assert op_counts(lowered(tmp_path, *nodes))["Transpose"] <= 1  # that of the input
 
 
-@pytest.mark.parametrize("reduction", ["Max", "Min"])
-def test_a_pool_of_learned_features_is_not_checked_for_nan(tmp_path, reduction):
-    w = constant("w", "dtype: DT_FLOAT tensor_shape { dim { size: 2 } dim { size: 2 } } float_val: [1, 2, 3, 4]")
-    layer = [node("m", "BatchMatMulV2", "x", "w"), node("t", "Tanh", "m")]
-    pool = [constant("axis", "dtype: DT_INT32 int_val: 1"), node("y", reduction, "t", "axis")]
-    assert op_counts(lowered(tmp_path, placeholder("x", -1, 5, 2), w, *layer, *pool)).total() == 3
+@pytest.mark.parametrize("axis", [1, 2])
+def test_a_softmax_that_is_spelt_out_is_fused(tmp_path, axis):
+    kept = {"keep_dims": "b: true"}
+    shift = [constant("a", f"dtype: DT_INT32 int_val: {axis}"), node("m", "Max", "x", "a", **kept)]
+    powers = [node("d", "Sub", "x", "m"), node("e", "Exp", "d"), node("s", "Sum", "e", "a", **kept)]
+    nodes = [placeholder("x", -1, 3, 4), *shift, *powers, node("y", "RealDiv", "e", "s")]
+    assert op_counts(lowered(tmp_path, *nodes)) == {"Softmax": 1}
 
 
 def test_a_normalization_over_open_sizes_is_not_checked_for_emptiness(tmp_path):
