@@ -45,6 +45,41 @@ def test_a_fully_masked_row_still_gives_the_even_mix(dtype):
     assert_close(run(original, feeds), run(result, feeds))
 
 
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+def test_a_row_of_minus_infinity_still_gives_nan(dtype):
+    original = parse(
+        f"""({dtype}[1,2,3,4] q, {dtype}[1,2,4,3] k, {dtype}[1,2,3,4] v, {dtype}[3,3] mask) => ({dtype}[1,2,3,4] y) {{
+        s = MatMul(q, k)  m = Add(s, mask)  p = Softmax(m)  y = MatMul(p, v) }}""",
+        23,
+    )
+    result, _ = rewritten(original)
+    assert "Attention" in op_counts(result)
+    feeds = random_feeds(original)
+    feeds["mask"][:2] = [[-np.inf] * 3, [0, 0, -np.inf]]
+    assert np.isnan(run(original, feeds)[0][:, :, 0]).all()
+    assert_close(run(original, feeds), run(result, feeds))
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_fused"),
+    [("k = Identity(a)", True), ("n = ReduceL2(a, last)  k = Div(a, n)", False), ("k = Identity(given)", False)],
+    ids=["projected", "normalized", "given"],
+)
+def test_a_nan_score_that_is_filled_stays_hidden(keys, is_fused):
+    original = parse(
+        f"""(float[1,1,3,2] x, float[1,1,3,2] given, bool[3] keep) => (float[1,1,3,2] y)
+        <float[2,2] w = {{1, 2, -1, 1}}, int64[1] last = {{3}}, float fill = {{-1e30}}> {{
+        a = MatMul(x, w)  {keys}  t = Transpose<perm=[0,1,3,2]>(k)  s = MatMul(a, t)  m = Where(keep, s, fill)
+        p = Softmax(m)  y = MatMul(p, x) }}""",
+        23,
+    )
+    result, _ = rewritten(original)
+    feeds = random_feeds(original) | {"keep": np.array([True, True, False])}
+    feeds["x"][:, :, 2], feeds["given"][:, :, 2] = 0, np.nan
+    assert ("Attention" in op_counts(result)) == is_fused
+    assert_close(run(original, feeds), run(result, feeds))
+
+
 def test_factors_ahead_of_a_threshold_keep_their_rounding():
     original = parse("""(float[N] x) => (int64[N] y) <float a = {49}, float b = {41}> {
         d = Div(x, a)  m = Mul(d, b)  y = Cast<to=7>(m) }""")
