@@ -1,5 +1,6 @@
 """--precision: integer weights before legalization, and half precision after it."""
 
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from rewrite.conversion.raise_opset import raise_opset
@@ -21,7 +22,9 @@ class Precision:
         self.calibration: Calibration | None = None  # runs the model on the user's inputs, for half precision
         self.kept_float32: dict[Node, str] = {}  # the nodes that it has left, each with the reason
         self.quantizer = self._load_quantizer() if self._dtype in INTEGER_PRECISIONS else None
-        self._marking = runner.library("onnx/precision/float32.rules") if self._dtype in HALF_PRECISIONS else []
+        if self._dtype in HALF_PRECISIONS:
+            self._marking = runner.library("onnx/precision/float32.rules")
+            self._levelling = runner.library("onnx/precision/masks.rules")
 
     def quantize(self) -> None:
         """Store the weights as integers. This follows the fusions, which look for products by plain weights."""
@@ -49,13 +52,22 @@ class Precision:
         runner, legalizer = self._runner, self._fitting.legalizer
         if isinstance(runner.format, OnnxFormat) and runner.format.functions:
             runner.run([Phase(["inline"])])
-        conversion = Conversion(
-            runner.engine.rewriter, runner.onnx, self._dtype, legalizer.target if legalizer else None
-        )
+        target = legalizer.target if legalizer else None
+        conversion = Conversion(runner.engine.rewriter, runner.onnx, self._dtype, target, self._level_masks())
         rules = [rule for phase in self._marking for rule in phase.rules]
         conversion.run(rules, runner.options.keep_float32, self.calibration)
         self.kept_float32 = conversion.kept
         self._fitting.versions.set_ir_version(runner.model)
+
+    def _level_masks(self) -> set[Node]:
+        """Give the fused attentions masks that suit the half type. Return the nodes that this builds."""
+        runner, legalizer = self._runner, self._fitting.legalizer
+        firings, rules = runner.engine.log.firings, [rule for phase in self._levelling for rule in phase.rules]
+        start, operators = len(firings), runner.model.operator_counts()
+        if any(op in operators for rule in rules for op in rule.root_operators):
+            with legalizer.keeping_legal() if legalizer else nullcontext():
+                runner.run(self._levelling)
+        return {node for firing in firings[start:] for node in firing.added}
 
     def _load_quantizer(self) -> "Quantizer":
         from rewrite.conversion.precision.integers import Quantizer

@@ -33,9 +33,9 @@ def test_the_node_where_the_signal_is_lost_is_named():
 
 
 def test_an_overflow_that_the_runtime_would_hide_is_found():
-    text = "(float[4, 32] x) => (float[4, 32] y) { a = MatMul(x, v) [grow] b = PRelu(a, k) y = MatMul(b, w) }"
-    original = model(text, v=([32, 32], 3), k=[20000], w=([32, 32], 1e-3))
-    with pytest.raises(CheckFailed, match="first lost at PRelu grow, whose result is no longer finite"):
+    """Only the data tells how near zero a divisor gets."""
+    original = between_products("d = Sigmoid(a) e = Mul(d, d) q = Div(k, e) [grow] b = Mul(q, q)", k=10)
+    with pytest.raises(CheckFailed, match="first lost at Mul grow, whose result is no longer finite"):
         halved(original, verify=True)
 
 

@@ -5,11 +5,13 @@ import onnx
 import pytest
 
 import rewrite
+from rewrite.authoring.examples import run_examples
+from rewrite.authoring.standalone import StandaloneRules
 from rewrite.errors import InputError
 from tests.graphdef_text import constant, node, placeholder
 from tests.half_precision import between_products, model, normal, operators_in, perceptron, snr
 from tests.probing.faulty import faulty, has
-from tests.support import command_line, op_counts, rewritten, write_rules
+from tests.support import assert_close, op_counts, rewritten, run, write_rules
 
 LOWEST = np.finfo(np.float32).min
 X = {"x": normal(4, 32)}
@@ -54,6 +56,10 @@ def test_two_casts_keep_the_interface():
         ("z = Mul(a, k) s = Softmax(z) p = MatMul(s, mel) b = Log(p)", {"k": 10, "mel": np.eye(32)}),
         ("s = Sigmoid(a) z = Mul(s, e) p = Pow(z, e) b = Mul(p, k)", {"e": 8, "k": 1e-4}),
         ("s = Add(a, m) b = Softmax(s)", {"m": (np.tri(4, 32, -1) - 1) * 1e4}),
+        ("b = PRelu(a, k)", {"k": [5e4]}),
+        ("b = LeakyRelu<alpha=50000.0>(a)", {}),
+        ("b = Gemm<beta=100000.0>(a, v, k)", {"k": np.ones(32)}),
+        ("s = Sigmoid(a) d = Mul(s, k) b = Div(a, d)", {"k": 1e-5}),
     ],
     ids=[
         "squares",
@@ -71,6 +77,10 @@ def test_two_casts_keep_the_interface():
         "filter bank",
         "power",
         "mask of -10000",
+        "slope",
+        "alpha",
+        "beta",
+        "small divisor",
     ],
 )
 def test_what_float16_cannot_hold_stays(middle, weights):
@@ -116,18 +126,97 @@ def test_an_image_may_come_as_bytes(middle):
     [
         "n = LayerNormalization(x, ones)",
         "a = MatMul(x, v) n = LayerNormalization(a, ones)",
+        "a = MatMul(x, v) r = Relu(a) n = LayerNormalization(r, ones)",
+        "a = MatMul(x, v) c = Sub(a, far) n = Tanh(c)",
+        "c = Clip(x, near, far) a = MatMul(c, v) n = Tanh(a)",
         "a = MatMul(x, v) s = Mul(a, a) m = ReduceMean<axes=[1]>(s) r = Sqrt(m) n = Div(a, r)",
         "c = LayerNormalization(x, ones) a = MatMul(c, v) r = Add(x, a) n = LayerNormalization(r, ones)",
         "t = Tanh(x) c = Concat<axis=1>(t, x) n = MatMul(c, folded)",
     ],
-    ids=["norm", "layer and norm", "spelt-out norm", "residual", "features"],
+    ids=["norm", "layer and norm", "relu", "mean", "limit", "spelt-out norm", "residual", "features"],
 )
 def test_a_model_that_takes_any_size_still_does(start):
     text = f"(float[4, 32] x) => (float[4, 32] y) {{ {start}  y = MatMul(n, v) }}"
-    original = model(text, ones=np.ones(32), v=([32, 32], 0.2), folded=([64, 32], 2e-4))
+    original = model(text, ones=np.ones(32), v=([32, 32], 0.2), folded=([64, 32], 2e-4), near=0, far=1e5)
     result, _ = halved(original)
     assert "MatMul" in operators_in("float16", result)
     assert snr(original, result, {"x": normal(4, 32, scale=1e5)}) > 50
+
+
+@pytest.mark.parametrize("pack", ["prune", "optimize"])
+@pytest.mark.parametrize("size", [1e5, 1e-8])
+@pytest.mark.parametrize(
+    "start",
+    [
+        "a = MatMul(x, v) b = BatchNormalization<epsilon=0.0>(a, ones, zeros, zeros, variance)",
+        "a = MatMul(x, v) r = Relu(a) c = MatMul(r, v)"
+        " b = BatchNormalization<epsilon=0.0>(c, ones, zeros, zeros, variance)",
+        "a = MatMul(x, v) r = Relu(a) b = Div(r, size)",
+        "a = MatMul(x, v) r = Relu(a) b = MatMul(r, scaled)",
+    ],
+    ids=["batch norm", "later batch norm", "division", "weights"],
+)
+def test_later_constants_show_the_units_of_an_input(start, size, pack):
+    text = f"(float[4, 32] x) => (float[4, 32] y) {{ {start}  t = Tanh(b)  y = MatMul(t, v) }}"
+    constants = {"ones": np.ones(32), "zeros": np.zeros(32), "variance": np.full(32, size**2), "size": size}
+    original = model(text, v=([32, 32], 0.2), scaled=([32, 32], 0.2 / size), **constants)
+    result, _ = halved(original, pack)
+    assert operators_in("float16", result).count("MatMul") == 1
+    assert snr(original, result, {"x": normal(4, 32, scale=size)}) > 50
+
+
+UNITS = np.where(np.arange(32) % 4, 1, 1e-8)
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        "c = MatMul(t, faint) r = Relu(c) b = Div(r, units)",
+        "c = MatMul(t, faint) r = Relu(c) b = MatMul(r, loud)",
+        "c = Mul(t, units) r = Relu(c) b = MatMul(r, loud)",
+        "c = LayerNormalization(t, units) b = MatMul(c, loud)",
+        "c = MatMul(t, faint) b = BatchNormalization<epsilon=0.0>(c, ones, zeros, zeros, variance)",
+        "c = Gemm(t, v, mean) r = Relu(c) b = BatchNormalization(r, ones, zeros, mean, ones)",
+    ],
+    ids=["division", "product", "factor", "layer norm", "batch norm", "large mean"],
+)
+def test_a_channel_keeps_the_digits_that_are_magnified_later(middle):
+    weights = normal(32, 32, scale=0.2)
+    constants = {"units": UNITS, "faint": weights * UNITS, "loud": weights / UNITS[:, None], "variance": UNITS**2}
+    constants |= {"ones": np.ones(32), "zeros": np.zeros(32), "mean": np.full(32, 2000)}
+    original = between_products(f"t = Tanh(a) {middle}", **constants)
+    result, _ = halved(original, "prune")
+    assert operators_in("float16", result).count("MatMul") == 2
+    assert snr(original, result, X) > 50
+
+
+def test_a_faint_channel_counts_in_an_output_but_not_among_others():
+    original = perceptron()
+    for tensor in original.graph.initializer:
+        tensor.CopyFrom(onnx.numpy_helper.from_array(np.float32(normal(32, 32, scale=0.2) * UNITS), tensor.name))
+    result, _ = halved(original)
+    assert operators_in("float16", result).count("MatMul") == 1
+    assert_close([run(original, X)[0] / UNITS], [run(result, X)[0] / UNITS], 1e-2)
+
+
+@pytest.mark.parametrize(("name", "largest", "halves"), [("counts", 1_000_000, 1), ("attention_mask", 1, 2)])
+def test_integers_that_multiply_data_may_be_large(name, largest, halves):
+    original = between_products(f"f = Cast<to=1>({name}) m = Mul(a, f) b = Relu(m)", more=f", int64[4, 1] {name}")
+    result, _ = halved(original)
+    assert operators_in("float16", result).count("MatMul") == halves
+    assert snr(original, result, {**X, name: np.array([[0], [1], [1], [largest]])}) > 50
+
+
+@pytest.mark.parametrize(
+    "square", ["s = Mul(f, f)", "s = Pow(f, two)", "t = Transpose(f) u = Mul(t, t) s = Transpose(u)"]
+)
+def test_a_float16_input_may_be_too_large_to_square(square):
+    text = f"""(float16[4, 32] x) => (float[4, 32] y) {{
+        f = Cast<to=1>(x)  {square}  a = MatMul(s, v)  r = Softsign(a)  y = MatMul(r, v) }}"""
+    original = model(text, two=2, v=([32, 32], 0.2))
+    result, _ = halved(original)
+    assert operators_in("float16", result).count("MatMul") == 1
+    assert snr(original, result, {"x": normal(4, 32, scale=300).astype(np.float16)}) > 50
 
 
 def test_boxes_are_decoded_in_float32():
@@ -163,14 +252,35 @@ def test_a_row_that_is_masked_throughout_comes_out_as_before(mask):
     assert snr(original, result, {**X, "hidden": hidden, "given": hidden * LOWEST}) > 55
 
 
-def test_a_fused_attention_gets_a_finite_mask():
-    text = """(float[1, 2, 4, 8] x, float[4, 4] hidden) => (float[1, 2, 4, 8] y) {
-        m = Mul(hidden, lowest)  y = Attention(x, x, x, m) }"""
-    original = model(text, 23, lowest=LOWEST)
+@pytest.mark.parametrize("fill", [-1e4, -1e9, LOWEST / 2])
+@pytest.mark.parametrize(
+    ("data", "mask", "heads"),
+    [
+        ([2, 2, 4, 8], [4, 4], ""),
+        ([2, 4, 16], [2, 1, 4, 4], "<q_num_heads=2, kv_num_heads=2>"),
+        ([2, 4, 16], [2, 2, 4, 4], "<q_num_heads=2, kv_num_heads=2>"),
+    ],
+    ids=["four axes", "three axes", "by head"],
+)
+def test_a_fused_attention_keeps_a_row_that_is_masked_throughout(data, mask, heads, fill):
+    text = f"""(float{data} x, float{mask} hidden) => (float{data} y) {{
+        m = Mul(hidden, fill)  t = Tanh(x)  y = Attention{heads}(t, t, t, m) }}"""
+    original = model(text, 23, fill=fill)
     result, _ = halved(original)
-    feed = {"x": normal(1, 2, 4, 8), "hidden": 1 - np.tri(4, 4, 0, np.float32)}
-    assert operators_in("float16", result) == ["Attention"]
+    feed = {"x": normal(*data), "hidden": np.float32(normal(*mask) > 0)}
+    feed["hidden"].reshape(-1, 4)[1] = 1
+    assert "Attention" in operators_in("float16", result)
     assert snr(original, result, feed) > 55
+
+
+def test_a_causal_attention_with_a_mask_stays():
+    text = """(float[1, 2, 4, 8] x, float[4, 4] mask) => (float[1, 2, 4, 8] y) {
+        t = MatMul(x, v)  y = Attention<is_causal=1>(t, t, t, mask) }"""
+    original = model(text, 23, v=([8, 8], 0.3))
+    result, _ = halved(original)
+    feed = {"x": normal(1, 2, 4, 8), "mask": np.tile(np.float32([-1e9, -1e9, 0, 0]), [4, 1])}
+    assert operators_in("float16", result) == ["MatMul"]
+    assert_close(run(original, feed), run(result, feed), 1e-2)
 
 
 @pytest.mark.parametrize("gate", ["h = Relu(u)", "h = Mul(u, u2)"])
@@ -344,5 +454,7 @@ def test_random_chains_keep_their_signal(seed):
     assert snr(original, result, X) > 40
 
 
-def test_the_marking_rules_pass_their_examples():
-    assert command_line("test", "onnx/precision/float32.rules").returncode == 0
+@pytest.mark.parametrize("name", ["float32", "masks"])
+def test_the_rules_pass_their_examples(name):
+    outcomes = list(run_examples(StandaloneRules(f"onnx/precision/{name}.rules"), most_variations=5))
+    assert outcomes and not [str(outcome) for outcome in outcomes if outcome.failed]

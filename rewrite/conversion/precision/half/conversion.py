@@ -6,9 +6,10 @@ from typing import Protocol
 
 from rewrite.conversion.legalization.target import Target
 from rewrite.conversion.precision.half import rescaling
-from rewrite.conversion.precision.half.ends import raw_values, works_on
+from rewrite.conversion.precision.half.ends import raw_values, widened_values, works_on
+from rewrite.conversion.precision.half.extremes import extreme_values
 from rewrite.conversion.precision.half.marks import marks
-from rewrite.conversion.precision.half.operators import ATTENTIONS, LINEAR, SHAPE_READERS, floats, is_product
+from rewrite.conversion.precision.half.operators import LINEAR, SHAPE_READERS, floats, is_product, mask_of
 from rewrite.conversion.precision.half.placement import place
 from rewrite.conversion.precision.half.ranges import Kind, Ranges
 from rewrite.conversion.precision.half.retyping import Narrowing, changed_slots, retyped
@@ -46,6 +47,7 @@ class Conversion:
     dialect: OnnxDialect
     dtype: str
     target: Target | None
+    levelled: Collection[Node]  # the attentions whose masks may overflow, as only what they hide does
     nodes: list[Node] = field(default_factory=list)
     weights: dict[Tensor, Tensor] = field(default_factory=dict)  # those converted so far
     kept: dict[Node, str] = field(default_factory=dict)  # each node that stays in float32, with the reason
@@ -56,9 +58,12 @@ class Conversion:
         model, nodes = self.rewriter.model, self.rewriter.editor.infer_types()
         named = dict.fromkeys(selected(keep, model, self.rewriter.log), NAMED)
         measured = calibration.peaks() if calibration else {}
-        self._raw = set() if measured else raw_values(model, nodes)
+        self._given, self._widened = raw_values(model, nodes), widened_values(nodes, self.dtype)
+        raw = {} if measured else self._given
+        self._raw = raw.keys()
         self.kept = marks(nodes, rules, self._raw) | named
-        self._ranges = Ranges(nodes, self.dtype, measured, self._raw)
+        self._ranges = Ranges(nodes, self.dtype, measured, raw)
+        self._extreme = set() if measured else extreme_values(nodes, self._ranges, self._raw)
         self._require_products([node for node in nodes if is_product(node) and node not in named])
         self._find_what_must_stay(nodes)
         self.kept.update(dict.fromkeys(calibration.noisiest(self) if calibration else (), _MEASURED))
@@ -143,19 +148,22 @@ class Conversion:
 
     def _hazard(self, node: Node) -> str | None:
         """Why the half type would not hold the node's numbers."""
-        ranges = self._ranges
-        masks = node.inputs[ATTENTIONS[node.op] :][:1] if node.op in ATTENTIONS else []
+        ranges, mask = self._ranges, mask_of(node)
+        if mask in self._given and mask not in self._widened and node not in self.levelled:
+            return _KINDS[Kind.MASK]
         for value in (*floats(node), *(value for value in node.outputs if value.dtype == "float32")):
             peak, kind, *_ = ranges[value]
-            if value in masks or not value.readers:
+            if (value is mask and node in self.levelled) or not value.readers:
                 continue
             if not value.tensor and ranges.is_wide(value):
                 return _KINDS.get(kind) or f"their numbers may be too {'large' if peak > 1 else 'small'}"
+            if value in self._extreme:
+                return "later constants show that their numbers are very large or very small"
             if value.tensor and kind == Kind.MASK:
                 return _KINDS[kind]
             if value.tensor and 0 < peak < ranges.tiny and not _is_bias(node, value):
                 return "their constants are too small"
-        if works_on(node, self._raw) and not self._is_boundary(node):
+        if works_on(node, self._raw) and not (self._is_boundary(node) or self._widened.issuperset(node.outputs)):
             return "they work on inputs as they come, which may be large"
         return None
 

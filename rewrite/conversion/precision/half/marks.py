@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 
-from rewrite.conversion.precision.half.operators import NORMALIZATIONS, floats, projection
+from rewrite.conversion.precision.half.operators import NORMALIZATIONS, floats, is_product, projection
 from rewrite.dialects.onnx.kernels import MOVES
 from rewrite.graph.nodes import Node, Value
 from rewrite.language.evaluate.scope import Attempt
@@ -20,25 +20,30 @@ def marks(nodes: Sequence[Node], rules: Iterable[Rule], raw: Set[Value]) -> dict
         for op in rule.root_operators:
             by_operator[op].append(rule)
     marked: dict[Node, str] = {}
-    followed: set[Value] = set()
+    followed: dict[str, set[Value]] = defaultdict(set)  # by kind of mark
     for node in nodes:
         for rule in by_operator[node.op]:
             attempt = Attempt(node.graph)
             if scope := next(rule.matches(node, attempt), None):
                 (mark,) = (value.producer for value in rule.build(scope).values() if value.producer)
-                for each in (*attempt.nodes, *_upstream(mark.reads(), followed, raw)):
+                upstream = _upstream(mark.reads(), followed[mark.op], raw, with_products=mark.op == "float32.Sources")
+                for each in (*attempt.nodes, *upstream):
                     marked.setdefault(each, mark.canonical_attributes["why"])
     return marked
 
 
-def _upstream(values: list[Value], followed: set[Value], raw: Set[Value]) -> Iterator[Node]:
+def _upstream(values: list[Value], followed: set[Value], raw: Set[Value], with_products: bool) -> Iterator[Node]:
     """The nodes that lead to the values, as far back as their sources. It skips values that were followed before."""
     while values:
         value = values.pop()
         node = value.producer
-        if node and value.dtype == "float32" and value not in followed and not _is_source(node, raw):
-            followed.add(value)
-            yield node
+        if not node or value.dtype != "float32" or value in followed:
+            continue
+        followed.add(value)
+        if (is_source := _is_source(node, raw)) and not (with_products and projection(node)):
+            continue
+        yield node
+        if not (is_source and is_product(node)):
             values += floats(node) + [result for body in node.bodies.values() for result in body.outputs]
 
 

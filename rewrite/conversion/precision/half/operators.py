@@ -53,6 +53,17 @@ def projection(node: Node) -> Node | None:
     return node if is_product(node) else None
 
 
+def keeps_units(node: Node) -> bool:
+    """Whether its results grow with its operands."""
+    return node.op not in NORMALIZATIONS and node.op not in SQUASHING
+
+
+def mask_of(node: Node) -> Value | None:
+    """The additive mask of a fused attention."""
+    slot = ATTENTIONS.get(node.op)
+    return node.inputs[slot] if slot and slot < len(node.inputs) else None
+
+
 def floats(node: Node) -> list[Value]:
     """The float32 operands whose numbers the node uses."""
     return [] if node.op in SHAPE_READERS else [value for value in node.reads() if value.dtype == "float32"]

@@ -5,7 +5,7 @@ channel, bounds the next product. Such bounds hold the outliers of real transfor
 followed for long. So away from a normalization, data is taken to be of ordinary size unless constants enlarge it.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from enum import IntEnum
 from functools import cache
 from math import exp, inf, log, prod, sqrt
@@ -20,6 +20,7 @@ from rewrite.conversion.precision.half.operators import (
     SQUASHING,
     floats,
     is_product,
+    mask_of,
 )
 from rewrite.conversion.precision.half.weights import Spread
 from rewrite.dialects.onnx.kernels import MOVES
@@ -31,14 +32,18 @@ from rewrite.graph.tensor import float_info, is_float
 ORDINARY = 16.0  # what is assumed of data that nothing is known about
 HEADROOM = 8  # how far other inputs may go beyond a measurement
 _PIXELS = 2048.0  # what the bytes of an image weigh in a product, as they all have one sign
+_SQUARED_INPUT = 64  # how many times ordinary data an input is taken to be, where it is multiplied by itself
+_NO_LIMIT = 1e9  # a limit that is this far out says nothing of the data
 _LEAST_MASK = 1000
-_COUNT = 2.0**16
+_LONGEST_AXIS = 2.0**16
+_LARGEST_INTEGER = 2.0**24  # that float32 holds with its neighbours
 _HUGE = 1e39
 _BOUNDED_PRODUCTS = 3  # how many products after a normalization its bound is followed
 _USUAL_WIDTH = 1024
 _LONGEST_LOOP = 256  # rounds for which a carried value is given room
 
 _SCORING = frozenset({*MOVES, "Add", "Sub", "Mul", "Div", "Where", "Max", "Tanh"})  # on the way to a Softmax
+_KEEPING_INTEGERS = frozenset({*MOVES, "Cast"} - {"Concat"})
 _SUMS = frozenset({"ReduceSum", "ReduceL1", "CumSum"})
 
 
@@ -66,7 +71,7 @@ class Ranges(dict[Value, Range]):
     """The range of each float32 value. `measured` holds the largest finite magnitudes that were seen in real runs."""
 
     def __init__(
-        self, nodes: Iterable[Node], dtype: str, measured: Mapping[Value, float], raw: Collection[Value]
+        self, nodes: Iterable[Node], dtype: str, measured: Mapping[Value, float], raw: Mapping[Value, Value]
     ) -> None:
         """The nodes come in running order. The `raw` values are in the units of the model's inputs."""
         self.limit, self.tiny = float(float_info(dtype).max), float(float_info(dtype).tiny)
@@ -99,11 +104,11 @@ class Ranges(dict[Value, Range]):
     def __missing__(self, value: Value) -> Range:
         if value.tensor and value.dtype == "float32":
             peak = self.spread(value.tensor, _usual_axis(value)).peak
-            is_mask = peak > self.limit or (peak >= _LEAST_MASK and _reaches_softmax(value, {*_SCORING, "Gemm"}))
+            is_mask = peak > self.limit or (peak >= _LEAST_MASK and reaches_softmax(value, {*_SCORING, "Gemm"}))
             found = Range(peak, Kind.MASK if is_mask else Kind.DATA, products=0)
         elif value in self._carried:
             found = self[self._carried[value]]
-        elif _reaches_softmax(value, {*MOVES, "Add", "Where"}):  # a mask that the caller has made
+        elif reaches_softmax(value, {*MOVES, "Add", "Where"}):  # a mask that the caller has made
             found = Range(_HUGE, Kind.MASK)
         else:
             found = self._with_measurement(value, Range(ORDINARY))
@@ -157,7 +162,9 @@ class Ranges(dict[Value, Range]):
         if op in ("Add", "Sub", "Sum"):
             return self._sum(operands)
         if op == "Clip" and len(bounds := [v for v in node.canonical_inputs[1:] if v and v.tensor]) == 2:
-            return min(self[operands[0]], self._joined(bounds))
+            limits = self._joined(bounds)
+            is_reached = operands[0] in self._raw and _PIXELS < limits.peak < _NO_LIMIT
+            return Range(limits.peak) if is_reached else min(self[operands[0]], limits)
         if op in ("Clip", "Min", "Max"):  # a distant limit does nothing
             return self._joined([value for value in operands if not _is_idle_limit(node, value)] or operands)
         return self._function(node, self[operands[0]]) or self._joined(operands)
@@ -172,7 +179,9 @@ class Ranges(dict[Value, Range]):
             return Range(1, products=0)
         if source in ("int8", "uint8"):
             return Range(_PIXELS)
-        return Range(_COUNT, Kind.COUNT) if source and not is_float(source) else Range(ORDINARY)
+        if not source or is_float(source):
+            return Range(ORDINARY)
+        return Range(_largest_integer(node.reads()[0]), Kind.COUNT)
 
     def _function(self, node: Node, x: Range) -> Range | None:
         """Of the operators that change the size of their first operand."""
@@ -181,13 +190,18 @@ class Ranges(dict[Value, Range]):
                 return Range(exp(min(x.peak, 89)))
             case "Log" | "ReduceLogSum":
                 return x._replace(peak=ORDINARY) if x.kind == Kind.COUNT else Range(ORDINARY)
+            case "PRelu" if (slope := node.reads()[1]).tensor:
+                return x._replace(peak=x.peak * max(self[slope].peak, 1))
+            case "LeakyRelu" | "Elu" | "Selu":
+                return x._replace(peak=x.peak * prod(max(abs(gain), 1) for gain in node.canonical_attributes.values()))
             case "Sqrt":
                 return x._replace(peak=sqrt(x.peak))
             case "Reciprocal":
                 return Range(1, inverts=x.peak)
             case "Pow" if (exponent := node.reads()[1].tensor) and exponent.nbytes:
                 power = float(exponent.array().max())
-                peak = exp(min(log(max(x.peak, 1e-9)) * abs(power), 89))
+                base = x.peak * (_SQUARED_INPUT if power > 1 and node.reads()[0] in self._raw else 1)
+                peak = exp(min(log(max(base, 1e-9)) * abs(power), 89))
                 return x._replace(peak=peak) if power >= 0 else Range(1, inverts=peak)
             case "Pow" | "ReduceProd" | "Tan" | "Det" | "com.microsoft.MatMulNBits":
                 return Range(_HUGE)
@@ -211,10 +225,12 @@ class Ranges(dict[Value, Range]):
         a, b = sorted((self[left], self[right]), key=lambda each: (each.kind, each.inverts))
         if b.kind == Kind.MASK or a.kind == Kind.COUNT:
             return b._replace(peak=a.peak * b.peak)
-        if b.kind == Kind.COUNT:  # beside data, it is most likely a mask of ones and zeros
-            return a if a.peak > 1 else b
+        if b.kind == Kind.COUNT:
+            return b if a.peak <= 1 else a if b.peak <= ORDINARY else Range(a.peak * b.peak)
         if b.inverts:
             return self._ratio(a, b.inverts, left)
+        if left in self._raw and self._raw[left] is self._raw.get(right):
+            return Range(a.peak * b.peak * _SQUARED_INPUT**2)
         smaller = min(a.peak, b.peak)
         is_guess = left is not right and not (a.is_bound and b.is_bound) and smaller <= 4 * ORDINARY
         peak = a.peak * b.peak / (max(min(smaller, ORDINARY), 1) if is_guess else 1)  # or two guesses would compound
@@ -232,7 +248,9 @@ class Ranges(dict[Value, Range]):
             magnitudes = np.abs(divisor.tensor.array())
             return x._replace(peak=x.peak / float(magnitudes.min(initial=3e38, where=magnitudes > 0)))
         if d.kind == Kind.COUNT and (dividend.tensor or x.kind == Kind.COUNT):
-            return d
+            return Range(x.peak, Kind.COUNT)
+        if 0 < d.peak < min(1, x.peak / ORDINARY):
+            return Range(x.peak * ORDINARY / d.peak, x.kind)
         return x._replace(products=inf, inverts=d.peak) if dividend.tensor else self._ratio(x, d.peak, dividend)
 
     def _ratio(self, x: Range, divisor: float, like: Value) -> Range:
@@ -249,7 +267,7 @@ class Ranges(dict[Value, Range]):
         """Its result is an average of its values."""
         if slot == 3:  # the scores, with the masks added
             return Range(_HUGE, Kind.MASK)
-        operands = [value for value in floats(node) if value not in node.inputs[ATTENTIONS[node.op] :][:1]]
+        operands = [value for value in floats(node) if value is not mask_of(node)]
         if node.op == "com.microsoft.Attention" and (weights := self.weights(node)):
             return self._projected(self[operands[0]], weights)
         return self._joined(operands if slot else operands[2:3] if all(node.inputs[:3]) else operands[:1])
@@ -260,9 +278,10 @@ class Ranges(dict[Value, Range]):
             found = self._projected(self._operand(node, right if left.tensor and not right.tensor else left), weights)
         else:
             found = self._product(left, right)
-            is_attention = min(self[left].peak, self[right].peak) <= 1 or _reaches_softmax(node.outputs[0], _SCORING)
+            is_attention = min(self[left].peak, self[right].peak) <= 1 or reaches_softmax(node.outputs[0])
             found = found if is_attention else _added_up(found, _inner_size(node))
-        peak = found.peak * abs(node.canonical_attributes.get("alpha", 1)) + sum(self[term].peak for term in bias)
+        alpha, beta = (abs(node.canonical_attributes.get(name, 1)) for name in ("alpha", "beta"))
+        peak = alpha * found.peak + beta * sum(self[term].peak for term in bias)
         is_masked = any(self[term].kind == Kind.MASK for term in bias)
         return found._replace(peak=peak, kind=Kind.MASK if is_masked else found.kind, inverts=0)
 
@@ -288,13 +307,24 @@ class Ranges(dict[Value, Range]):
         return Range(max(ORDINARY * longest, x.peak * float(np.median(weights.lengths)) / 2))
 
 
-def _reaches_softmax(value: Value, through: Set[str]) -> bool:
+def reaches_softmax(value: Value, through: Set[str] = _SCORING) -> bool:
     """Whether it gets to a Softmax by these operators alone, or as the bias of a Gemm."""
     addends = [node.outputs[0] for node, slot in value.uses() if node.op == "Gemm" and slot == 2]
     try:
         return any(node.op == "Softmax" for start in (value, *addends) for node in readers_below(start, through))
     except Unknown:
         return False
+
+
+def _largest_integer(value: Value) -> float:
+    """Integers may be large, unless they come from booleans or from an input that is called a mask."""
+    while value.producer and value.producer.op in _KEEPING_INTEGERS and value.dtype != "bool":
+        value = value.producer.reads()[0]
+    if value.producer and value.producer.op in ("OneHot", "MatMulInteger", "ConvInteger"):
+        return 1  # the last two are about to be scaled back to ordinary data
+    if value.dtype == "bool" or (not value.producer and "mask" in (value.name or "").lower()):
+        return 1
+    return _LARGEST_INTEGER if value.dtype not in ("int16", "uint16") else 2**16
 
 
 def _usual_axis(constant: Value) -> int:
@@ -329,12 +359,12 @@ def _terms(node: Node) -> float:
     """How many elements go into one result of a reduction."""
     whole, left = node.reads()[0].shape, node.outputs[0].shape
     if whole is None or left is None:
-        return _COUNT
+        return _LONGEST_AXIS
     sizes = list(whole)
     for size in left if node.op != "CumSum" else ():
         if size in sizes:
             sizes.remove(size)
-    return prod(size if isinstance(size, int) else _COUNT for size in sizes)
+    return prod(size if isinstance(size, int) else _LONGEST_AXIS for size in sizes)
 
 
 def _is_idle_limit(node: Node, value: Value) -> bool:

@@ -14,7 +14,7 @@ from rewrite.dialects.onnx.schemas import NEWEST, schema
 from rewrite.errors import Declined
 from rewrite.graph.clone import Cloner
 from rewrite.graph.nodes import Graph, Node, Value
-from rewrite.graph.tensor import Tensor, float_info
+from rewrite.graph.tensor import Tensor
 from rewrite.rewriting.edit import Edit, Update, plan_replacement
 from rewrite.rewriting.rewriter import Rewriter
 
@@ -116,8 +116,9 @@ class Narrowing:
     def _operand(self, reader: Node, slot: int) -> Value:
         value = reader.inputs[slot]
         assert value
-        if slot == ATTENTIONS.get(reader.op):
-            return self._mask(value, reader.graph)
+        return self._mask(value, reader) if slot == ATTENTIONS.get(reader.op) else self._converted(value, reader)
+
+    def _converted(self, value: Value, reader: Node) -> Value:
         if value not in self._halves:
             self._halves[value] = self._source(value) or self._half(value, reader)
         return self._halves[value]
@@ -132,21 +133,13 @@ class Narrowing:
             self._rewriter.commit(self._dtype, Edit(value.producer or home.sink, built=[half.producer]))
         return half
 
-    def _mask(self, value: Value, graph: Graph | None) -> Value:
-        """A mask that is raised to where the half type still holds its sum with a score."""
-        if (value, graph) not in self._masks:
-            self._masks[value, graph] = self._source(value) or self._raised(value, graph)
-        return self._masks[value, graph]
-
-    def _raised(self, mask: Value, graph: Graph | None) -> Value:
-        floor, maker = np.array(-float(float_info(self._dtype).max) / 2, np.float32), mask.producer
-        if mask.tensor:
-            return Value.constant(Converted(Tensor.of(np.maximum(mask.tensor.array(), floor)), self._dtype), mask.name)
-        if maker and maker.op in _CUTTING:  # each layer may cut its own from one mask, which is then cast only once
-            return retyped(maker, {0: self._mask(maker.reads()[0], graph)}, [0], self._dtype).outputs[0]
-        node = self._dialect.build("Max", [mask, Value.of(floor)], {}, 1)
-        self._dialect.refresh(node)
-        return cast(node.outputs[0], self._dtype, self._dialect)
+    def _mask(self, value: Value, reader: Node) -> Value:
+        """Each layer may cut its own mask from one, which is then cast only once."""
+        if not (maker := value.producer) or maker.op not in _CUTTING:
+            return self._converted(value, reader)
+        if (key := (value, reader.graph)) not in self._masks:
+            self._masks[key] = retyped(maker, {0: self._mask(maker.reads()[0], reader)}, [0], self._dtype).outputs[0]
+        return self._masks[key]
 
     def _source(self, value: Value) -> Value | None:
         """The value of the half type that this one was cast from, if any."""
