@@ -1,4 +1,4 @@
-"""Inputs to try a model on, and whether two results agree. All that probing takes from `verify` is used here."""
+"""Inputs to try a model on, and whether two results agree."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -9,15 +9,13 @@ from rewrite.errors import InputError
 from rewrite.graph.model import Model
 from rewrite.graph.tensor import Tensor
 from rewrite.pipeline import Pipeline
-from rewrite.verify.inputs.feeds import Feed, describe, read_feed, write_npz
+from rewrite.verify.inputs.feeds import Feed, read_feed
 from rewrite.verify.inputs.search import InputSearch
 from rewrite.verify.outputs.allowance import Allowance
 from rewrite.verify.outputs.difference import difference
 from rewrite.verify.outputs.perturbation import perturb
 from rewrite.verify.precision import precision
 from rewrite.verify.running.executable import Executable
-
-__all__ = ["Feed", "describe", "disagreement", "feeds_for", "perturbed_feeds", "rounding_error", "write_npz"]
 
 _SIZES = 2  # at how many sizes a dynamic model is tried
 _PERTURBATIONS, _LEAST_STEP = 4, 1e-6

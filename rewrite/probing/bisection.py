@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from rewrite.graph.nodes import Node, Value
 from rewrite.probing.excerpt import Case
+from rewrite.probing.judge import Judge, NoReference
 from rewrite.probing.runtime import Fault
 from rewrite.probing.trace import Trace
-from rewrite.probing.trial import NoReference, Trials
 
 _FIRST_PREFIX = 4  # nodes
 
@@ -22,13 +22,13 @@ class Culprit(NamedTuple):
     fault: Fault
 
 
-def smallest_failing(whole: Culprit, trace: Trace, trials: Trials) -> Culprit:
+def smallest_failing(whole: Culprit, trace: Trace, judge: Judge) -> Culprit:
     """Find where the model first goes wrong, and then leave out the earlier nodes that make no difference."""
 
     def attempt(part: Sequence[Node]) -> Culprit | None:
         with suppress(NoReference):
             case = trace.case(part, _results(part))
-            if found := trials.fault(case):
+            if found := judge.fault(case):
                 return Culprit(part, case, found)
         return None
 

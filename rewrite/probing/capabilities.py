@@ -17,8 +17,8 @@ from rewrite.graph import sizes
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.probing.excerpt import Case
+from rewrite.probing.judge import Judge
 from rewrite.probing.runtime import Fault, Symptom
-from rewrite.probing.trial import Trials
 
 # Each with its number of operands and its attributes. There are two, as a runtime may lack any one operator.
 _Plain = Mapping[str, tuple[int, dict[str, int]]]
@@ -30,12 +30,12 @@ _COMMON_RANK = 4
 _DOUBTFUL_TYPES = ("int64", "float64", "float16", "bool")
 
 
-def opset_to_write(format: OnnxFormat, trials: Trials) -> int | None:
+def opset_to_write(format: OnnxFormat, judge: Judge) -> int | None:
     """None if the runtime reads this format's versions. Otherwise the newest opset that it reads, at its IR version."""
 
     @cache
     def fault_at(opset: int, ir_version: int | None = None) -> Fault | None:
-        return _fault(trials, _ARITHMETIC, opset, ir_version)
+        return _fault(judge, _ARITHMETIC, opset, ir_version)
 
     fault = fault_at(format.opset, format.ir_version)
     if fault is None:
@@ -48,7 +48,7 @@ def opset_to_write(format: OnnxFormat, trials: Trials) -> int | None:
     raise InputError("\n".join([f"--runtime was tried on a model of one Add, and {fault}", *fault.advice]))
 
 
-def limits_of(model: Model, trials: Trials, probe: Constraint) -> Limits:
+def limits_of(model: Model, judge: Judge, probe: Constraint) -> Limits:
     """The runtime's limits that the model goes beyond.
 
     A limit may change the model's inputs, so it counts only if each node beyond it fails, and a plain model too.
@@ -61,7 +61,7 @@ def limits_of(model: Model, trials: Trials, probe: Constraint) -> Limits:
         is_such: Callable[[Value], bool], plain: _Plain, dtype: str = "float32", rank: int = _COMMON_RANK
     ) -> bool:
         users = (node for node in nodes if any(value.tensor is None and is_such(value) for value in values_of(node)))
-        return all(map(probe.objection, users)) and bool(_fault(trials, plain, format.opset, dtype=dtype, rank=rank))
+        return all(map(probe.objection, users)) and bool(_fault(judge, plain, format.opset, dtype=dtype, rank=rank))
 
     def lacks_type(dtype: str) -> bool:
         return lacks(lambda value: value.dtype == dtype, _MOVES, dtype=dtype)
@@ -70,7 +70,7 @@ def limits_of(model: Model, trials: Trials, probe: Constraint) -> Limits:
         return lacks(lambda value: len(value.shape or ()) >= rank, _ARITHMETIC, rank=rank)
 
     is_dynamic = any(value.readers and not sizes.is_static(value.shape) for value in model.graph.inputs)
-    if is_dynamic and _fault(trials, _ARITHMETIC, format.opset, dynamic=True):
+    if is_dynamic and _fault(judge, _ARITHMETIC, format.opset, dynamic=True):
         return Limits(static=True)
     missing = {dtype for dtype in _DOUBTFUL_TYPES if any(v.dtype == dtype for v in values) and lacks_type(dtype)}
     if missing & {"int64", "bool"} and lacks_type("int32"):  # which would stand in for them
@@ -81,7 +81,7 @@ def limits_of(model: Model, trials: Trials, probe: Constraint) -> Limits:
 
 
 def _fault(
-    trials: Trials,
+    judge: Judge,
     plain: _Plain,
     opset: int,
     ir_version: int | None = None,
@@ -102,6 +102,6 @@ def _fault(
         format = OnnxFormat.blank(opset)
         model = Model(format, graph)
         format.ir_version = ir_version or lowest_ir_version(model)
-        if not (fault := trials.fault(Case(model, {str(v.name): numbers.astype(dtype) for v in graph.inputs}))):
+        if not (fault := judge.fault(Case(model, {str(v.name): numbers.astype(dtype) for v in graph.inputs}))):
             break
     return fault

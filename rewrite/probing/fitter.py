@@ -15,17 +15,18 @@ from rewrite.graph.clone import clone_model
 from rewrite.graph.order import running_order
 from rewrite.graph.tensor import numpy_type
 from rewrite.pipeline import Pipeline
-from rewrite.probing.arrays import Feed, describe, feeds_for, write_npz
+from rewrite.probing.arrays import feeds_for
 from rewrite.probing.bans import Ban, possible_bans
 from rewrite.probing.bisection import Culprit, smallest_failing
 from rewrite.probing.capabilities import limits_of, opset_to_write
 from rewrite.probing.excerpt import Case
+from rewrite.probing.judge import Judge, NoReference
 from rewrite.probing.probe import Probe
 from rewrite.probing.runtime import Fault, RuntimeOption, runtime_from
 from rewrite.probing.trace import Trace
-from rewrite.probing.trial import NoReference, Trials
 from rewrite.support import limits
 from rewrite.support.text import counted, some_of
+from rewrite.verify.inputs.feeds import Feed, describe, write_npz
 
 _NODES_SHOWN = 10
 
@@ -47,7 +48,7 @@ class Fitter:
             if number is not None and not 0 < number < inf:
                 raise InputError(f"--runtime-{name} must be a positive number")
         self.pipeline, self.model, self.progress = pipeline, pipeline.model, progress
-        self.trials = Trials(runtime_from(runtime, timeout), pipeline.rulebook.backend, tolerance)
+        self.judge = Judge(runtime_from(runtime, timeout), pipeline.rulebook.backend, tolerance)
         self.answers: dict[Hashable, Fault | None] = {}
         self.bans: list[Ban] = []
 
@@ -65,7 +66,7 @@ class Fitter:
         if failure:
             self._repair(failure.case, output)
         inputs = " and on ".join(dict.fromkeys(describe(feed) or "no inputs" for feed in self.feeds))
-        calls = counted(self.trials.count, "call")
+        calls = counted(self.judge.count, "call")
         self.model.note(f"After {calls}, the runtime gives ONNX Runtime's results on {inputs}.")
 
     def _failure(self) -> Culprit | None:
@@ -73,7 +74,7 @@ class Fitter:
         self.progress("trying the model in the runtime")
         for case in (Case(self.model, feed) for feed in self.feeds):
             try:
-                if fault := self.trials.fault(case):
+                if fault := self.judge.fault(case):
                     return Culprit(running_order(self.model.graph), case, fault)
             except NoReference as reason:
                 raise InputError(f"--runtime has nothing to compare the model with, as {reason}") from None
@@ -84,7 +85,7 @@ class Fitter:
         pipeline, format = self.pipeline, self.model.format
         assert isinstance(format, OnnxFormat)
         own = f"opset {format.opset} with IR version {format.ir_version}"
-        if (opset := opset_to_write(format, self.trials)) is None:
+        if (opset := opset_to_write(format, self.judge)) is None:
             return False
         pipeline.fitting.aim_for(pipeline.fitting.versions._replace(working_opset=None, opset=opset))
         pipeline.fitting.legalize()
@@ -95,12 +96,11 @@ class Fitter:
     def _meet_limits(self, whole: Case) -> bool:
         """Lower the ranks and change the element types that the runtime lacks altogether. Say if there were any."""
         pipeline = self.pipeline
-        found = limits_of(self.model, self.trials, self._probe(Trace(whole, self.trials)))
+        found = limits_of(self.model, self.judge, self._probe(Trace(whole, self.judge)))
         if found == Limits():
             return False
-        pipeline.fitting.aim_for(
-            pipeline.fitting.versions, Target([found], found)
-        )  # as a constraint too, to spare the runtime
+        # The limits are the first constraint too, so that the runtime is not asked about nodes beyond them.
+        pipeline.fitting.aim_for(pipeline.fitting.versions, Target([found], found))
         pipeline.fitting.legalize()
         if found.static:
             pipeline.enforce_legality()
@@ -113,19 +113,19 @@ class Fitter:
         return True
 
     def _probe(self, trace: Trace) -> Probe:
-        return Probe(trace, self.trials, self.answers, lambda node: self.progress(f"asking the runtime: {node.op}"))
+        return Probe(trace, self.judge, self.answers, lambda node: self.progress(f"asking the runtime: {node.op}"))
 
     def _repair(self, whole: Case, output: Path | None) -> None:
         """Replace the nodes that fail alone. While the whole still fails, find the nodes at fault and ban one."""
-        trace = Trace(whole, self.trials)
+        trace = Trace(whole, self.judge)
         for _ in range(limits.RUNTIME_REPAIRS):
             legalizer = self._legalize(self.pipeline, trace, self.bans)
             if not (failure := self._failure()):
                 return
             if failure.case.feed is not whole.feed:
-                whole, trace = failure.case, Trace(failure.case, self.trials)
+                whole, trace = failure.case, Trace(failure.case, self.judge)
             self.progress("looking for the nodes at fault")
-            culprit = smallest_failing(failure, trace, self.trials)
+            culprit = smallest_failing(failure, trace, self.judge)
             ban = next(
                 (ban for ban in possible_bans(culprit) if ban not in self.bans and self._helps(ban, culprit)), None
             )
@@ -151,9 +151,9 @@ class Fitter:
         """Whether the culprit works once it obeys the ban. This is tried on a copy, so the model comes to no harm."""
         case = Case(clone_model(culprit.case.model), culprit.case.feed)
         rehearsal = Pipeline(case.model, self.pipeline.rulebook.sources, self.pipeline.options)
-        self._legalize(rehearsal, Trace(case, self.trials), [*self.bans, ban])
+        self._legalize(rehearsal, Trace(case, self.judge), [*self.bans, ban])
         try:
-            return bool(rehearsal.log.firings) and not self.trials.fault(case)
+            return bool(rehearsal.log.firings) and not self.judge.fault(case)
         except NoReference:
             return False
 
@@ -163,7 +163,7 @@ class Fitter:
         model.save(folder / "model.onnx")
         write_npz(folder / "inputs.npz", feed)
         names = (str(value.name) for value in model.graph.outputs)
-        write_npz(folder / "expected.npz", dict(zip(names, self.trials.expected(culprit.case))))
+        write_npz(folder / "expected.npz", dict(zip(names, self.judge.expected(culprit.case))))
         nodes = some_of([*map(str, culprit.nodes)], _NODES_SHOWN)
         lines = [
             f"no rule repairs the model for the runtime. The smallest part that fails is {nodes}",

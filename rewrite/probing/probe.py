@@ -4,10 +4,10 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from rewrite.graph.nodes import Node
+from rewrite.probing.judge import Judge, NoReference
 from rewrite.probing.kinds import kind
 from rewrite.probing.runtime import Fault
 from rewrite.probing.trace import Trace
-from rewrite.probing.trial import NoReference, Trials
 
 
 @dataclass
@@ -15,7 +15,7 @@ class Probe:
     """The constraint that the runtime gets a node right by itself. It is asked once for each kind of node."""
 
     trace: Trace
-    trials: Trials
+    judge: Judge
     answers: dict[Hashable, Fault | None]  # by kind
     on_question: Callable[[Node], None]
     _unanswerable: dict[Node, str] = field(default_factory=dict)
@@ -26,7 +26,7 @@ class Probe:
             self.on_question(node)
             try:
                 outputs = [value for value in node.outputs if not value.is_omitted]
-                self.answers[key] = self.trials.fault(self.trace.case([node], outputs))
+                self.answers[key] = self.judge.fault(self.trace.case([node], outputs))
             except NoReference as reason:
                 self._unanswerable[node] = str(reason)
         if key in self.answers:

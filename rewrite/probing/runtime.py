@@ -18,9 +18,9 @@ import numpy as np
 
 from rewrite.backends.base import Arrays
 from rewrite.errors import InputError
-from rewrite.probing.arrays import write_npz
 from rewrite.support import limits
 from rewrite.support.text import one_line
+from rewrite.verify.inputs.feeds import write_npz
 
 RuntimeOption = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Callable[[str, Arrays], Any]
 

@@ -7,7 +7,7 @@ import numpy as np
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import detached_nodes, topological_sort
 from rewrite.probing.excerpt import Case, excerpt, free_values, is_constant
-from rewrite.probing.trial import NoReference, Trials
+from rewrite.probing.judge import Judge, NoReference
 
 
 class Trace:
@@ -16,8 +16,8 @@ class Trace:
     The model may be rewritten meanwhile, since a value keeps its numbers for as long as it exists.
     """
 
-    def __init__(self, whole: Case, trials: Trials) -> None:
-        self._model, self._trials = whole.model, trials
+    def __init__(self, whole: Case, judge: Judge) -> None:
+        self._model, self._judge = whole.model, judge
         self._known = {value: whole.feed[value.name] for value in whole.model.graph.inputs if value.name in whole.feed}
 
     def case(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> Case:
@@ -38,7 +38,7 @@ class Trace:
             self._known.update(self._run(self._ancestors(computed), computed))
 
     def _run(self, nodes: Sequence[Node], outputs: Sequence[Value]) -> dict[Value, np.ndarray]:
-        return dict(zip(outputs, self._trials.expected(self.case(nodes, outputs))))
+        return dict(zip(outputs, self._judge.expected(self.case(nodes, outputs))))
 
     def _ancestors(self, values: Sequence[Value]) -> list[Node]:
         needed, pending = dict[Node, None](), list(values)

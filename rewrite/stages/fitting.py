@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rewrite.conversion.kernels import HasKernel, best_opset, require_kernels_kept
+from rewrite.conversion.kernel_versions import HasKernel, best_opset, require_kernels_kept
 from rewrite.conversion.raise_opset import raise_opset
 from rewrite.conversion.versions import Versions
 from rewrite.language.load import Phase

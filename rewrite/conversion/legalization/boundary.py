@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from rewrite.conversion.legalization.bridges import Bridges
-from rewrite.conversion.legalization.retyping import Retyping, converted
+from rewrite.conversion.legalization.nearest_types import Retyping, converted
 from rewrite.conversion.legalization.target import Limits
 from rewrite.errors import CheckFailed, Declined
 from rewrite.graph.nodes import Value

@@ -12,8 +12,8 @@ from rewrite.conversion.legalization.folding import Folding
 from rewrite.conversion.legalization.function_bodies import FunctionBodies
 from rewrite.conversion.legalization.harm import require_no_harm
 from rewrite.conversion.legalization.hazards import hazards, largest_safe_input
+from rewrite.conversion.legalization.nearest_types import Retyping
 from rewrite.conversion.legalization.remedies import Remedy, Rules, Setback, Step
-from rewrite.conversion.legalization.retyping import Retyping
 from rewrite.conversion.legalization.search import Search
 from rewrite.conversion.legalization.shape_reading import ShapeReading
 from rewrite.conversion.legalization.target import Target

@@ -1,16 +1,14 @@
 """Reading the sizes of a value that has too many axes from the values that it was computed from."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from rewrite.conversion.builder import Builder
 from rewrite.conversion.legalization.remedies import Setback, Step, values_above
 from rewrite.conversion.legalization.target import Limits
 from rewrite.dialects.onnx.dialect import OnnxDialect
 from rewrite.errors import Declined
-from rewrite.graph.nodes import Node, Value
-from rewrite.language.evaluate.build import build_node
+from rewrite.graph.nodes import Node
 from rewrite.language.evaluate.materialize_sizes import materialize
-from rewrite.language.evaluate.scope import Attempt
 
 
 class ShapeReading:
@@ -24,13 +22,9 @@ class ShapeReading:
     def steps(self, node: Node, explaining: bool) -> Iterator[Step | Setback]:
         if node.op != "Shape" or not self._limits.has_too_many_axes(node.reads()[0]):
             return
-        result, attempt = node.outputs[0], Attempt()
+        result, build = node.outputs[0], Builder(self._dialect)
         if result.contents is None:
             return
-
-        def build(op: str, *operands: Any, **attributes: Any) -> Value:
-            return build_node(self._dialect, op, operands, attributes, 1, attempt).outputs[0]
-
         sources = [value for value in values_above(node) if not self._limits.has_too_many_axes(value)]
         try:
             sizes = materialize(tuple(result.contents.flat), sources, self._dialect.size_operators, build)

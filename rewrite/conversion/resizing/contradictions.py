@@ -20,27 +20,26 @@ from rewrite.rewriting.editor import Editor
 
 def first_contradiction(editor: Editor, in_bodies: bool = False) -> tuple[Node, str] | None:
     """The first node that is read and cannot run, with the reason. By default it looks at the top level alone."""
-    for node in editor.infer_types():
-        if (in_bodies or node.graph is editor.model.graph) and node.is_read():
-            semantics = editor.dialects[node.dialect].semantics
-            parts = (
-                detached_nodes(semantics.lower(node).values()) if isinstance(semantics, LoweringSemantics) else [node]
-            )
-            if reason := next(filter(None, map(contradiction, parts)), None):
-                return node, reason
+    for node in _live_nodes(editor, in_bodies):
+        semantics = editor.dialects[node.dialect].semantics
+        parts = detached_nodes(semantics.lower(node).values()) if isinstance(semantics, LoweringSemantics) else [node]
+        if reason := next(filter(None, map(contradiction, parts)), None):
+            return node, reason
     return None
 
 
 def first_misfit(editor: Editor, in_bodies: bool = False) -> tuple[Node, str] | None:
     """The first node that ONNX refuses for its operands' shapes, as for an axis beyond their rank, with the reason."""
-    opset, seen = editor.model.format.opset, set[Hashable]()
-    for node in editor.infer_types():
-        is_run = (in_bodies or node.graph is editor.model.graph) and node.is_read()
-        if opset and is_run and (key := signature(node)) not in seen:
-            seen.add(key)
-            if reason := misfit(node, opset):
+    if opset := editor.model.format.opset:
+        kinds: dict[Hashable, Node] = {}
+        for node in _live_nodes(editor, in_bodies):
+            if kinds.setdefault(signature(node), node) is node and (reason := misfit(node, opset)):
                 return node, reason
     return None
+
+
+def _live_nodes(editor: Editor, in_bodies: bool) -> list[Node]:
+    return [node for node in editor.infer_types() if (in_bodies or node.graph is editor.model.graph) and node.is_read()]
 
 
 def misfit(node: Node, opset: int) -> str | None:

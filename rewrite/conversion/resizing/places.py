@@ -13,10 +13,6 @@ class Place(NamedTuple):
     axis: int
     outer: Dim = 1
 
-    def inner(self, shape: Shape, size: Dim) -> Dim:
-        """The innermost factor, where the followed axis has this size."""
-        return shape[self.axis] // (self.outer * size)
-
     def offset(self, shape: Shape) -> Dim:
         """The product of all that precedes the followed axis. No Reshape changes it."""
         return prod(shape[: self.axis]) * self.outer

@@ -5,8 +5,9 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 
+from rewrite.conversion.builder import Builder
 from rewrite.conversion.resizing.batch import Obstacle
-from rewrite.conversion.resizing.builder import BatchBuilder, Builder
+from rewrite.conversion.resizing.builder import BatchBuilder
 from rewrite.conversion.resizing.changes import Change, find_changes, is_unknown, with_sizes
 from rewrite.conversion.resizing.claims import Claim, Runs, SameItems
 from rewrite.conversion.resizing.contradictions import first_contradiction, first_misfit

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from rewrite.conversion.builder import Builder
 from rewrite.errors import Declined, InputError
 from rewrite.graph import sizes
 from rewrite.graph.faithful import convert
 from rewrite.graph.nodes import Value
 from rewrite.graph.order import detached_nodes
 from rewrite.graph.tensor import Tensor, is_integer
-from rewrite.language.evaluate.build import build_node
 from rewrite.language.evaluate.materialize_sizes import materialize
-from rewrite.language.evaluate.scope import Attempt
 from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.editor import Editor
 from rewrite.support import limits
@@ -96,17 +95,14 @@ def _repeated(array: np.ndarray, repeats: Any, value: Value) -> Tensor:
 
 def _expanded(array: np.ndarray, repeats: sizes.Shape, value: Value, others: list[Value], editor: Editor) -> Value:
     """Nodes that repeat the array as the model runs. Each open size is read off another input that has its name."""
-    dialect, attempt = editor.dialects[editor.model.format.dialect], Attempt(editor.model.graph)
+    dialect = editor.dialects[editor.model.format.dialect]
     by_name = {sizes.name_of(size): size for other in reversed(others) for size in other.shape or ()}
     open_sizes = [size for size in repeats if not isinstance(size, int)]
-
-    def build(op: str, *operands: Any, **attributes: Any) -> Value:
-        return build_node(dialect, op, operands, attributes, 1, attempt).outputs[0]
-
     advice = f"--input-value: {value} has the shape {list(value.shape or ())}; give a whole array, or fix its sizes"
     if not dialect.size_operators or not all(name and name in by_name for name in map(sizes.name_of, open_sizes)):
         raise InputError(advice)
     shape = (*(by_name[sizes.name_of(size)] if size in open_sizes else size for size in repeats), *array.shape)
+    build = Builder(dialect)
     try:
         return build("Expand", Value.of(array), materialize(shape, others, dialect.size_operators, build))
     except Declined:

@@ -26,7 +26,7 @@ class NoReference(Exception):
     """ONNX Runtime gives no tensors for a case, so there is nothing to compare with."""
 
 
-class Trials:
+class Judge:
     """Tries cases in a runtime. ONNX Runtime says what is right."""
 
     def __init__(self, runtime: Runtime, reference: Backend, tolerance: float | None) -> None:
