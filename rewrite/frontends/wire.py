@@ -11,7 +11,8 @@ import os
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import call
 from threading import Lock
 from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
@@ -33,6 +34,7 @@ _MAX_DEPTH = 100  # protobuf's own limit
 _WINDOW = 1 << 16
 _VARINT, _FIXED64, _DELIMITED, _GROUP, _GROUP_END, _FIXED32 = range(6)
 _THREADED_SIZES = range(1 << 19, 1 << 26)  # bytes: smaller is not worth a thread, and larger takes too much memory
+_THREADED_FROM = 1 << 23  # a file that ends before this offset is written sooner than threads are set up
 
 
 class Item(int):
@@ -160,20 +162,20 @@ def write(pieces: Iterable[bytes | Payload], stream: BinaryIO) -> None:
                 files.write_all(stream, chunk)
             position += len(chunk)
 
-    pool, started = ThreadPoolExecutor(2), []
-    try:
-        for piece in pieces:
-            if isinstance(piece, bytes):
-                put([piece], offset)
-            elif piece.length in _THREADED_SIZES:
-                started.append(pool.submit(put, piece.chunks(), offset))
-            else:
-                put(piece.chunks(), offset)
-            offset += length_of([piece])
-        for task in started:
-            task.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    threaded = []
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            put([piece], offset)
+        elif piece.length in _THREADED_SIZES and offset > _THREADED_FROM:
+            threaded.append(partial(put, piece.chunks(), offset))
+        else:
+            put(piece.chunks(), offset)
+        offset += length_of([piece])
+    if threaded:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(call, threaded))  # after a failure, it cancels those that have not begun
     stream.seek(offset)
 
 

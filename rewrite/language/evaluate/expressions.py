@@ -12,7 +12,7 @@ from rewrite.graph.tensor import Tensor
 from rewrite.language.evaluate.build import build_node
 from rewrite.language.evaluate.functions.registry import NONLOCAL
 from rewrite.language.evaluate.rest_attributes import RestAttributes
-from rewrite.language.evaluate.scope import Context, Defined, Scope
+from rewrite.language.evaluate.scope import Attempt, Context, Defined, Scope
 from rewrite.language.evaluate.values import (
     INFIX,
     OperatorName,
@@ -60,6 +60,8 @@ def compile_expression(tree: s.Syntax, context: Context) -> Expression:
             return lambda scope: literals
         case s.List():
             listed = compile_list(tree.items, context)
+            if all(isinstance(item, s.OpName) for item in tree.items):
+                return _operator_list(tree, listed)
             return lambda scope: scope.attempt.charge(listed(scope))
         case s.Each():
             return _each(tree, context)
@@ -144,6 +146,12 @@ def compile_list(trees: Sequence[s.Syntax], context: Context) -> Callable[..., t
         return tuple([entry for entries in spread for entry in entries])
 
     return evaluate
+
+
+def _operator_list(tree: s.List, listed: Expression) -> Expression:
+    """Such a list is often long, and is the same each time, unless a loop has bound one of its names."""
+    names, unbound = tree.names_in(), listed(Scope(Attempt(), {}))
+    return lambda scope: unbound if names.isdisjoint(scope.names) else listed(scope)
 
 
 def compile_name(tree: s.Label, context: Context) -> Callable[[Scope], str]:
@@ -252,16 +260,13 @@ def _conditional(condition: Expression, value: Expression, otherwise: Expression
 def _piece(defined: Defined) -> Callable[[Scope, Sequence[Any], Mapping[str, Any]], Any]:
     """Make a `define` callable. Each part of it is compiled when it is first reached."""
     definition, context = defined
-
-    @cache
-    def compiled(tree: s.Syntax) -> Expression:
-        return compile_expression(tree, context)
+    compiled = cache(partial(compile_expression, context=context))
 
     def call(scope: Scope, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        attempt = scope.attempt
-        attempt.spend(5 + len(definition.clauses))
+        attempt, clauses = scope.attempt, definition.clauses
+        attempt.spend(5 + len(clauses))
         inner = Scope(attempt, definition.bind(arguments, keywords, lambda tree: compiled(tree)(Scope(attempt, {}))))
-        for clause in definition.clauses:
+        for clause in clauses:
             if isinstance(clause, s.Let):
                 inner.names.update(assign(clause.names, compiled(clause.value)(inner)))
             elif isinstance(clause, s.Guard) and not truth(compiled(clause.condition)(inner)):

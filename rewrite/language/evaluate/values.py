@@ -260,9 +260,9 @@ def _same_tensor(tensor: Any, other: Any) -> bool:
 
 def _in_type_of(array: np.ndarray, literal: np.ndarray) -> np.ndarray:
     """Round a literal to the tensor's type, unless that changes it much: 0.1 is rounded, but 1e-60 never becomes 0."""
-    if not is_float(type_name(array.dtype)) or literal.dtype.kind not in "if":
-        return literal
     if not literal.ndim and literal.item() in _EXACT_LITERALS:
+        return literal
+    if not is_float(type_name(array.dtype)) or literal.dtype.kind not in "if":
         return literal
     with np.errstate(all="ignore"):
         rounded = literal.astype(array.dtype)

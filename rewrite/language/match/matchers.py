@@ -43,14 +43,14 @@ def either(options: Sequence[Pattern]) -> Pattern:
     return match
 
 
-def each_in_turn(pairs: Sequence[tuple[Pattern, Any]], scope: Scope, start: int = 0) -> Iterator[None]:
+def each_in_turn(pairs: Sequence[tuple[Pattern, Any]], scope: Scope, start: int = 0) -> Matches:
     """Every way that each pattern matches its subject."""
     if start == len(pairs):
-        yield
-        return
+        return MATCH
     pattern, subject = pairs[start]
-    for _ in pattern(subject, scope):
-        yield from each_in_turn(pairs, scope, start + 1)
+    if start + 1 == len(pairs):
+        return pattern(subject, scope)
+    return (way for _ in pattern(subject, scope) for way in each_in_turn(pairs, scope, start + 1))
 
 
 def predicate(tree: s.Syntax, what: str, holds: Callable[[Any, Scope], bool]) -> Pattern:
