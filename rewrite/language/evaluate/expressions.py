@@ -11,10 +11,10 @@ from rewrite.graph.nodes import NOTHING, Node, Value
 from rewrite.graph.tensor import Tensor
 from rewrite.language.evaluate.build import build_node
 from rewrite.language.evaluate.functions.registry import NONLOCAL
+from rewrite.language.evaluate.infix import INFIX
 from rewrite.language.evaluate.rest_attributes import RestAttributes
 from rewrite.language.evaluate.scope import Attempt, Context, Defined, Scope
 from rewrite.language.evaluate.values import (
-    INFIX,
     OperatorName,
     check_length,
     describe,

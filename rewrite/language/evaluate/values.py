@@ -1,11 +1,10 @@
-"""What expressions compute on, and what the infix operators do.
+"""What expressions compute on, and when two such values are equal.
 
 A value is a number, a symbolic size, a string, a tuple (the language's list), an array, a graph Value,
 an operator's name, or None (an absent operand). A constant Value acts as its array. So does a Tensor, which is what
 arithmetic on large constants gives.
 """
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from math import prod
@@ -25,7 +24,6 @@ MISTAKES = (TypeError, ValueError, LookupError, ArithmeticError)
 
 _ARRAYS = (Tensor, np.ndarray)
 _TENSORS = (Value, *_ARRAYS)
-_NUMBERS = (int, float, Size)
 _EXACT_LITERALS = frozenset({-1, 0, 0.5, 1, 2, 3, 6})  # common literals that every floating-point type holds
 
 
@@ -117,7 +115,7 @@ def _number(value: Any) -> Any:
 
 
 @cache
-def _wide_type(dtype: np.dtype) -> np.dtype:
+def wide_type(dtype: np.dtype) -> np.dtype:
     name = type_name(dtype)
     return np.dtype(np.float64 if is_float(name) else np.int64 if is_integer(name) and name != "uint64" else dtype)
 
@@ -125,7 +123,7 @@ def _wide_type(dtype: np.dtype) -> np.dtype:
 def wide(value: Any) -> np.ndarray:
     """The value as an array, with floats and integers widened to 64 bits."""
     array = stored(value)
-    return array.astype(_wide_type(array.dtype), copy=False)
+    return array.astype(wide_type(array.dtype), copy=False)
 
 
 def plain(value: Any) -> Any:
@@ -217,7 +215,7 @@ def same(a: Any, b: Any) -> bool:
     if is_tensor(a) or is_tensor(b):
         return _same_tensor(a, b) if is_tensor(a) else _same_tensor(b, a)
     if isinstance(a, Size) or isinstance(b, Size):
-        return isinstance(a, int | Size) and isinstance(b, int | Size) and _decided(sizes.equal(a, b), a, "equals", b)
+        return isinstance(a, int | Size) and isinstance(b, int | Size) and decided(sizes.equal(a, b), a, "equals", b)
     if isinstance(a, Axis) != isinstance(b, Axis):
         axis, other = (a, b) if isinstance(a, Axis) else (b, a)
         return other in (axis, axis - axis.rank)
@@ -255,10 +253,10 @@ def _same_tensor(tensor: Any, other: Any) -> bool:
     if tuple(tensor.shape) != expected.shape:
         return False
     array = stored(tensor)
-    return bool(np.all(array == (expected if is_tensor(other) else _in_type_of(array, expected))))
+    return bool(np.all(array == (expected if is_tensor(other) else in_type_of(array, expected))))
 
 
-def _in_type_of(array: np.ndarray, literal: np.ndarray) -> np.ndarray:
+def in_type_of(array: np.ndarray, literal: np.ndarray) -> np.ndarray:
     """Round a literal to the tensor's type, unless that changes it much: 0.1 is rounded, but 1e-60 never becomes 0."""
     if not literal.ndim and literal.item() in _EXACT_LITERALS:
         return literal
@@ -276,117 +274,10 @@ class _Undecided(UnknownSize):
         return "whether {} {} {} depends on the input".format(*self.args)
 
 
-def _decided(answer: bool | None, a: Any, verb: str, b: Any) -> bool:
+def decided(answer: bool | None, a: Any, verb: str, b: Any) -> bool:
     if answer is None:
         raise _Undecided(a, verb, b)
     return answer
-
-
-def _equal(a: Any, b: Any) -> Any:
-    """The `==` operator. It compares a tensor with a number element by element, and anything else as a whole."""
-    if type(a) is type(b):
-        return same(a, b)
-    for tensor, number in ((a, b), (b, a)):
-        if type(number) in (int, float, bool) and is_tensor(tensor):
-            return elementwise(partial(_equals_literal, literal=np.array(number)), tensor)
-    return same(a, b)
-
-
-def _equals_literal(array: np.ndarray, literal: np.ndarray) -> Any:
-    return array == _in_type_of(array, literal)
-
-
-def _unequal(a: Any, b: Any) -> Any:
-    equal = _equal(a, b)
-    return not equal if type(equal) is bool else elementwise(np.invert, equal)
-
-
-def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    strict, flipped = not compare(0, 0), compare(1, 0)
-
-    def apply(a: Any, b: Any) -> Any:
-        if type(a) is int and type(b) is int:
-            return compare(a, b)
-        if isinstance(a, Size) or isinstance(b, Size):
-            low, high = (plain(b), plain(a)) if flipped else (plain(a), plain(b))
-            least = low + 1 if strict else low
-            return _decided(sizes.at_most(least, high), low, "is below" if strict else "is at most", high)
-        return elementwise(lambda a, b: compare(wide(a), wide(b)), a, b)
-
-    return apply
-
-
-def _arithmetic(scalar: Callable[[Any, Any], Any], of_elements: np.ufunc) -> Callable[[Any, Any], Any]:
-    def on_arrays(a: np.ndarray, b: np.ndarray) -> Any:
-        dtype = _computed_type(a.dtype, b.dtype, scalar is operator.truediv)
-        with np.errstate(divide="raise", invalid="raise", over="raise", under="ignore"):
-            return of_elements(a, b, dtype=dtype, casting="unsafe")
-
-    def apply(a: Any, b: Any) -> Any:
-        if isinstance(a, _NUMBERS) and isinstance(b, _NUMBERS):
-            return _on_numbers(scalar, a, b)
-        if isinstance(a, tuple | str) and scalar is operator.add and isinstance(b, tuple | str):
-            check_length(len(a) + len(b))
-            return a + b  # type: ignore[operator]
-        if scalar is operator.mul and {type(a), type(b)} in ({tuple, int}, {tuple, Axis}):
-            check_length(len(a) * b if type(a) is tuple else a * len(b))
-            return a * b
-        if isinstance(a, Size) or isinstance(b, Size):
-            return _on_numbers(scalar, plain(a), plain(b))
-        return elementwise(on_arrays, a, b)
-
-    return apply
-
-
-@cache
-def _computed_type(a: np.dtype, b: np.dtype, divides: bool) -> np.dtype:
-    if {a.kind, b.kind} & {"O", "U"}:
-        raise TypeError("strings can only be joined")
-    if divides:
-        return np.dtype(np.float64)
-    common = np.result_type(_wide_type(a), _wide_type(b), np.int8)
-    # numpy takes float64 for uint64 beside a signed integer, which loses all but 53 bits.
-    return np.dtype(np.uint64) if common.kind == "f" and {a.kind, b.kind} <= set("biu") else common
-
-
-def _on_numbers(scalar: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
-    if Size in (type(a), type(b)) and (float in (type(a), type(b)) or scalar in (operator.truediv, operator.pow)):
-        raise UnknownSize(f"the size {a if isinstance(a, Size) else b} is not a known number")
-    if scalar is operator.pow and isinstance(a, int) and isinstance(b, int) and abs(a) > 1 and b > limits.INTEGER_BITS:
-        b = limits.INTEGER_BITS + 1
-    result = scalar(a, b)
-    if isinstance(result, int) and result.bit_length() > limits.INTEGER_BITS:
-        raise LimitExceeded(f"an integer may have at most {limits.INTEGER_BITS} bits")
-    if isinstance(result, complex):
-        raise ValueError(f"{a} has no real power {b}")
-    return result
-
-
-def _member(item: Any, collection: Any) -> bool:
-    if isinstance(collection, str):
-        return item in collection
-    if type(item) in (int, str) and type(collection) is tuple and {*map(type, collection)} <= {type(item)}:
-        return item in collection
-    return all_of((partial(same, item, other) for other in items(collection)), decisive=True)
-
-
-INFIX: dict[str, Callable[[Any, Any], Any]] = {
-    "+": _arithmetic(operator.add, np.add),
-    "-": _arithmetic(operator.sub, np.subtract),
-    "*": _arithmetic(operator.mul, np.multiply),
-    "/": _arithmetic(operator.truediv, np.true_divide),
-    "//": _arithmetic(operator.floordiv, np.floor_divide),
-    "%": _arithmetic(operator.mod, np.mod),
-    "**": _arithmetic(operator.pow, np.power),
-    "<": _ordering(operator.lt),
-    "<=": _ordering(operator.le),
-    ">": _ordering(operator.gt),
-    ">=": _ordering(operator.ge),
-    "==": _equal,
-    "!=": _unequal,
-    "in": _member,
-    "not in": lambda item, collection: not _member(item, collection),
-}
 
 
 def check_length(length: int) -> None:

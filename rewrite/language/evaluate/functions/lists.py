@@ -10,7 +10,8 @@ from rewrite.graph.sizes import Size
 from rewrite.language.evaluate import values
 from rewrite.language.evaluate.functions.facts import shape
 from rewrite.language.evaluate.functions.registry import builtin
-from rewrite.language.evaluate.values import INFIX, check_length, is_tensor, items, plain, same, stored
+from rewrite.language.evaluate.infix import INFIX
+from rewrite.language.evaluate.values import check_length, is_tensor, items, plain, same, stored
 
 
 @builtin

@@ -14,7 +14,8 @@ from rewrite.graph.tensor import float_info
 from rewrite.language.evaluate import values
 from rewrite.language.evaluate.functions.facts import dtype, is_float, rank
 from rewrite.language.evaluate.functions.registry import builtin
-from rewrite.language.evaluate.values import INFIX, elementwise, is_large, is_tensor, items, pieces, stored, wide
+from rewrite.language.evaluate.infix import INFIX
+from rewrite.language.evaluate.values import elementwise, is_large, is_tensor, items, pieces, stored, wide
 
 
 def _elementwise(name: str, function: Callable[[np.ndarray], Any], meaning: str) -> None:
