@@ -5,17 +5,14 @@ from functools import lru_cache
 from itertools import repeat
 from math import prod
 
-import onnx
-
 from rewrite.dialects.base import refine_type
-from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx import messages, reference
 from rewrite.dialects.onnx.contents import LONGEST, TRACKED_OPS, TRACKED_TYPES, contents_of
-from rewrite.dialects.onnx.schemas import Schema, split_name
+from rewrite.dialects.onnx.schemas import Schema
 from rewrite.dialects.onnx.shapes import shape_function
 from rewrite.errors import Unknown
 from rewrite.graph.nodes import Node
 from rewrite.graph.sizes import Dim, Size
-from rewrite.graph.tensor import SMALL
 from rewrite.support import limits
 
 # What inference raises for a node that would fail if it ran, as in a dead branch. Its results stay untyped.
@@ -91,27 +88,14 @@ def _ask_onnx(node: Node, schema: Schema, opset: int, shapes: bool) -> bool:
         symbols[name] = size
         return name
 
-    inputs = {f"in{slot}": value for slot, value in enumerate(node.inputs) if value}
-    if not all(value.dtype in messages.TYPE_CODES for value in inputs.values()):
-        return False
-    domain, name = split_name(node.op)
-    message = onnx.NodeProto(op_type=name, domain=domain, output=[f"out{slot}" for slot in range(len(node.outputs))])
-    message.input.extend(f"in{slot}" if value else "" for slot, value in enumerate(node.inputs))
-    types = {key: messages.tensor_type(value.dtype or "", value.shape, name_of) for key, value in inputs.items()}
-    data = {
-        key: messages.encode_tensor(t) for key, value in inputs.items() if (t := value.tensor) and t.nbytes <= SMALL
-    }
     try:
-        definition = onnx.defs.get_schema(name, opset, domain)
-        message.attribute.extend(messages.encode_attributes(node.attributes, schema.kinds))
-        results = onnx.shape_inference.infer_node_outputs(definition, message, types, data)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, onnx.defs.SchemaError, *INVALID):
+        results = reference.output_types(node, schema.kinds, opset, name_of) if reference.has_typed_inputs(node) else []
+    except (*reference.REFUSALS, *INVALID):
         return False
-
     changed = False
-    for key, value in zip(message.output, node.outputs):
-        if key in results and results[key].HasField("tensor_type"):
-            result = results[key].tensor_type
+    for found, value in zip(results, node.outputs):
+        if found and found.HasField("tensor_type"):
+            result = found.tensor_type
             shape = [
                 dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else symbols.get(dim.dim_param)
                 for dim in result.shape.dim

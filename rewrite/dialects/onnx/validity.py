@@ -1,8 +1,6 @@
 """Asks ONNX whether it accepts one node at an opset, as its checker would."""
 
-import onnx
-
-from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx import reference
 from rewrite.dialects.onnx.emit import check_types
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.schemas import schema
@@ -22,22 +20,11 @@ def objection(node: Node, opset: int) -> str | None:
             check_types(node.op, found, node.inputs, f" at opset {opset}")
         except Declined as reason:
             return str(reason)
-    inputs = {f"in{slot}": value for slot, value in enumerate(node.inputs) if value}
     has_weight = any(isinstance(value, Tensor) and value.nbytes > SMALL for value in node.attributes.values())
-    if node.bodies or has_weight or not all(value.dtype in messages.TYPE_CODES for value in inputs.values()):
+    if node.bodies or has_weight or not reference.has_typed_inputs(node):
         return None
-    message = onnx.NodeProto(op_type=node.op)
-    message.input.extend(f"in{slot}" if value else "" for slot, value in enumerate(node.inputs))
-    message.output.extend("" if value.is_omitted else f"out{slot}" for slot, value in enumerate(node.outputs))
-    types = {key: messages.tensor_type(value.dtype or "", value.shape, lambda _: "") for key, value in inputs.items()}
-    small = {key: value.tensor for key, value in inputs.items() if value.tensor and value.tensor.nbytes <= SMALL}
     try:
-        message.attribute.extend(messages.encode_attributes(node.attributes, found.kinds))
-        data = {key: messages.encode_tensor(tensor) for key, tensor in small.items()}
-        imports = [onnx.helper.make_opsetid("", opset)]
-        onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(node.op, opset), message, types, data, opset_imports=imports
-        )
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, *INVALID) as error:
+        reference.output_types(node, found.kinds, opset, lambda size: "")
+    except (*reference.REFUSALS, *INVALID) as error:
         return one_line(str(error).strip().partition("\n")[0])
     return None
