@@ -10,7 +10,7 @@ from rewrite.dialects.onnx.emit import emit
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.schemas import schema
 from rewrite.errors import Declined
-from rewrite.frontends.onnx.write import copy_fields
+from rewrite.frontends.onnx.copying import copy_fields
 from rewrite.graph.nodes import Node, Value
 from rewrite.rewriting.edit import Update
 

@@ -1,22 +1,18 @@
 """Checks that a standard node has as many inputs and outputs as its operator allows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache
 
 import onnx
 
 from rewrite.dialects.onnx.schemas import Arity, is_runtime_operator, schema
 from rewrite.errors import InputError
-
-
-def versions(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    """The version of each imported domain. The standard one is ""."""
-    return {"" if entry.domain == "ai.onnx" else entry.domain: entry.version for entry in imports}
+from rewrite.frontends.onnx.opsets import plain_domain
 
 
 def check(node: onnx.NodeProto, inputs: list[str], outputs: list[str], opsets: Mapping[str, int]) -> None:
     """Raise InputError unless the node may have these inputs and outputs. Empty names count, as in ONNX Runtime."""
-    domain = "" if node.domain == "ai.onnx" else node.domain
+    domain = plain_domain(node.domain)
     opset = opsets.get(domain, 0)
     arities = _arities(domain, node.op_type, opset)
     if not arities or (_is_full(inputs, arities[0]) and _is_full(outputs, arities[1])):

@@ -1,39 +1,38 @@
 """Loading and saving an ONNX model."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import deepcopy
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
 
-from rewrite.dialects.onnx import messages
-from rewrite.dialects.onnx.schemas import NEWEST, schema
+from rewrite.dialects.onnx.schemas import NEWEST
 from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.base import FileFormat
 from rewrite.frontends.onnx import arity, declarations, functions, training
 from rewrite.frontends.onnx.annotations import Annotations
+from rewrite.frontends.onnx.copying import copy_fields, copy_remarks
 from rewrite.frontends.onnx.declarations import Renamings
 from rewrite.frontends.onnx.external import ExternalData
 from rewrite.frontends.onnx.inferred_types import InferredTypes
+from rewrite.frontends.onnx.opsets import versions
 from rewrite.frontends.onnx.read import Reader, require_text
-from rewrite.frontends.onnx.tensors import LAYOUT, Weights, tensors_in
+from rewrite.frontends.onnx.tensors import LAYOUT, Place, Weights, tensors_in
 from rewrite.frontends.onnx.text import parse_text, render_text
-from rewrite.frontends.onnx.write import Writer, copy_fields, copy_remarks
+from rewrite.frontends.onnx.write import Writer
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import name_of
 from rewrite.graph.storage import File
-from rewrite.graph.tensor import Tensor
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
 from rewrite.support import files, limits, wildcards
 
 PROTOBUF_LIMIT = 2**31 - 1
-
-Place = Callable[[wire.Payload, onnx.TensorProto], None]  # stores the data of a large tensor
 
 
 class OnnxFormat(FileFormat):
@@ -44,7 +43,7 @@ class OnnxFormat(FileFormat):
     def __init__(self, header: onnx.ModelProto, weights: Weights | None = None) -> None:
         self.header = header
         self.weights = weights or Weights(None)
-        self.imports = arity.versions(header.opset_import)
+        self.imports = versions(header.opset_import)
         self.annotations = Annotations()
         self.renamings = Renamings()
         self.writes_inferred_types = False
@@ -62,10 +61,8 @@ class OnnxFormat(FileFormat):
     @property
     def declared_opset(self) -> int | None:
         """None if nothing in the model imports the standard operators, as in a model of `ai.onnx.ml` alone."""
-        in_functions = (entry for function in self.functions.values() for entry in function.opset_import)
-        return self.imports.get("") or max(
-            (e.version for e in in_functions if e.domain in ("", "ai.onnx")), default=None
-        )
+        in_functions = (versions(function.opset_import).get("") for function in self.functions.values())
+        return self.imports.get("") or max(filter(None, in_functions), default=None)
 
     @property
     def opset(self) -> int:
@@ -127,8 +124,8 @@ class OnnxFormat(FileFormat):
         function = self.functions.get(functions.callee(node.source)) if self.functions and node.source else None
         if function is None or node.bodies or not functions.means_the_same(function, self.opset):
             return None
-        for entry in function.opset_import:
-            self.imports.setdefault("" if entry.domain == "ai.onnx" else entry.domain, entry.version)
+        for domain, version in versions(function.opset_import).items():
+            self.imports.setdefault(domain, version)
         self._drops_uncalled_functions = True
         try:
             return functions.expand(node, function, self._reader(model))
@@ -166,7 +163,7 @@ class OnnxFormat(FileFormat):
     def _check_functions(self) -> None:
         """Check the nodes of the functions that are called. A runtime does not look at the others."""
         for function in self.called_functions(functions.all_nodes(self.header.graph.node)).values():
-            opsets = arity.versions(function.opset_import)
+            opsets = versions(function.opset_import)
             for node in functions.all_nodes(function.node):
                 if functions.callee(node) not in self.functions and node.op_type != "Constant":
                     arity.check(node, node.input[:], node.output[:], opsets)
@@ -210,23 +207,6 @@ class OnnxFormat(FileFormat):
         `embed` does so for the carried ones that were inside the file, as `onnx.load` looks for few of those outside.
         """
 
-        def store(tensor: Tensor, message: onnx.TensorProto) -> None:
-            span = self.weights.packed.get(tensor)
-            is_streamed = tensor.dtype in ("int4", "uint4") and tensor.nbytes >= 2 * wire.LARGE
-            if not (span or is_streamed) and (tensor.dtype == "string" or tensor.dtype in messages.PACKED):
-                message.MergeFrom(messages.encode_tensor(tensor))
-                return
-            message.data_type = messages.TYPE_CODES[tensor.dtype]
-            message.dims.extend(tensor.shape)
-            if span:
-                place(wire.Payload(span.length, span.chunks), message)
-            elif is_streamed:
-                place(wire.Payload((tensor.size + 1) // 2, lambda: messages.packed_nibbles(tensor)), message)
-            elif tensor.nbytes < wire.LARGE:
-                message.raw_data = tensor.array().tobytes()
-            else:
-                place(wire.Payload.of(tensor), message)
-
         for value in model.graph.inputs:
             if value.dtype is None and value.source is None:
                 raise InputError(
@@ -239,9 +219,10 @@ class OnnxFormat(FileFormat):
         if taken:
             taken -= training.defined_names(self.header.graph)
         inferred = InferredTypes(model) if self.writes_inferred_types else None
+        store = partial(self.weights.store, place=place)
         writer = Writer(store, self.opset, self.ir_version, not model.folded, taken, self.renamings, inferred)
         writer.write_model_graph(model.graph, message.graph, model.defaults, model.kept.outputs, self.annotations)
-        if message.training_info and (reason := self._why_untrainable(model)):
+        if message.training_info and (reason := training.why_unfit(self.header, model.kept.outputs, self.opset)):
             model.note(f"The model's training_info is left out, as {reason}.")
             message.ClearField("training_info")
         if self._reshaped:
@@ -267,23 +248,6 @@ class OnnxFormat(FileFormat):
         for entry in message.opset_import:
             entry.MergeFromString(unknown.get(entry.domain, b""))
         return message
-
-    def _why_untrainable(self, model: Model) -> str | None:
-        """How the user's options have made the training graphs unfit for the model, if they have."""
-        kept = {value.name: value for value in model.kept.outputs}
-        if missing := training.needed(self.header) - kept.keys():
-            return f"it needs {min(missing)}, which was cut away"
-        if frozen := [name for name in training.variables(self.header) if name in kept and kept[name].tensor]:
-            return f"it updates {min(frozen)}, which was frozen"
-        old = arity.versions(self.header.opset_import).get("", self.opset)
-        nodes = functions.all_nodes(node for graph in training.graphs(self.header) for node in graph.node)
-        if old != self.opset and any(
-            functions.callee(node) in self.functions
-            or (not node.domain and schema(node.op_type, old) is not schema(node.op_type, self.opset))
-            for node in nodes
-        ):
-            return f"it is written for opset {old}"
-        return None
 
 
 def newest_opset_of(ir_version: int) -> int:

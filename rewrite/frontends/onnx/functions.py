@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import onnx
 
 from rewrite.dialects.onnx.schemas import schema
+from rewrite.frontends.onnx.opsets import versions
 from rewrite.frontends.onnx.read import Reader, require_text
 from rewrite.graph.nodes import Node, Value
 
@@ -49,7 +50,7 @@ def _callees(functions: Mapping[Key, onnx.FunctionProto]) -> dict[Key, list[Key]
 
 def means_the_same(function: onnx.FunctionProto, opset: int) -> bool:
     """Whether the body's operators at the function's own opset are those at the model's."""
-    own = next((entry.version for entry in function.opset_import if entry.domain in ("", "ai.onnx")), opset)
+    own = versions(function.opset_import).get("", opset)
     ops = {node.op_type for node in all_nodes(function.node) if not node.domain} - {"Constant"}
     require_text(list(ops))
     return all(schema(op, own) is schema(op, opset) for op in ops)

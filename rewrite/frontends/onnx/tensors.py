@@ -1,7 +1,7 @@
 """Locates an ONNX model's weights, inside the file or in external data beside it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import prod
 from pathlib import Path
 
@@ -12,10 +12,12 @@ from onnx import TensorProto
 
 from rewrite.dialects.onnx import messages
 from rewrite.errors import InputError
-from rewrite.frontends.wire import LARGE, Layout, Tickets
+from rewrite.frontends.wire import LARGE, Layout, Payload, Tickets
 from rewrite.graph.storage import File, Span
 from rewrite.graph.tensor import Tensor
 from rewrite.support import limits
+
+Place = Callable[[Payload, TensorProto], None]  # stores the data of a large tensor
 
 _RAW = TensorProto.RAW_DATA_FIELD_NUMBER
 _TENSOR: Layout = {_RAW: _RAW, TensorProto.FLOAT_DATA_FIELD_NUMBER: _RAW}  # packed floats are raw bytes too
@@ -54,7 +56,7 @@ def tensors_in(message: Message) -> Iterator[TensorProto]:
 
 
 class Weights:
-    """Turns TensorProtos into lazy tensors."""
+    """Turns TensorProtos into lazy tensors, and back."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
@@ -72,6 +74,24 @@ class Weights:
             return messages.decode_tensor(message) if span is None else self._lazy(message, span)
         except (ValueError, KeyError, TypeError, OverflowError):
             raise InputError(f"the data of tensor {message.name!r} does not fit its type and shape") from None
+
+    def store(self, tensor: Tensor, message: TensorProto, place: Place) -> None:
+        """Fill in a message's type and shape, and its data unless that is large enough to go to `place`."""
+        span = self.packed.get(tensor)
+        is_streamed = tensor.dtype in ("int4", "uint4") and tensor.nbytes >= 2 * LARGE
+        if not (span or is_streamed) and (tensor.dtype == "string" or tensor.dtype in messages.PACKED):
+            message.MergeFrom(messages.encode_tensor(tensor))
+            return
+        message.data_type = messages.TYPE_CODES[tensor.dtype]
+        message.dims.extend(tensor.shape)
+        if span:
+            place(Payload(span.length, span.chunks), message)
+        elif is_streamed:
+            place(Payload((tensor.size + 1) // 2, lambda: messages.packed_nibbles(tensor)), message)
+        elif tensor.nbytes < LARGE:
+            message.raw_data = tensor.array().tobytes()
+        else:
+            place(Payload.of(tensor), message)
 
     def carry(self, message: Message) -> None:
         """Prepare a message that is copied to the output as it is, without its tensors being decoded.

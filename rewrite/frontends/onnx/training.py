@@ -8,6 +8,11 @@ from collections.abc import Iterable, Iterator
 
 import onnx
 
+from rewrite.dialects.onnx.schemas import schema
+from rewrite.frontends.onnx import functions
+from rewrite.frontends.onnx.opsets import versions
+from rewrite.graph.nodes import Value
+
 DOMAIN = "ai.onnx.preview.training"
 
 
@@ -59,3 +64,21 @@ def _gradient_names(nodes: Iterable[onnx.NodeProto], attributes: tuple[str, ...]
             for attribute in node.attribute:
                 if attribute.name in attributes:
                     yield from (name.decode(errors="replace") for name in (attribute.s, *attribute.strings) if name)
+
+
+def why_unfit(header: onnx.ModelProto, kept: Iterable[Value], opset: int) -> str | None:
+    """How the user's options have made the training graphs unfit for the model, if they have."""
+    by_name = {value.name: value for value in kept}
+    if missing := needed(header) - by_name.keys():
+        return f"it needs {min(missing)}, which was cut away"
+    if frozen := [name for name in variables(header) if name in by_name and by_name[name].tensor]:
+        return f"it updates {min(frozen)}, which was frozen"
+    old, local = versions(header.opset_import).get("", opset), set(map(functions.key_of, header.functions))
+    nodes = functions.all_nodes(node for graph in graphs(header) for node in graph.node)
+    if old != opset and any(
+        functions.callee(node) in local
+        or (not node.domain and schema(node.op_type, old) is not schema(node.op_type, opset))
+        for node in nodes
+    ):
+        return f"it is written for opset {old}"
+    return None

@@ -4,16 +4,15 @@ from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from typing import Any
 
 import onnx
-from google.protobuf.message import Message
 from onnx import AttributeProto
 
 from rewrite.dialects.onnx import messages
 from rewrite.dialects.onnx.schemas import schema, split_name
 from rewrite.frontends.onnx import declarations
 from rewrite.frontends.onnx.annotations import Annotations, is_stored
+from rewrite.frontends.onnx.copying import copy_fields, copy_remarks
 from rewrite.frontends.onnx.declarations import Renamings
 from rewrite.frontends.onnx.inferred_types import InferredTypes, refine
-from rewrite.frontends.wire import header, unknown_fields
 from rewrite.graph.names import Names
 from rewrite.graph.nodes import Graph, Node, Value
 from rewrite.graph.order import reads_with_bodies, running_order
@@ -285,31 +284,6 @@ def _rename_shards(original: onnx.NodeProto, node: onnx.NodeProto) -> None:
                 spec.tensor_name = names[spec.tensor_name]
             elif spec.tensor_name in names:
                 del configuration.sharding_spec[index]
-
-
-def copy_remarks(source: onnx.TensorProto | AttributeProto, target: Any) -> None:
-    """Copy the documentation, metadata and unknown fields, without touching the data."""
-    if text := source.doc_string:
-        data = text if isinstance(text, bytes) else text.encode()
-        target.MergeFromString(header(source.DOC_STRING_FIELD_NUMBER, len(data)) + data)
-    if isinstance(source, onnx.TensorProto) and source.metadata_props:
-        target.metadata_props.extend(source.metadata_props)
-    if unknown := unknown_fields(source):
-        target.MergeFromString(unknown)
-
-
-def copy_fields(source: Message, target: Message, leaving: set[str]) -> None:
-    """Copy all other fields, the unknown ones too."""
-    if unknown := unknown_fields(source):
-        target.MergeFromString(unknown)
-    for field, content in source.ListFields():
-        if field.name not in leaving:
-            if isinstance(content, bytes):  # text in another encoding, which cannot be assigned
-                target.MergeFromString(header(field.number, len(content)) + content)
-            elif isinstance(content, str | int):
-                setattr(target, field.name, content)
-            else:
-                getattr(target, field.name).MergeFrom(content)
 
 
 def _dequantizes_own_weight(node: Node) -> bool:
