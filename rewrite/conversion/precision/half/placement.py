@@ -1,53 +1,48 @@
-"""Choosing the type of each node that could have either, so that few Casts are needed. This is a minimum cut."""
+"""Choosing the type of each node that could have either, so that few Casts are needed.
+
+This is a minimum cut, in which the source stands for half precision and the sink for float32.
+"""
 
 from collections.abc import Collection, Sequence
+from math import inf
 
-import networkx as nx
-from networkx.utils import UnionFind
-
+from rewrite.conversion.precision.half.cut import Network
 from rewrite.conversion.precision.half.ends import after_last_product
-from rewrite.conversion.precision.half.operators import NORMALIZATIONS, floats
+from rewrite.conversion.precision.half.operators import NORMALIZATIONS, SHAPE_READERS, floats
 from rewrite.graph.nodes import Node, Value
 
 # Costs. A Cast is worth leaving some light nodes in float32, but not a large weight.
 _CAST, _NODE, _BYTES_PER_UNIT = 8, 1, 4096
-_HALF, _SINGLE = "half", "single"
 
 
 def place(nodes: Sequence[Node], halves: Collection[Node], free: Collection[Node]) -> set[Node]:
     """The free nodes that are to have half precision. The others have it if they are among `halves`."""
-
-    def end(node: Node | None) -> Node | str:
-        return node if node and node in free else _HALF if node in halves else _SINGLE
-
-    # A value needs one Cast if its producer and its readers are not all of one type.
-    nets: dict[Value, list[Node | str]] = {}
-    regions: UnionFind[Node] = UnionFind(node for node in nodes if node in free)
-    for value in (value for node in nodes if node in free for value in (*floats(node), *node.outputs)):
-        if value.dtype == "float32" and not value.tensor and value not in nets:
-            readers = (reader for reader in value.readers if value in floats(reader))
-            nets[value] = ends = list(dict.fromkeys(map(end, (value.producer, *readers))))
-            regions.union(*(each for each in ends if isinstance(each, Node)))
-
-    # Products divide a model into small regions, which are cut one by one.
-    networks: dict[Node, nx.DiGraph] = {}
-    last = after_last_product(nodes)
-    for node in (node for node in nodes if node in free):
-        if (region := regions[node]) not in networks:
-            networks[region] = nx.empty_graph([_HALF, _SINGLE], nx.DiGraph)
+    network, last, undecided = Network(), after_last_product(nodes), [node for node in nodes if node in free]
+    for node in undecided:
         weights = sum(value.tensor.nbytes for value in floats(node) if value.tensor) // _BYTES_PER_UNIT
-        if node in last:
-            networks[region].add_edge(node, _SINGLE, capacity=_NODE)
-        leaning = 0 if node in last or node.op in NORMALIZATIONS else _NODE
-        networks[region].add_edge(_HALF, node, capacity=leaning + weights)
-    for value, ends in nets.items():
-        if not (_HALF in ends and _SINGLE in ends):
-            _add_net(networks[regions[next(each for each in ends if isinstance(each, Node))]], value, ends)
-    cuts = (nx.minimum_cut(each, _HALF, _SINGLE, flow_func=nx.flow.boykov_kolmogorov) for each in networks.values())
-    return {node for _, (side, _) in cuts for node in side if isinstance(node, Node)}
+        network.supply[node] = weights + (-_NODE if node in last else 0 if node.op in NORMALIZATIONS else _NODE)
+    for value in dict.fromkeys(value for node in undecided for value in (*floats(node), *node.outputs)):
+        if value.dtype == "float32" and not value.tensor:
+            ends = [value.producer, *(reader for reader in value.readers if reader.op not in SHAPE_READERS)]
+            decided = {end in halves for end in ends if end not in free}
+            _price_cast(network, value, [end for end in ends if end and end in free], decided)
+    return set(undecided) - network.sink_side()
 
 
-def _add_net(network: nx.DiGraph, value: Value, ends: list[Node | str]) -> None:
-    """Make it cost one Cast to part the ends, however many there are. An edge without a capacity cannot be cut."""
-    network.add_edge((value, "in"), (value, "out"), capacity=_CAST)
-    network.add_edges_from(edge for each in ends for edge in ((each, (value, "in")), ((value, "out"), each)))
+def _price_cast(network: Network, value: Value, ends: list[Node], decided: set[bool]) -> None:
+    """Make it cost one Cast if a value's producer and readers are not all of one type.
+
+    `ends` are the free ones among them. `decided` says of the others whether they have half precision.
+    """
+    if len(decided) == 2:  # the Cast is there anyway
+        return
+    entry, exit = (value, value) if decided else ((value, "in"), (value, "out"))
+    if decided:
+        network.supply[value] = _CAST if True in decided else -_CAST
+    else:
+        network.connect(entry, exit, _CAST)
+    for end in ends:
+        if True not in decided:
+            network.connect(end, entry, inf)
+        if False not in decided:
+            network.connect(exit, end, inf)
