@@ -1,10 +1,10 @@
 """Declares a model at an older opset, for a runtime that is older than the installed onnx."""
 
-from collections.abc import Iterator
 from functools import cache
-from itertools import chain
 
 import onnx
+
+from rewrite.frontends.onnx.functions import all_nodes
 
 
 def standard_opset(model: onnx.ModelProto) -> int:
@@ -15,7 +15,8 @@ def standard_opset(model: onnx.ModelProto) -> int:
 def at_older_opset(model: onnx.ModelProto, older: int) -> bytes | None:
     """Serialize the model as one of an older opset. Return None if that could change what an operator computes."""
     opset = standard_opset(model)
-    used = chain(_standard_operators(model.graph), *map(_standard_operators, model.functions))
+    nodes = all_nodes(node for graph in (model.graph, *model.functions) for node in graph.node)
+    used = {node.op_type for node in nodes if node.domain in ("", "ai.onnx")}
     if any(_definition(op, opset) != _definition(op, older) for op in used):
         return None
     relabelled = onnx.ModelProto()
@@ -24,16 +25,6 @@ def at_older_opset(model: onnx.ModelProto, older: int) -> bytes | None:
         for entry in (entry for entry in imports if not entry.domain):
             entry.version = older
     return relabelled.SerializeToString()
-
-
-def _standard_operators(graph: onnx.GraphProto | onnx.FunctionProto) -> Iterator[str]:
-    """Yield the standard operator of each node, in bodies too."""
-    for node in graph.node:
-        if node.domain in ("", "ai.onnx"):
-            yield node.op_type
-        for attribute in node.attribute:
-            for body in (attribute.g, *attribute.graphs):
-                yield from _standard_operators(body)
 
 
 @cache

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -11,12 +12,13 @@ from rewrite.backends.base import CannotRun
 from rewrite.dialects.intervals import Interval
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import is_static
+from rewrite.graph.tensor import Tensor
 from rewrite.verify.hunt.assumptions import Assumption, repaired
 from rewrite.verify.hunt.comparison import StatedAccuracy, Yardstick
 from rewrite.verify.hunt.judge import Mismatch, mismatch_on
 from rewrite.verify.hunt.rounds import Arrays, Rounds
 from rewrite.verify.hunt.shrink import Counterexample
-from rewrite.verify.hunt.sides import FragmentPair, Runner
+from rewrite.verify.hunt.sides import FED_TYPES, FragmentPair, Runner
 from rewrite.verify.hunt.sizes import Sizing
 
 _TAKE_EMPTY = ("Concat", "Pad", "Shape", "Size", "ScatterND", "ScatterElements")
@@ -31,6 +33,12 @@ class Claim:
     intervals: Mapping[Value, Interval] = field(default_factory=dict)  # by leaf; the others hold any finite number
     assumptions: Sequence[Assumption] = ()
     names: Mapping[Value, str] = field(default_factory=dict)  # what to call the leaves in a counterexample
+
+    @cached_property
+    def weights(self) -> dict[Tensor, np.ndarray]:
+        """The floating-point constants among the leaves, read once for all experiments."""
+        tensors = (leaf.tensor for leaf in self.pair.leaves if leaf.tensor and leaf.dtype in FED_TYPES)
+        return {tensor: _read(tensor) for tensor in tensors}
 
 
 class Experiment:
@@ -48,7 +56,11 @@ class Experiment:
         self._watcher = runner.side([copies[value] for value in self._assumed])
 
         inputs = {**before.inputs, **after.inputs, **self._watcher.inputs}
-        self._constants = {value: np.asarray(value.tensor.array(), order="C") for value in inputs if value.tensor}
+        self._constants = {
+            value: claim.weights[tensor] if tensor in claim.weights else _read(tensor)
+            for value in inputs
+            if (tensor := value.tensor)
+        }
         expected = frozenset(text for node in self.nodes for text in _tested_for(node))
         intervals = {stand_ins[leaf]: claim.intervals.get(leaf, Interval()) for leaf in pair.leaves}
         self.rounds = Rounds(
@@ -129,6 +141,10 @@ class Experiment:
                 blamed = [value for value in inputs if value in self.rounds.intervals] or list(self.rounds.intervals)
                 return {v: ~holds if v.shape == holds.shape else np.ones(arrays[v].shape, bool) for v in blamed if v}
         return None
+
+
+def _read(tensor: Tensor) -> np.ndarray:
+    return np.asarray(tensor.array(), order="C")
 
 
 def _is_empty(value: Value) -> bool:

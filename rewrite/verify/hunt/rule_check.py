@@ -62,7 +62,7 @@ class MatchHunter:
     def objection(self, rule: Rule | None, edit: Edit, names: Mapping[str, Any]) -> Objection | None:
         """Compare the two sides of an edit that is not committed yet. That of a pass has no rule."""
         claim = self._claim(rule, edit, names)
-        kind = (rule, _kind_of(claim))
+        kind = (rule and _row_key(rule), _kind_of(claim))
         match = (kind, _numbers_of(claim))
         if match not in self._objections:
             self._objections[match] = self._hunt(claim, Effort.BRIEF if kind in self._kinds else Effort.FULL)
@@ -113,6 +113,12 @@ def _message(rule: Rule, node: Node, counterexample: str) -> str:
         "If the model never has such inputs, say what it has: `assume x > 0`. If the rule approximates, say how "
         "closely: [tolerance=1e-2] or [snr=40]. If it changes results on purpose, tag it [unchecked]."
     )
+
+
+def _row_key(rule: Rule) -> Hashable:
+    """A key that stays the same when the rule's file is loaded again, as it is for a report's misses."""
+    row = (rule.context.constants[name.name] for loop in rule.text.loops for name in loop.names)
+    return rule.text.place, *map(repr, row)
 
 
 def _numbers_of(claim: Claim) -> Hashable:

@@ -13,12 +13,14 @@ from rewrite.rulebook import Rulebook
 from rewrite.verify.hunt import landmarks
 from rewrite.verify.hunt.assumptions import broken_by_sizes
 from rewrite.verify.hunt.experiment import Claim, Experiment
+from rewrite.verify.hunt.rounds import Arrays
 from rewrite.verify.hunt.sides import NoLowering, NotChecked, Runner
 from rewrite.verify.hunt.sizes import Sizing, emptied, first_sizings, other_ranks, variants
 
 _FIRST_SIZINGS = 3
 _MOST_VARIANTS = 80
 _LARGEST_SIZE = 1 << 17
+_MOST_PRODUCTS = 1 << 28  # an open size takes another axis's length only if multiplying by the weights stays cheap
 _PAST_NARROW_TYPES = [2051]  # neither float16 nor a byte can count this far
 
 
@@ -79,13 +81,14 @@ class Hunter:
         if not passed:
             raise obstacle
         numbers = [*assumed, *landmarks.numbers_in(passed[0].nodes)]
-        fault = _try_numbers(passed[0], numbers, effort)
+        fault = passed[0].fault(_rounds(passed[0], numbers, effort))
         if fault or effort is Effort.BRIEF:
             return fault
         return self._try_sizes(passed[0], numbers, seen) or self._try_empty(passed[0], seen)
 
     def _try_sizes(self, first: Experiment, numbers: Sequence[float], seen: set[tuple]) -> str | None:
-        sizes = [0] * self._tries_empty + landmarks.sizes_around([*numbers, *first.sizing.lengths], _LARGEST_SIZE)
+        lengths = [length for length in first.sizing.lengths if length * first.sizing.weights <= _MOST_PRODUCTS]
+        sizes = [0] * self._tries_empty + landmarks.sizes_around([*numbers, *lengths], _LARGEST_SIZE)
         sizes += _PAST_NARROW_TYPES if any(node.op == "Cast" for node in first.nodes) else []
         sizings = chain(other_ranks(first.sizing), variants(first.sizing, sizes))
         for sizing in islice(_distinct(_allowed(first.claim, sizings), seen), _MOST_VARIANTS):
@@ -104,25 +107,18 @@ class Hunter:
         return None
 
 
-def _try_numbers(experiment: Experiment, numbers: Sequence[float], effort: Effort) -> str | None:
-    if effort is Effort.BRIEF and all(isinstance(number, int) for number in numbers):
-        return None
-    may_be_large = not experiment.sizes_depend_on_data
-    rounds = experiment.rounds
-    landmark_rounds = rounds.at_landmarks([number for number in numbers if may_be_large or 1 / 16 <= number <= 16])
-    if effort is Effort.BRIEF:
-        return experiment.fault(landmark_rounds)
-    # A bound that both sides have is as good as none, and numbers so large would only overflow the arithmetic.
-    bounds = landmarks.bounds_in(experiment.before.nodes) ^ landmarks.bounds_in(experiment.after.nodes)
-    return experiment.fault(
-        chain(
-            landmark_rounds,
-            rounds.corners(experiment.sizing.lengths, may_be_large),
-            rounds.non_finite(),
-            rounds.past_bounds(bounds if may_be_large else ()),
-            rounds.with_strings(landmarks.strings_in(experiment.nodes)),
-        )
-    )
+def _rounds(experiment: Experiment, numbers: Sequence[float], effort: Effort) -> Iterator[Arrays]:
+    """The rounds that follow the ordinary ones."""
+    rounds, may_be_large = experiment.rounds, not experiment.sizes_depend_on_data
+    if effort is Effort.FULL or not all(isinstance(number, int) for number in numbers):
+        yield from rounds.at_landmarks([number for number in numbers if may_be_large or 1 / 16 <= number <= 16])
+    if effort is Effort.FULL:
+        yield from rounds.corners(experiment.sizing.lengths, may_be_large)
+        yield from rounds.non_finite()
+    if may_be_large:  # past a bound that both sides have, such numbers would only overflow the arithmetic
+        old, new = (landmarks.bounds_in(side.nodes) for side in (experiment.before, experiment.after))
+        yield from rounds.past_bounds(old ^ new)
+    yield from rounds.with_strings(landmarks.strings_in(experiment.nodes))
 
 
 def _fitted(claim: Claim, sizing: Sizing, numbers: Sequence[float]) -> Sizing | None:

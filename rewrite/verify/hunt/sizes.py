@@ -38,6 +38,11 @@ class Sizing(NamedTuple):
         return sum(prod(static_shape(value)) for value in self.stand_ins.values() if not value.tensor)
 
     @property
+    def weights(self) -> int:
+        """How many numbers the largest constant has."""
+        return max((prod(value.tensor.shape) for value in self.stand_ins.values() if value.tensor), default=0)
+
+    @property
     def lengths(self) -> list[int]:
         """The first few distinct lengths of the leaves' axes."""
         return [*dict.fromkeys(size for value in self.stand_ins.values() for size in static_shape(value) if size)][:6]
