@@ -15,7 +15,7 @@ def standard_opset(model: onnx.ModelProto) -> int:
 def at_older_opset(model: onnx.ModelProto, older: int) -> bytes | None:
     """Serialize the model as one of an older opset. Return None if that could change what an operator computes."""
     opset = standard_opset(model)
-    nodes = all_nodes(node for graph in (model.graph, *model.functions) for node in graph.node)
+    nodes = all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)])
     used = {node.op_type for node in nodes if node.domain in ("", "ai.onnx")}
     if any(_definition(op, opset) != _definition(op, older) for op in used):
         return None
