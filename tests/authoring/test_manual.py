@@ -26,7 +26,15 @@ def blocks(name):
     return re.findall(r"^```(\w*)\n(.*?)^```", page(name), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize(("name", "written"), [("tutorial.md", "report.html"), ("targets.md", "fit.onnx")])
+@pytest.mark.parametrize(
+    ("name", "written"),
+    [
+        ("tutorial.md", "report.html"),
+        ("targets.md", "fit.onnx"),
+        ("commands.md", "block.onnx"),
+        ("verifying.md", "block.onnx"),
+    ],
+)
 def test_a_tutorial(tmp_path, name, written):
     """A block of rules is saved under the name on its first line. In a command's output, `...` stands for any text."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
