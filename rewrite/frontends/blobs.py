@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rewrite.errors import InputError
+from rewrite.frontends import wire
 from rewrite.frontends.base import FileFormat
 from rewrite.graph.model import Model
 from rewrite.graph.names import Names
@@ -15,8 +17,10 @@ from rewrite.graph.nodes import Node, Value
 from rewrite.graph.tensor import Tensor, type_name
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
-from rewrite.support import limits
+from rewrite.support import files, limits
 from rewrite.support.text import suggestion
+
+Pieces = Sequence[bytes | wire.Payload]
 
 
 class Workspace:
@@ -98,6 +102,16 @@ class BlobFormat(FileFormat):
             replace(interface, outputs=()).apply(editor)
         finally:
             editor.rename(hidden)
+
+
+def save_with_weights(model: Model, path: Path, net: Pieces, suffix: str, weights: Pieces | None) -> None:
+    """Write a net and, if it has weights, those beside it with this suffix. A failure changes neither file."""
+    beside = [] if weights is None else [path.with_suffix(suffix)]
+    with files.replacing(*beside, path) as streams:
+        wire.write(weights or [], streams[0])
+        wire.write(net, streams[-1])
+    for file in beside:
+        model.note(f"The weights are in {file.name}.")
 
 
 def choose_names(

@@ -15,6 +15,7 @@ from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Shape, is_static
 from rewrite.graph.tensor import Tensor
 from rewrite.rewriting.editor import Editor
+from rewrite.support.text import some_of
 
 _FIELDS = {
     **dict.fromkeys(["weights", "recurrent", "readout"], "weight_filler"),
@@ -59,7 +60,7 @@ def fill(editor: Editor, caffemodel: str) -> None:
         editor.retype(value, value.dtype, tensor.shape)
     if missing:
         names = list(dict.fromkeys(node.name for node, _ in missing))
-        model.note(f"Layers that the caffemodel lacks take their fillers: {', '.join(names[:10])}.")
+        model.note(f"Layers that the caffemodel lacks take their fillers: {some_of(names, 10)}.")
     for node, value in missing:
         if is_static(value.shape):
             shape: Any = value.shape

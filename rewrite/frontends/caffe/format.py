@@ -7,7 +7,7 @@ from typing import Any
 
 from rewrite.errors import InputError
 from rewrite.frontends import wire
-from rewrite.frontends.blobs import BlobFormat
+from rewrite.frontends.blobs import BlobFormat, save_with_weights
 from rewrite.frontends.caffe import fillers, prototxt
 from rewrite.frontends.caffe.prototxt import COMMENT, Message
 from rewrite.frontends.caffe.read import INPUT_FIELDS, Declaration, Layer, Reader
@@ -60,12 +60,7 @@ class CaffeFormat(BlobFormat):
             definition, pieces = self.definition, self.weights.whole() if self.weights else None
         else:
             definition, pieces = self._rewritten(model)
-        beside = [path.with_suffix(".caffemodel")] if pieces else []
-        with files.replacing(*beside, path) as streams:
-            wire.write(pieces or [], streams[0])
-            streams[-1].write(prototxt.render(definition).encode())
-        for weights in beside:
-            model.note(f"The weights are in {weights.name}.")
+        save_with_weights(model, path, [prototxt.render(definition).encode()], ".caffemodel", pieces)
 
     def _rewritten(self, model: Model) -> tuple[Message, list[bytes | wire.Payload] | None]:
         if reason := self.reason_to_stay_whole(model):

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from rewrite.errors import InputError
-from rewrite.frontends import wire
-from rewrite.frontends.blobs import BlobFormat
+from rewrite.frontends.blobs import BlobFormat, save_with_weights
 from rewrite.frontends.caffe2 import inputs
 from rewrite.frontends.caffe2.nets import NetDef, Nets, all_operators, emptied
 from rewrite.frontends.caffe2.read import Reader, Unused
@@ -16,7 +15,7 @@ from rewrite.graph.nodes import Value
 from rewrite.graph.sizes import is_static
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
-from rewrite.support import files
+from rewrite.support.text import some_of
 
 
 class Caffe2Format(BlobFormat):
@@ -83,13 +82,8 @@ class Caffe2Format(BlobFormat):
         predict, init = self._nets(model)
         if self.init is None:
             predict = _joined(predict, init, model)
-        beside = [] if self.init is None else [path.with_suffix(".init.pb")]
         pieces = self.nets.pieces(predict) if path.suffix.lower() == ".pb" else [self.nets.text(predict)]
-        with files.replacing(*beside, path) as streams:
-            wire.write(self.nets.pieces(init) if beside else [], streams[0])
-            wire.write(pieces, streams[-1])
-        for weights in beside:
-            model.note(f"The weights are in {weights.name}.")
+        save_with_weights(model, path, pieces, ".init.pb", None if self.init is None else self.nets.pieces(init))
 
     def _nets(self, model: Model) -> tuple[Any, Any]:
         init = NetDef() if self.init is None else self.init
@@ -112,8 +106,7 @@ def _joined(predict: Any, init: Any, model: Model) -> Any:
 
 
 def _unfilled_message(weights: list[Value]) -> str:
-    more = " and more" if len(weights) > 5 else ""
-    return f"the init net does not fill the weights {', '.join(map(str, weights[:5]))}{more}"
+    return f"the init net does not fill the weights {some_of(list(map(str, weights)), 5)}"
 
 
 def _missing_weights(model: Model) -> list[Value]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BytesIO
 from itertools import chain
 from math import prod
 from pathlib import Path
@@ -87,8 +88,9 @@ class Nets:
 
     def whole(self, net: Any) -> Any:
         """The net with its floats in memory."""
-        parts = (piece.chunks() if isinstance(piece, wire.Payload) else [piece] for piece in self.pieces(net))
-        return NetDef.FromString(b"".join(map(bytes, chain.from_iterable(parts))))
+        stream = BytesIO()
+        wire.write(self.pieces(net), stream)
+        return NetDef.FromString(stream.getvalue())
 
     def text(self, net: Any) -> bytes:
         from google.protobuf import text_format

@@ -61,15 +61,11 @@ class Reader:
         self.model.flow.insert_graph(graph)
         renumber(graph)
         unread = dict.fromkeys(value for value in workspace.values.values() if value.tensor and not value.readers)
-        early = set(filled)
+        early, used = set(filled), {name for name, value in workspace.values.items() if value not in unread}
         self.unused = Unused(
             [value.source for value in unread if value in early],
             [value.source for value in unread if value not in early],
-            [
-                name
-                for name in predict.external_input
-                if name not in workspace.values or workspace.values[name] in unread
-            ],
+            [name for name in predict.external_input if name not in used],
         )
 
         for constant in inputs.placeholders(filled, any(not inputs.is_weight(value) for value in graph.inputs)):
