@@ -1,6 +1,6 @@
 """A SavedModel's variables: an index, which is a LevelDB table, and shards of raw data."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
 from math import prod
@@ -12,16 +12,13 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from rewrite.errors import InputError
+from rewrite.frontends.tensorflow.leveldb import Table
 from rewrite.frontends.tensorflow.messages import BundleEntry, BundleHeader, Message
 from rewrite.frontends.tensorflow.tensors import blank_tensor, string_lengths, strings_in
-from rewrite.frontends.wire import read_varint
 from rewrite.graph.storage import File, Span
 from rewrite.graph.tensor import Tensor, numpy_type
 from rewrite.support import limits
 
-_FOOTER = 48
-_MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
-_PLAIN, _SNAPPY = 0, 1
 _ALL = -1  # the length of an extent that covers its axis
 
 Extents = list[tuple[int, int]]  # a start and a length for each axis
@@ -144,46 +141,3 @@ def _sortable(number: int) -> bytes:
     """Encode a number so that the bytes sort in numeric order: one set bit for each byte, then the number."""
     length = number.bit_length() // 7 + 1
     return b"\x7f" if number == _ALL else ((2**length - 1) << 7 * length | number).to_bytes(length, "big")
-
-
-class Table:
-    """A reader for a LevelDB table. It raises ValueError or IndexError if the table is damaged."""
-
-    def __init__(self, data: bytes) -> None:
-        if len(data) < _FOOTER or not data.endswith(_MAGIC):
-            raise ValueError
-        self._data = data
-        self._budget = min(limits.TEXT_BYTES, 1000 * len(data))  # limits the expansion of compressed blocks and keys
-
-    def entries(self) -> Iterator[tuple[bytes, bytes]]:
-        footer = self._data[-_FOOTER:]
-        _, position = read_varint(footer, read_varint(footer, 0)[1])  # skip the meta index's handle
-        for _, place in self._block(footer[position:]):
-            yield from self._block(place)
-
-    def _block(self, place: bytes) -> Iterator[tuple[bytes, bytes]]:
-        offset, position = read_varint(place, 0)
-        length, _ = read_varint(place, position)
-        block, compression = self._data[offset : offset + length], self._data[offset + length]
-        self._spend(cramjam.snappy.decompress_raw_len(block) if compression == _SNAPPY else length)
-        if compression == _SNAPPY:
-            block = bytes(cramjam.snappy.decompress_raw(block))
-        elif compression != _PLAIN:
-            raise ValueError
-        end = len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)  # restart points and their count follow
-        key, position = b"", 0
-        while position < end:
-            shared, position = read_varint(block, position)
-            unshared, position = read_varint(block, position)
-            size, position = read_varint(block, position)
-            key = key[:shared] + block[position : position + unshared]
-            self._spend(len(key) + 64)
-            position += unshared + size
-            yield key, block[position - size : position]
-        if position != end:
-            raise ValueError
-
-    def _spend(self, count: int) -> None:
-        self._budget -= count
-        if self._budget < 0:
-            raise ValueError

@@ -11,6 +11,7 @@ from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.base import FileFormat
 from rewrite.frontends.tensorflow import messages
+from rewrite.frontends.tensorflow.defaults import use_defaults
 from rewrite.frontends.tensorflow.library import Library, Reference
 from rewrite.frontends.tensorflow.messages import GRAPH_LAYOUT, GraphDef, Message
 from rewrite.frontends.tensorflow.node_order import by_name
@@ -21,8 +22,6 @@ from rewrite.frontends.tensorflow.write import Writer
 from rewrite.graph.model import Model
 from rewrite.graph.names import Names
 from rewrite.graph.nodes import Node, Value
-from rewrite.graph.order import detached_nodes
-from rewrite.rewriting.edit import Edit
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.interface import Interface
 from rewrite.support import files
@@ -182,30 +181,6 @@ class GraphDefFormat(FileFormat):
         if wire.length_of(pieces) > _PROTOBUF_LIMIT:
             raise InputError("a GraphDef holds at most 2 GB; lower the model to .onnx instead")
         return pieces
-
-
-def use_defaults(editor: Editor, fed: list[Value]) -> None:
-    """Replace each PlaceholderWithDefault that is not fed by an Identity of its default."""
-    model = editor.model
-    editor.bind_inputs({value: _copy(default, value) for value, default in model.defaults.items() if value not in fed})
-    for node in [node for node in model.graph.nodes if node.op == "PlaceholderWithDefault"]:
-        if (old := node.outputs[0]) not in fed and not _hides_band(old):
-            new = _copy(node.reads()[0], old, node)
-            editor.commit(Edit(node, {old: new}, detached_nodes([new])))
-
-
-def _hides_band(value: Value) -> bool:
-    """Whether it keeps a band's rank from MatrixSetDiag. TensorFlow miscounts such axes, and then refuses the graph."""
-    is_read = any(reader.op in ("MatrixSetDiagV2", "MatrixSetDiagV3") for reader in value.readers)
-    return is_read and value.producer is not None and value.producer.reads()[0].tensor is None
-
-
-def _copy(value: Value, like: Value, replaced: Node | None = None) -> Value:
-    """The output of a new Identity of `value`, named after `like` and with the control inputs of `replaced`."""
-    node = Node("tf", "Identity", [value], [Value(like.name, value.dtype or like.dtype, value.shape)])
-    if replaced:
-        node.name, node.control_inputs = replaced.name, list(replaced.control_inputs)
-    return node.outputs[0]
 
 
 def _by_reference(model: Model) -> dict[Reference, Value]:

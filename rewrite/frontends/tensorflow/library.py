@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import networkx as nx
@@ -42,6 +42,7 @@ class Library:
         self._definitions = {operator.name: operator for operator in operators}
         self._definitions |= {name: function.signature for name, function in self.functions.items()}
         self._sizes: dict[str, int] = {}
+        self._if_readable = cache(self._readable_function)
 
     def callee(self, node: Message) -> Message | None:
         """The function that the node calls, if it can be read."""
@@ -104,7 +105,7 @@ class Library:
             names = [node.op, *(name for value in node.attr.values() for name in messages.functions_in(value))]
             yield from (name for name in names if name in self.functions)
 
-    def _if_readable(self, name: str) -> Message | None:
+    def _readable_function(self, name: str) -> Message | None:
         """The function with this name, or None if it cannot be read and must stay as it is.
 
         That is so if it is generic, has a TensorFlow 1 loop, or uses a port whose output slot is unknown.
@@ -137,10 +138,15 @@ class Library:
         return None
 
 
-def is_invariant(function: Message, slot: int) -> bool:
-    """Whether a loop's body returns this argument unchanged."""
-    copies = {node.name: node.input[0] for node in function.node_def if node.op == "Identity" and node.input}
-    text = function.ret.get(function.signature.output_arg[slot].name, "")
-    while (name := text.partition(":")[0]) in copies:
-        text = copies.pop(name)
-    return text == function.signature.input_arg[slot].name
+def invariant_slots(function: Message) -> set[int]:
+    """The positions of the arguments that a loop's body returns unchanged."""
+    origins = {node.name: node.input[0] for node in function.node_def if node.op == "Identity" and node.input}
+    slots = set()
+    for slot, (argument, result) in enumerate(zip(function.signature.input_arg, function.signature.output_arg)):
+        text, passed = function.ret.get(result.name, ""), set()
+        while (name := text.partition(":")[0]) in origins and name not in passed:
+            passed.add(name)
+            text = origins[name]
+        if text == argument.name:
+            slots.add(slot)
+    return slots

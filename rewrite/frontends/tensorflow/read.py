@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from rewrite.dialects.tensorflow.signatures import CASES, IFS, QUANTIZED, WHILES, Signature, signature
 from rewrite.errors import InputError
 from rewrite.frontends.tensorflow import messages
-from rewrite.frontends.tensorflow.library import CONTROL, MOST_OUTPUTS, Library, Reference, is_invariant
+from rewrite.frontends.tensorflow.library import CONTROL, MOST_OUTPUTS, Library, Reference, invariant_slots
 from rewrite.frontends.tensorflow.messages import Message
 from rewrite.frontends.tensorflow.node_order import Edges, by_name, sorted_edges
 from rewrite.frontends.tensorflow.tensors import Weights, storage_type
@@ -207,7 +207,7 @@ class Reader:
             raise InputError(f"the functions of {use.name} do not fit its inputs")
         if "output_shapes" not in use.message.attr or len(use.message.attr["output_shapes"].list.shape) not in counts:
             shapes = None
-        fixed = [slot for slot in range(len(use.inputs)) if is_invariant(step, slot)]
+        fixed = invariant_slots(step)
         dtypes = [
             first.dtype if first and first.tensor else messages.type_name(port.type)
             for first, port in zip(use.inputs, step.signature.input_arg)

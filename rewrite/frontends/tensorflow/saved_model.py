@@ -11,7 +11,8 @@ from rewrite.errors import InputError
 from rewrite.frontends import wire
 from rewrite.frontends.tensorflow import SAVED_MODEL_NAMES, messages
 from rewrite.frontends.tensorflow.bundle import Bundle
-from rewrite.frontends.tensorflow.format import GraphDefFormat, use_defaults
+from rewrite.frontends.tensorflow.defaults import use_defaults
+from rewrite.frontends.tensorflow.format import GraphDefFormat
 from rewrite.frontends.tensorflow.freeze import Freezer, Inliner
 from rewrite.frontends.tensorflow.library import Reference
 from rewrite.frontends.tensorflow.messages import Message, NodeDef

@@ -41,7 +41,11 @@ def fill_tables(tables: Iterable[Node], setup: Iterable[Node], contents: Content
 def settled_tables(nodes: Sequence[Node]) -> list[Node]:
     """A frozen graph's tables that always hold the same: fixed ones, and mutable ones that each run fills anew."""
     tables = [node for node in nodes if node.op in TABLES]
-    return [table for table in tables if table.op == FIXED_TABLE or _is_refilled(table.outputs[0], nodes)]
+    readers: dict[Value | None, list[Node]] = {table.outputs[0]: [] for table in tables}
+    for node in nodes if tables else ():
+        for value in readers.keys() & node.inputs:
+            readers[value].append(node)
+    return [table for table in tables if table.op == FIXED_TABLE or _is_refilled(readers[table.outputs[0]])]
 
 
 def listed_contents(fill: Node) -> list[Value]:
@@ -59,8 +63,8 @@ def _identity(table: Node) -> str:
     return str(table.attributes.get("shared_name") or table.name)
 
 
-def _is_refilled(table: Value, nodes: Sequence[Node]) -> bool:
-    readers = [node for node in nodes if table in node.inputs]
+def _is_refilled(readers: Sequence[Node]) -> bool:
+    """Whether each of a table's readers fills it, or waits for one that does."""
     fills = {node.outputs[0] for node in readers if node.op in FILLS}
     return all(node.op in FILLS or not fills.isdisjoint(node.control_inputs) for node in readers)
 

@@ -202,14 +202,10 @@ class Writer:
 
     def _write_bodies(self, node: Node, message: Message) -> None:
         """Write a node's bodies as functions. The outer values that they capture become extra arguments."""
-        inside = {value for body in node.bodies.values() for inner in body.walk() for value in inner.outputs}
-        inside |= {value for owner in _with_bodies(node) for body in owner.bodies.values() for value in body.inputs}
-        read = [
-            value
-            for body in node.bodies.values()
-            for inner in (*body.nodes, body.sink)
-            for value in reads_with_bodies(inner)
-        ]
+        inner = node.inner_nodes()
+        inside = {value for each in inner for value in each.outputs}
+        inside |= {value for owner in (node, *inner) for body in owner.bodies.values() for value in body.inputs}
+        read = reads_with_bodies(node)[len(node.reads()) :]
         own, carried = node.inputs[1:], dict[Value | None, int]()
         if node.op in WHILES:
             own, step = node.inputs, node.bodies["body"]
@@ -282,7 +278,3 @@ def _is_switched(value: Value) -> bool:
 
 def _ends_iteration(value: Value) -> bool:
     return value.producer is not None and value.producer.op.endswith("NextIteration")
-
-
-def _with_bodies(node: Node) -> list[Node]:
-    return [node, *(inner for body in node.bodies.values() for inner in body.walk() if inner.bodies)]

@@ -3,6 +3,7 @@
 from rewrite.dialects.tensorflow.signatures import REPEAT
 from rewrite.dialects.tensorflow.values import known_number
 from rewrite.graph.nodes import Node, Value
+from rewrite.graph.order import detached_nodes
 from rewrite.passes.tensorflow.bodies import BuildingPass, outline, with_bodies
 
 _CELL_STATE, _OUTPUT = 1, 6  # among the results of BlockLSTM and of its cell
@@ -21,10 +22,9 @@ class ExpandBlockLstm(BuildingPass):
             return False
         step, c, h = Value(None, "int32", ()), *(Value(None, x.dtype, first.shape) for first in (first_c, first_h))
         row = self.build("TensorListGetItem", x, step, (-1, -1), element_dtype=x.dtype)
-        cell = self.build("LSTMBlockCell", row, c, h, *weights, **node.nondefault_attributes).producer
-        assert cell and row.producer
-        outputs = [cell.outputs[_CELL_STATE], cell.outputs[_OUTPUT], *cell.outputs]
-        bodies = {"body": outline([step, c, h], outputs, [row.producer, cell])}
+        parts = self.build_all(len(node.outputs), "LSTMBlockCell", row, c, h, *weights, **node.nondefault_attributes)
+        outputs = [parts[_CELL_STATE], parts[_OUTPUT], *parts]
+        bodies = {"body": outline([step, c, h], outputs, detached_nodes(parts))}
         count = self.build("Cast", length, DstT="int32")
         loop = with_bodies("tf", REPEAT, [count, first_c, first_h], bodies, [Value() for _ in outputs])
         self.dialect.refresh(loop)
@@ -32,12 +32,11 @@ class ExpandBlockLstm(BuildingPass):
 
         if x.shape and known_number(length) == x.shape[0]:
             ends = [reader.outputs[0] for reader in node.outputs[_CELL_STATE].readers if _takes_last_row(reader)]
-            return bool(
-                self.replace(node, dict(zip(node.outputs, stacks)) | dict.fromkeys(ends, last_c), may_grow=True)
-            )
-        steps = self.build("GatherV2", self.build("Shape", x), 0, 0)
-        padded = [self.build("TensorListResize", stack, steps) for stack in stacks]
-        return bool(self.replace(node, dict(zip(node.outputs, padded)), may_grow=True))
+            results = dict(zip(node.outputs, stacks)) | dict.fromkeys(ends, last_c)
+        else:
+            steps = self.build("GatherV2", self.build("Shape", x), 0, 0)
+            results = {old: self.build("TensorListResize", stack, steps) for old, stack in zip(node.outputs, stacks)}
+        return bool(self.replace(node, results, may_grow=True))
 
 
 def _takes_last_row(node: Node) -> bool:

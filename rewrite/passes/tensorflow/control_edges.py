@@ -40,12 +40,12 @@ class DropNeedlessEdges(_EdgePass):
             self._keep(node, [value for value in node.control_inputs if waits.get(value, 0) & ~implied])
             for value in node.control_inputs:
                 implied |= waits[value]
+            if self._only_computes(node):
+                waits.update(dict.fromkeys(node.outputs, implied))
+                continue
             for value in node.outputs:
-                if self._only_computes(node):
-                    waits[value] = implied
-                else:
-                    waits[value] = 1 << bits | (0 if node.op == "Exit" else implied)
-                    bits += 1
+                waits[value] = 1 << bits | (0 if node.op == "Exit" else implied)
+                bits += 1
 
     def _only_computes(self, node: Node) -> bool:
         if node.bodies:

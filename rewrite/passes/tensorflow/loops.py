@@ -67,9 +67,8 @@ class SimplifyLoops(BuildingPass):
         inputs, outputs = [step, *(body.inputs[slot] for slot in others)], [body.outputs[slot] for slot in others]
         bodies = {"body": _part_of(body, inputs, outputs, aliases)}
         bodies["body"].inputs[0].shape = ()
-        old = [loop.outputs[slot] for slot in others]
-        repeat = with_bodies("tf", REPEAT, [count, *(initial[slot] for slot in others)], bodies, old)
-        return {loop.outputs[slot]: count for slot in counters} | dict(zip(old, repeat.outputs))
+        results = _rebuilt(loop, REPEAT, [count, *(initial[slot] for slot in others)], bodies, others)
+        return {loop.outputs[slot]: count for slot in counters} | results
 
     def _least(self, limits: Sequence[Value]) -> Value:
         """The least of these numbers, but at least 0."""
@@ -126,8 +125,7 @@ def _trimmed_if(node: Node) -> dict[Value, Value] | None:
     if len(slots) == len(node.outputs):
         return None
     bodies = {name: _part_of(body, (), [body.outputs[slot] for slot in slots]) for name, body in node.bodies.items()}
-    old = [node.outputs[slot] for slot in slots]
-    return dict(zip(old, with_bodies("tf", node.op, node.inputs, bodies, old).outputs))
+    return _rebuilt(node, node.op, node.inputs, bodies, slots)
 
 
 def _trimmed_while(loop: Node) -> dict[Value, Value] | None:
@@ -147,9 +145,8 @@ def _trimmed_while(loop: Node) -> dict[Value, Value] | None:
         )
         for name, each in loop.bodies.items()
     }
-    old = [loop.outputs[slot] for slot in slots]
-    trimmed = with_bodies("tf", loop.op, [initial[slot] for slot in slots], bodies, old)
-    return {loop.outputs[slot]: initial[slot] for slot in fixed} | dict(zip(old, trimmed.outputs))
+    unchanged = {loop.outputs[slot]: initial[slot] for slot in fixed}
+    return unchanged | _rebuilt(loop, loop.op, [initial[slot] for slot in slots], bodies, slots)
 
 
 def _trimmed_repeat(loop: Node) -> dict[Value, Value] | None:
@@ -162,9 +159,16 @@ def _trimmed_repeat(loop: Node) -> dict[Value, Value] | None:
         return None
     inputs, outputs = [step, *(carried[slot] for slot in slots)], [body.outputs[slot] for slot in slots + rows]
     bodies = {"body": _part_of(body, inputs, outputs, {carried[slot]: initial[slot] for slot in fixed})}
-    old = [loop.outputs[slot] for slot in slots + rows]
-    trimmed = with_bodies("tf", REPEAT, [count, *(initial[slot] for slot in slots)], bodies, old)
-    return {loop.outputs[slot]: initial[slot] for slot in fixed} | dict(zip(old, trimmed.outputs))
+    unchanged = {loop.outputs[slot]: initial[slot] for slot in fixed}
+    return unchanged | _rebuilt(loop, REPEAT, [count, *(initial[slot] for slot in slots)], bodies, slots + rows)
+
+
+def _rebuilt(
+    node: Node, op: str, operands: Sequence[Value | None], bodies: Mapping[str, Graph], slots: Iterable[int]
+) -> dict[Value, Value]:
+    """Map the node's results at these slots to those of a new node."""
+    old = [node.outputs[slot] for slot in slots]
+    return dict(zip(old, with_bodies("tf", op, operands, bodies, old).outputs))
 
 
 def _varying_slots(body: Graph, carried: Sequence[Value], wanted: Iterable[Value]) -> tuple[list[int], list[int]]:
@@ -172,7 +176,8 @@ def _varying_slots(body: Graph, carried: Sequence[Value], wanted: Iterable[Value
     following = dict(zip(carried, body.outputs))
     needed = _needed(body, wanted, following)
     fixed = [slot for slot, value in enumerate(carried) if skip_copies(following[value]) is value]
-    return [slot for slot, value in enumerate(carried) if value in needed and slot not in fixed], fixed
+    needed -= {carried[slot] for slot in fixed}
+    return [slot for slot, value in enumerate(carried) if value in needed], fixed
 
 
 def _needed(body: Graph, wanted: Iterable[Value], following: Mapping[Value, Value]) -> set[Value]:

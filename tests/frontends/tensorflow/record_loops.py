@@ -107,7 +107,7 @@ def ragged_arrays():
     first = tf.TensorArray(tf.float32, 4, infer_shape=False, clear_after_read=False).write(0, x)
     yield repeated(three, lambda i, array: array.write(i + 1, array.read(i)[1:] * 2), first).concat()
     if tf.compat.v1.control_flow_v2_enabled():  # TensorFlow 1 writes each place once, and needs a whole shape for zeros
-        yield filled(lambda i, array: array.write(2 * i, x * 2), 6).gather([1, 2]), growing.write(0, x).read(0)
+        yield filled(lambda i, array: array.write(2 * i, x * 2), 6).gather([1, 2]), growing.write(0, x).gather([0])
         yield filled(lambda i, array: array.write(0, x[i:]), 1).stack()
         yield tf.TensorArray(tf.float32, 2, infer_shape=False).write(0, x).write(1, x[:1]).write(1, -x).stack()
         rows = tf.TensorArray(tf.float32, 4, infer_shape=False, element_shape=[None]).unstack(fed(weight(4, 3), [1]))

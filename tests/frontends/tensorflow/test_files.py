@@ -12,7 +12,7 @@ import pytest
 
 import rewrite
 from rewrite.errors import InputError
-from rewrite.frontends.tensorflow.bundle import Table
+from rewrite.frontends.tensorflow.leveldb import Table
 from rewrite.frontends.tensorflow.messages import GraphDef
 
 CASES = Path(__file__).with_name("cases")
