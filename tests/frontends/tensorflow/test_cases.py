@@ -15,8 +15,14 @@ from rewrite.errors import InputError
 CASES = sorted(Path(__file__).with_name("cases").iterdir())
 RESTRICTED = re.compile("addn|^bias|^bn_|conv_bn|deconv|folds|same|tf2_while")  # where `canonicalize` has work
 # No rule of TensorFlow's own dialect knows these operators, so writing them back would add time and test nothing new.
-ONLY_LOWERED = re.compile("_(boxes|crops|colors|segments|counts|matrices|sparse|spectra|scans|chance|other_versions)$")
+ONLY_LOWERED = re.compile(
+    "_(boxes|crops|colors|segments|counts|matrices|sparse|spectra|scans|chance|other_versions|of_floats|integers)$"
+)
 WRITTEN_BACK = [case for case in CASES if not ONLY_LOWERED.search(case.name)]
+# The other catalogues of operators have no calls, control flow, names or folds that a second run could find.
+WHOLE_MODELS = [
+    case for case in CASES if not re.match("operators_(?!control|branch|fold|legacy|shape)", case.name)
+]
 WITHOUT_LOWERING = {"custom_op": "AcmeGate"}
 
 
@@ -69,7 +75,7 @@ def test_what_is_written_back_means_the_same(case, pack, tmp_path):
     assert_lowers_to_recorded(case, path)
 
 
-@pytest.mark.parametrize("case", WRITTEN_BACK, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", WHOLE_MODELS, ids=lambda case: case.name)
 def test_what_is_written_back_keeps_its_outputs_and_is_finished(case, tmp_path):
     model = rewrite.load(next(case.glob("*model*")))
     rewrite.apply(model)
