@@ -37,5 +37,11 @@ def side_by_side(commands, runs=3, before_each=lambda name: None):
     return {name: Cost(*map(median, zip(*costs))) for name, costs in samples.items()}
 
 
+def flags(keywords):
+    """The words on a command line for these keywords of `rewrite.apply`."""
+    pairs = ((f"--{name.replace('_', '-')}", value) for name, value in keywords.items())
+    return [str(word) for flag, value in pairs for word in ([flag] if value is True else [flag, value])]
+
+
 def row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)

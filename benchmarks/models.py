@@ -106,8 +106,8 @@ def equal_shaped_weights(nodes):
     return b.model([1, 20], x)
 
 
-def transformer_blocks(nodes):
-    return transformer(nodes // len(transformer(1, 8).graph.node), 8)
+def transformer_blocks(nodes, width=8):
+    return transformer(nodes // len(transformer(1, 8).graph.node), width)
 
 
 def save_huge(path, gigabytes, transposed):

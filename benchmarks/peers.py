@@ -35,7 +35,7 @@ def nodes_in(path):
 
 
 def race(source, peer_python, scratch):
-    """Prints a row, and returns our nodes, speed and memory as ratios to the best peer's."""
+    """Prints a row, and returns our nodes, speed and memory over the best peer's, and our time over onnxsim's."""
     commands = {"rewrite": [REWRITE, "apply", source, "-o", scratch / "rewrite.onnx"]}
     for name, code in {**PYTHON_PEERS, "runtime": RUNTIME}.items():
         paths = f"source, target = {str(source)!r}, {str(scratch / f'{name}.onnx')!r}"
@@ -44,8 +44,9 @@ def race(source, peer_python, scratch):
     nodes, *others = (nodes_in(scratch / f"{name}.onnx") for name in commands)
     ours, best = costs["rewrite"], Cost(*map(min, zip(*(costs[name] for name in PYTHON_PEERS))))
     name = source.parent.name if source.stem == "model" else source.stem
-    row(name, nodes_in(source), nodes, min(others), ours, best, costs["runtime"])
-    return nodes / min(others), best.seconds / ours.seconds, ours.megabytes / best.megabytes
+    row(name, nodes_in(source), nodes, min(others), ours, costs["onnxsim"], best, costs["runtime"])
+    of_onnxsim = ours.seconds / costs["onnxsim"].seconds
+    return nodes / min(others), best.seconds / ours.seconds, ours.megabytes / best.megabytes, of_onnxsim
 
 
 def main(peer_python, sources, scratch):
@@ -53,9 +54,11 @@ def main(peer_python, sources, scratch):
         sources = [scratch / f"{name}.onnx" for name in GENERATED]
         for source, make in zip(sources, GENERATED.values()):
             onnx.save(make(), source)
-    row("model", "nodes", "rewrite", "best peer", "rewrite", "best Python peer", "ONNX Runtime basic")
-    nodes, speed, memory = map(geometric_mean, zip(*(race(source, peer_python, scratch) for source in sources)))
+    row("model", "nodes", "rewrite", "best peer", "rewrite", "onnxsim", "best Python peer", "ONNX Runtime basic")
+    ratios = [race(source, peer_python, scratch) for source in sources]
+    nodes, speed, memory, of_onnxsim = map(geometric_mean, zip(*ratios))
     print(f"geometric means: {nodes:.2f} of the nodes, {speed:.1f} times as fast, {memory:.2f} of the memory")
+    print(f"and {of_onnxsim:.2f} of onnxsim's time")
 
 
 if __name__ == "__main__":

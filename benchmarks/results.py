@@ -24,13 +24,9 @@ SECONDS, LEAST_TURNS, OPEN_SIZE = 3, 7, 16
 
 
 def session(path):
-    """None if the runtime lacks a kernel, as it does for some operators at opset 23."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except onnxruntime.capi.onnxruntime_pybind11_state.NotImplemented:
-        return None
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def feeds_for(source, original):
@@ -59,14 +55,18 @@ def ratios(original, results, feed):
 def serve(source, scratch):
     """Prints a row for each feed, and yields its ratios."""
     paths = {way: scratch / f"result{index}.onnx" for index, way in enumerate(WAYS)}
-    for way, path in paths.items():
-        subprocess.run([REWRITE, "apply", source, "-o", path, *WAYS[way]], check=True, stdout=subprocess.DEVNULL)
-    original, results = session(source), {way: loaded for way, path in paths.items() if (loaded := session(path))}
+    # An opset at which the runtime has lost a kernel is refused.
+    paths = {
+        way: path
+        for way, path in paths.items()
+        if subprocess.run([REWRITE, "apply", source, "-o", path, *WAYS[way]], stdout=subprocess.DEVNULL).returncode == 0
+    }
+    original, results = session(source), {way: session(path) for way, path in paths.items()}
     nodes = {way: nodes_in(path) for way, path in paths.items()}
     name = source.parent.name if source.stem == "model" else source.stem
     for title, feed in feeds_for(source, original).items():
         found = ratios(original, results, feed)
-        row(name, title, *(f"{found[way]:.2f} ({nodes[way]})" if way in found else "does not load" for way in WAYS))
+        row(name, title, *(f"{found[way]:.2f} ({nodes[way]})" if way in found else "refused" for way in WAYS))
         yield found
 
 

@@ -1,4 +1,4 @@
-"""How the cost grows with nodes, rules and bytes: python benchmarks/scaling.py [nodes] [rules] [bytes]"""
+"""How the cost grows with the input: python benchmarks/scaling.py [nodes] [options] [rules] [bytes]"""
 
 import sys
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import models
 import onnx
-from measure import REWRITE, row, side_by_side
+from measure import REWRITE, cost, flags, row, side_by_side
 
 import rewrite
 
@@ -18,17 +18,34 @@ IDLE_RULES = (
     "Sqrt(Add(Erf(x), {n})) => x",
     "Softmax(x, axis={n}) => x",
 )
+OPTIONS = (
+    *({"opset": opset} for opset in (23, 11)),
+    {"without": "Softmax,Erf"},
+    *({"target": name} for name in ("coreml", "onnxruntime")),
+    *({"precision": name} for name in ("float16", "int8")),
+)
+COUNTS = (10_000, 100_000)
+
+
+def growth(title, scratch, *words, runs=3):
+    commands = {n: [REWRITE, "apply", scratch / f"{n}.onnx", "-o", scratch / "out.onnx", *words] for n in COUNTS}
+    small, large = side_by_side(commands, runs).values()
+    row(title, small, large, f"{large.seconds / small.seconds:.1f}", f"{large.megabytes / small.megabytes:.1f}")
 
 
 def nodes(scratch):
-    row("graph", "10,000 nodes", "100,000 nodes", "ratio")
+    row("graph", *(f"{count:,} nodes" for count in COUNTS), "time", "memory")
     for make in (models.chain, models.fan_out, models.equal_shaped_weights, models.transformer_blocks):
-        commands = {}
-        for count in (10_000, 100_000):
+        for count in COUNTS:
             onnx.save(make(count), scratch / f"{count}.onnx")
-            commands[count] = [REWRITE, "apply", scratch / f"{count}.onnx", "-o", scratch / "out.onnx"]
-        small, large = side_by_side(commands).values()
-        row(make.__name__.replace("_", " "), small, large, f"{large.seconds / small.seconds:.1f}")
+        growth(make.__name__.replace("_", " "), scratch)
+
+
+def options(scratch):
+    for count in COUNTS:
+        onnx.save(models.transformer_blocks(count, width=32), scratch / f"{count}.onnx")
+    for words in map(flags, OPTIONS):
+        growth(f"`{' '.join(words)}`", scratch, *words, runs=1)
 
 
 def rules(scratch):
@@ -51,14 +68,22 @@ def bytes_(scratch):
         "copy": ["cp", "--reflink=never", source, f"{source}.data", results],
         "rewrite": [REWRITE, "apply", source, "-o", results / "out.onnx"],
     }
+
+    def clean(name):
+        for path in results.iterdir():
+            path.unlink()
+
     for title, transposed in (("6 GB", False), ("6 GB, every weight to be transposed", True)):
         models.save_huge(source, 6, transposed)
-        copy, ours = side_by_side(commands, before_each=lambda _: [p.unlink() for p in results.iterdir()]).values()
+        copy, ours = side_by_side(commands, before_each=clean).values()
         row(title, ours, f"cp {copy.seconds:.2f} s", f"{ours.seconds / copy.seconds:.1f}")
+    for precision in ("float16", "int4"):
+        clean(None)
+        row(f"the same, `--precision {precision}`", cost(*commands["rewrite"], "--precision", precision))
 
 
 if __name__ == "__main__":
-    parts = {"nodes": nodes, "rules": rules, "bytes": bytes_}
+    parts = {"nodes": nodes, "options": options, "rules": rules, "bytes": bytes_}
     for part in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[part](Path(folder))
