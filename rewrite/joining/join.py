@@ -53,11 +53,9 @@ def _append(editor: Editor, second: Model, connections: Connections) -> None:
     cloner = Cloner({value: clone_value(value) for value in (*leaves, *second.graph.inputs)} | connections)
     nodes = cloner.nodes(running_order(second.graph))
     inputs = [value for value in second.graph.inputs if value not in connections]
-    outputs = [
-        *(v for v in graph.outputs if v not in connections.values()),
-        *map(cloner.__getitem__, second.graph.outputs),
-    ]
-    outputs = list(dict.fromkeys(outputs))
+    connected = set(connections.values())
+    unconnected = [value for value in graph.outputs if value not in connected]
+    outputs = list(dict.fromkeys([*unconnected, *map(cloner.__getitem__, second.graph.outputs)]))
     editor.set_inputs([*graph.inputs, *map(cloner.__getitem__, inputs)])
     for value in inputs:
         if value in second.defaults:

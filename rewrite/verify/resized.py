@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from math import prod
+from math import inf, prod
 
 import numpy as np
 
@@ -93,6 +93,14 @@ def _is_random(model: Model) -> bool:
     return any(op in RANDOM for op in model.operator_counts())
 
 
+def _least_snr(model: Model) -> float:
+    """How closely, in decibels, the model's results must agree. Those of a random model need not at all."""
+    if _is_random(model):
+        return -inf
+    is_quantized = any("Quantize" in op for op in model.operator_counts())
+    return _COARSE_DECIBELS if is_quantized or any(v.dtype in HALF_TYPES for v in model.values()) else _DECIBELS
+
+
 def _batches(claim: SameItems, count: int, result: Executable) -> list[list[int]]:
     """Two batches of other sizes than the old one, from this many items, and one that a Slice would cut short."""
     size = claim.change.old
@@ -138,14 +146,14 @@ def _fault(claim: SameItems, result: Executable, baselines: list[Baseline], item
         results = result.results(feed)
     except (CannotRun, InputError) as error:
         return f"the result fails in ONNX Runtime: {error}"
-    lowered = result.as_onnx({name: array.shape for name, array in feed.items()})
+    least_snr = _least_snr(result.as_onnx({name: array.shape for name, array in feed.items()}))
     for slot, arrays in enumerate(results):
         for name, actual in arrays.items():
             olds = [each.expected[name] for each in baselines if name in each.expected]
             if len(olds) < len(baselines):
                 return f"there is a further result, {name}"
             places = [claim.places[slot]] if claim.places else _possible_places(olds[0], actual, size)
-            found = [_difference(olds, actual, place, size, items, lowered) for place in places]
+            found = [_difference(olds, actual, place, size, items, least_snr) for place in places]
             if all(found):
                 maker = claim.original.graph.outputs[slot].producer
                 return f"{name}, from {maker}, is not what the original gives item by item: {found[0]}"
@@ -160,7 +168,7 @@ def _possible_places(old: np.ndarray, new: np.ndarray, size: int) -> list[Place 
 
 
 def _difference(
-    olds: list[np.ndarray], actual: np.ndarray, place: Place | None, size: int, items: list[int], model: Model
+    olds: list[np.ndarray], actual: np.ndarray, place: Place | None, size: int, items: list[int], least_snr: float
 ) -> str | None:
     """How a result differs from the items of the old ones. Without a place it must not depend on the items."""
     if len({old.shape for old in olds}) > 1:
@@ -168,14 +176,12 @@ def _difference(
     if place is None:
         return None if all(np.array_equal(old, olds[0]) for old in olds) else "it has no batch"
     expected = _batch_of(olds, place, size, items)
-    operators = model.operator_counts()
-    if expected.shape == actual.shape and _is_random(model):
+    if expected.shape == actual.shape and least_snr == -inf:
         return None
     found = difference(expected, actual, _ROUNDING.rounded([type_name(expected.dtype)]))
     if found and expected.shape == actual.shape and expected.dtype.kind == "f":
-        is_coarse = any("Quantize" in op for op in operators) or any(v.dtype in HALF_TYPES for v in model.values())
         snr = Accuracy.of(expected, actual).snr
-        if snr is not None and snr >= (_COARSE_DECIBELS if is_coarse else _DECIBELS):
+        if snr is not None and snr >= least_snr:
             return None
     return found
 

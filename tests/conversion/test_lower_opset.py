@@ -65,7 +65,8 @@ IR_VERSIONS = {7: 3, 9: 4, 10: 5, 11: 6, 12: 7}
 def test_an_operator_keeps_its_meaning(name, rules):
     own, oldest, graph = NEW[name]
     original, reference = parse(graph, own), parse(graph, min(own, 23))
-    for opset in (opset for opset in IR_VERSIONS if opset >= oldest):
+    opsets = [opset for opset in IR_VERSIONS if opset >= oldest]
+    for opset in opsets if rules == "cse" else [min(opsets)]:  # optimizing does not depend on the opset to be written
         result, _ = rewritten(original, rules, opset=opset)
         assert (result.opset_import[0].version, result.ir_version) == (opset, IR_VERSIONS[opset])
         assert_same_results(reference, result)

@@ -31,9 +31,9 @@ def test_a_failing_command_leads_to_a_repair(tmp_path, symptom, words):
 
 
 def test_a_command_that_hangs_is_ended_with_its_children(tmp_path):
-    result, report = rewritten(HARD_SWISH, runtime=command(f"hang:{tmp_path / 'child'}"), runtime_timeout=4)
+    result, report = rewritten(HARD_SWISH, runtime=command(f"hang:{tmp_path / 'child'}"), runtime_timeout=3)
     assert not op_counts(result)["HardSwish"]
-    assert any("no answer in 4 seconds" in note for note in report.notes)
+    assert any("no answer in 3 seconds" in note for note in report.notes)
     status = Path("/proc", (tmp_path / "child").read_text(), "status")
     assert not status.exists() or "zombie" in status.read_text()
 

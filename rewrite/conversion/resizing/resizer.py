@@ -44,7 +44,8 @@ class Resizer:
     def __init__(self, bench: Workbench, old_shapes: Mapping[Value, Shape | None]) -> None:
         self._bench, self._rewriter = bench, bench.rewriter
         self._editor, self._model = bench.rewriter.editor, bench.rewriter.model
-        old_shapes = {value: shape for value, shape in old_shapes.items() if value in self._model.graph.inputs}
+        inputs = set(self._model.graph.inputs)
+        old_shapes = {value: shape for value, shape in old_shapes.items() if value in inputs}
         self._wanted = {value: value.shape or () for value in old_shapes}
         self._pending = find_changes(old_shapes)  # those whose axes are kept at their old size for now
         self._claims: list[Claim] = []

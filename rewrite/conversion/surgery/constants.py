@@ -27,16 +27,18 @@ def fix_inputs(editor: Editor, given: Mapping[Value, Any]) -> None:
     """Replace each input by its array. One with fewer axes than its input is repeated along the first ones."""
     graph = editor.model.graph
     others = [value for value in graph.inputs if value not in given]
+    constants = {}
     for value, setting in given.items():
         array = _array(setting, value)
         _require_no_zero_divisor(array, value)
         repeats = _missing_axes(array, value)
         if sizes.is_static(repeats):
-            editor.bind_inputs({value: Value.constant(_repeated(array, repeats, value), value.name)})
+            constants[value] = Value.constant(_repeated(array, repeats, value), value.name)
         else:
             expanded = _expanded(array, repeats, value, others, editor)
             editor.commit(Edit(graph.sink, {value: expanded}, detached_nodes([expanded])))
             editor.rename({expanded: value.name})
+    editor.bind_inputs(constants)
     editor.set_inputs(others)
     editor.doubt_sizes(given)
 

@@ -24,8 +24,7 @@ def set_element_types(
     editor: Editor, dialect: OnnxDialect, inputs: Mapping[Value, str], outputs: Mapping[Value, str]
 ) -> None:
     editor.infer_types()
-    for value, dtype in outputs.items():
-        _retype_output(editor, dialect, value, dtype)
+    _retype_outputs(editor, dialect, outputs)
     for value, dtype in inputs.items():
         if type_name(value):
             _retype_input(editor, dialect, value, dtype)
@@ -69,18 +68,21 @@ def _retype_input(editor: Editor, dialect: OnnxDialect, value: Value, dtype: str
                 editor.commit(Edit(reader, {reader.outputs[0]: each}))
 
 
-def _retype_output(editor: Editor, dialect: OnnxDialect, value: Value, dtype: str) -> None:
-    """Put a Cast before an output. The Cast's result takes the output's name."""
-    old, sink = _old_type(value, "--output-type"), editor.model.graph.sink
-    if old == dtype:
-        return
-    if value in editor.model.graph.inputs:
-        raise InputError(f"--output-type: {value} is an input too")
-    result = _checked_cast(dialect, value, dtype, "--output-type")
-    result.name, result.source = value.name, value.source
-    editor.rename({value: editor.unused_name(f"{value.name}_{old}")})
-    outputs = [result if output is value else output for output in sink.inputs]
-    editor.commit(Edit(sink, built=detached_nodes([result]), updated={sink: Update(outputs)}))
+def _retype_outputs(editor: Editor, dialect: OnnxDialect, types: Mapping[Value, str]) -> None:
+    """Put a Cast before each output. The Cast's result takes the output's name."""
+    graph, results = editor.model.graph, {}
+    inputs = set(graph.inputs)
+    for value, dtype in types.items():
+        if (old := _old_type(value, "--output-type")) == dtype:
+            continue
+        if value in inputs:
+            raise InputError(f"--output-type: {value} is an input too")
+        results[value] = result = _checked_cast(dialect, value, dtype, "--output-type")
+        result.name, result.source = value.name, value.source
+        editor.rename({value: editor.unused_name(f"{value.name}_{old}")})
+    if results:
+        update = Update([results.get(output, output) for output in graph.outputs])
+        editor.commit(Edit(graph.sink, built=detached_nodes(results.values()), updated={graph.sink: update}))
 
 
 def _carried(value: Value, old: str, new: str, opset: int) -> set[Value]:

@@ -55,7 +55,8 @@ class Surgery:
         found: list[str] = []
         for pattern in patterns:
             names = self._matching(pattern, choices) or [pattern]
-            found += [name for name in names if name == pattern or name not in found]
+            earlier = set(found)
+            found += [name for name in names if name == pattern or name not in earlier]
         return found
 
     def select(self, option: str, given: Mapping[str, _Setting], model: Model, kind: str) -> dict[Value, _Setting]:

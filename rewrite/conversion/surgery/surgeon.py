@@ -15,9 +15,10 @@ def operate(editor: Editor, surgery: Surgery, onnx: OnnxDialect) -> Surgery:
     assert isinstance(format, FileFormat)
     if names := surgery.names(surgery.added_outputs, model):
         format.prepare_names(editor, names)
-        added = {v: name for v, name in zip(format.find(model, names), names) if v not in graph.outputs}
+        taken, returned = set(graph.inputs), set(graph.outputs)
+        added = {value: name for value, name in zip(format.find(model, names), names) if value not in returned}
         editor.set_outputs([*graph.outputs, *added], graph.sink.control_inputs)
-        editor.rename({value: name for value, name in added.items() if value not in graph.inputs})
+        editor.rename({value: name for value, name in added.items() if value not in taken})
     if surgery.input_values:
         fix_inputs(editor, surgery.select("--input-value", surgery.input_values, model, "input"))
     inputs = surgery.select("--input-type", surgery.input_types, model, "input")

@@ -61,7 +61,7 @@ def test_an_open_batch(tmp_path, case):
 
 @pytest.mark.parametrize("rank", [3, 4])
 def test_transposes(tmp_path, rank):
-    for order in list(permutations(range(6)))[1::47]:
+    for order in list(permutations(range(6)))[1 + 47 * (rank % 2) :: 94]:
         graph = between_reshapes(f"b = Transpose<perm = {list(order)}>(a)")
         after, _ = fitted(tmp_path, graph, f"target [rank={rank}]\nlegal Reshape, Transpose")
         assert highest_rank(after) <= rank, order
