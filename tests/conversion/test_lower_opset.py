@@ -57,7 +57,7 @@ NEW = {
     ),
     "constant node": (13, 7, "(float[2,3] x) => (float[6] y) { s = Constant<value_ints=[6]>()  y = Reshape(x, s) }"),
 }
-IR_VERSIONS = {7: 3, 9: 4, 10: 5, 11: 6, 12: 7}
+IR_VERSIONS = {7: 3, 9: 4, 10: 5, 11: 6, 12: 7, 13: 7}
 
 
 @pytest.mark.parametrize("rules", ["cse", "optimize"])
@@ -65,7 +65,7 @@ IR_VERSIONS = {7: 3, 9: 4, 10: 5, 11: 6, 12: 7}
 def test_an_operator_keeps_its_meaning(name, rules):
     own, oldest, graph = NEW[name]
     original, reference = parse(graph, own), parse(graph, min(own, 23))
-    opsets = [opset for opset in IR_VERSIONS if opset >= oldest]
+    opsets = [opset for opset in IR_VERSIONS if oldest <= opset <= max(oldest, 12)]
     for opset in opsets if rules == "cse" else [min(opsets)]:  # optimizing does not depend on the opset to be written
         result, _ = rewritten(original, rules, opset=opset)
         assert (result.opset_import[0].version, result.ir_version) == (opset, IR_VERSIONS[opset])
