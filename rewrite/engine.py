@@ -125,15 +125,19 @@ class Engine:
             index = self._index(rules)
             start = min(map(self._settled.__getitem__, rules), default=len(work.history))
             roots = (node for node, _ in work.roots_below(start, index.depths()))
-            work.sweep([*work.history[start:], *roots], dirty=False)
+            work.sweep(filter(index.has_rules_for, [*work.history[start:], *roots]), dirty=False)
             return _Sweep(index, has_every_node=False)
 
         # With passes, the sweep infers types as it goes, and so sees what they have folded.
         nodes = renumber(self.model.graph) if phase.passes else self.editor.infer_types()
         rewriter.operators_present.update(node.op for node in nodes)
         self._loops = LoopDetector(self.log, nodes)
-        work.sweep(nodes, dirty=len(rules) == len(phase.rules) or any(each.visits for each in new_passes))
-        return _Sweep(self._index(rules), has_every_node=True)
+        index = self._index(rules)
+        if len(rules) == len(phase.rules) or any(each.visits for each in new_passes):
+            work.sweep(nodes, dirty=True)
+        else:
+            work.sweep([node for node in nodes if node.stale or index.has_rules_for(node)], dirty=False)
+        return _Sweep(index, has_every_node=True)
 
     def _index(self, rules: Sequence[Rule]) -> Index:
         """An index of these rules. It is kept, as it caches its answers and a repeated phase asks again."""

@@ -49,7 +49,7 @@ class SizeOperators(NamedTuple):
     arithmetic: Mapping[str, str]  # for +, *, //, min and max
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Operator:
     """The signature and properties of an operator."""
 

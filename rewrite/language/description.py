@@ -30,7 +30,7 @@ _LIMITS = {
 }
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Usage:
     """One item of a `legal` or `illegal` statement: an operator in any use, or a pattern of one node."""
 
@@ -95,7 +95,7 @@ class Usage:
         return not all(value.is_omitted for value in node.outputs[max(operator.min_outputs, 1) :])
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Description:
     """The statements of a target's file, and of the files that it uses."""
 

@@ -63,6 +63,9 @@ class Index:
             answer = self._cache[key] = self._search(node.op, labels[1:], dict(zip(bucket.attributes, settings)))
         return _filter_by_second_level(answer, node) if len(answer) > _MAX_UNFILTERED else answer
 
+    def has_rules_for(self, node: Node) -> bool:
+        return node.op in self._rules
+
     def depths(self) -> dict[str, int]:
         """For each operator that is present, the depth of its deepest rule."""
         return {op: self._bucket(op).depth for op in self._rules if self._present is None or op in self._present}

@@ -82,7 +82,7 @@ class Phase:
         return Phase(self.passes, rules, [phase.without_legalizations() for phase in self.then_repeat])
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Loader:
     """The settings for loading rules, and what has been learned from the files so far."""
 

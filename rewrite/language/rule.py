@@ -28,7 +28,7 @@ TAGS = ("shared", "once", "grows", "unchecked", "tolerance", "snr", "legalize")
 _FAILURES = (Unknown, LimitExceeded, RecursionError, *MISTAKES)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Rule:
     """One row of a rule's `for` loops. The rows share `text` and `name`."""
 

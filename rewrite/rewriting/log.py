@@ -53,7 +53,7 @@ class Decline(NamedTuple):
         return str(self.cause)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Log:
     firings: list[Firing] = field(default_factory=list)
     declines: dict[tuple[str, Node], Decline] = field(default_factory=dict)  # the latest for each rule and node

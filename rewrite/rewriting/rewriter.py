@@ -22,7 +22,7 @@ class Stopped(Exception):
     """The run has made as many firings as it was allowed."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Hooks:
     # Before a rule fires, with the names that it bound. It may raise CheckFailed or Declined.
     check: Callable[[Rule, Edit, Mapping[str, Any]], Verdict] | None = None

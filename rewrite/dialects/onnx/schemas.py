@@ -54,7 +54,7 @@ class Arity(NamedTuple):
         return cls(least, most, [slot for slot, formal in enumerate(formals) if formal.option.name == "Single"])
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Schema:
     operator: Operator
     since: int

@@ -31,7 +31,7 @@ class Defined(NamedTuple):
     context: Context
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Context:
     """What a piece of a rule file can refer to. Left sides are in `source`, right sides in `target`."""
 

@@ -102,7 +102,7 @@ def items_of(tree: s.List, what: str, match_sequence: SequenceMatcher) -> Patter
     return match
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Template:
     """`[Op(x, w) for w in ws if ...]` as a pattern. The loop's names differ from item to item; others are shared."""
 

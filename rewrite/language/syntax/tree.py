@@ -17,9 +17,15 @@ _QUOTED = 120  # characters on either side of a mistake
 _Argument = TypeVar("_Argument")
 
 
+def _set_fields(self: Any, *fields: Any, **named: Any) -> None:
+    vars(self).update(zip(self.__match_args__, fields), **named)
+
+
 @dataclass_transform()
-def _record(cls: type) -> Any:
-    return dataclass(cls, eq=False, repr=False)
+def _record(cls: Any) -> Any:
+    """A dataclass. They share one `__init__`, as compiling one for each would slow every start."""
+    cls.__init__ = _set_fields
+    return dataclass(cls, init=False, eq=False, repr=False)
 
 
 @_record
