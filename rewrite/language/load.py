@@ -216,11 +216,25 @@ class _StageLoader:
         self, statement: s.Syntax, section: Stage | None, definitions: Definitions, path: Path, builtin: bool
     ) -> Iterator[Callable[[], None]]:
         stage = section or (self.loader.default,) * 2
-        is_new = isinstance(statement, s.Definition | s.Declaration | s.RuleText) and statement not in self.expanded
+        is_new = statement not in self.expanded and isinstance(statement, s.RuleText | s.Definition | s.Declaration)
         context = self._context(stage, definitions) if is_new else None
         validating = not builtin or not self.loader.trusts_library
         self._spend(1, statement)
         match statement:
+            case s.RuleText():
+                self.loader.names.add(statement.title)
+                if stage == self.stage:
+                    phase = self.phases[-1]
+                    if context:
+                        context = context if builtin else _yielding_words(context, statement.left)
+                        rows = self._rows(statement.loops, context, builtin)
+                        self.expanded[statement] = [Rule(statement, row, builtin) for row in rows]
+                    rules = self.expanded[statement]
+                    self._spend(len(rules) * (1 + (statement.end - statement.start) // _USUAL_LENGTH) - 1, statement)
+                    phase.rules += rules
+                    phase.then_repeat = []  # another round could undo what this rule does
+                    if context and validating:
+                        yield partial(self._validate, rules)
             case s.Then():
                 self.phases.append(Phase(list(self.phases[-1].passes)))
                 self.seen.clear()
@@ -244,20 +258,6 @@ class _StageLoader:
                 declare(statement, context.target if has_domain else context.source, context, self.attempt)
             case s.TargetLine() | s.Legality() if stage == self.stage and (here := self._context(stage, definitions)):
                 yield partial(self.description.add, statement, here, validating)
-            case s.RuleText():
-                self.loader.names.add(statement.title)
-                if stage == self.stage:
-                    phase = self.phases[-1]
-                    if context:
-                        context = context if builtin else _yielding_words(context, statement.left)
-                        rows = self._rows(statement.loops, context, builtin)
-                        self.expanded[statement] = [Rule(statement, row, builtin) for row in rows]
-                    rules = self.expanded[statement]
-                    self._spend(len(rules) * (1 + (statement.end - statement.start) // _USUAL_LENGTH) - 1, statement)
-                    phase.rules += rules
-                    phase.then_repeat = []  # another round could undo what this rule does
-                    if context and validating:
-                        yield partial(self._validate, rules)
 
     def _validate(self, rules: list[Rule]) -> None:
         try:

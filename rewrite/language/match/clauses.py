@@ -15,12 +15,15 @@ ClauseMatcher = Callable[[Scope], Matches]
 _FAILURES = (Unknown, Declined, *MISTAKES)
 
 
-def in_sequence(steps: Sequence[ClauseMatcher]) -> ClauseMatcher:
-    if not steps:
+def in_sequence(compilers: Sequence[Callable[[], ClauseMatcher]]) -> ClauseMatcher:
+    """Match the clauses in turn. Each is compiled when it is first reached, which most never are."""
+    if not compilers:
         return lambda scope: MATCH
-    first, rest = steps[0], in_sequence(steps[1:])
+    first, rest = None, in_sequence(compilers[1:])
 
     def match(scope: Scope) -> Iterator[None]:
+        nonlocal first
+        first = first or compilers[0]()
         for _ in first(scope):
             scope.attempt.passed += 1
             yield from rest(scope)

@@ -16,13 +16,16 @@ NodePattern = Callable[[Node, Scope], Matches]
 AttributePattern = tuple[Pattern, Callable[[Node], Any]]  # a pattern, and the getter of its subject
 
 
-def one_output(call: s.NodeCall, op: str, slot: int, what: str, node_pattern: NodePattern) -> Pattern:
-    """A pattern for the value that is output `slot` of a matching node."""
+def one_output(call: s.NodeCall, op: str, slot: int, what: str, compile_node: Callable[[], NodePattern]) -> Pattern:
+    """A pattern for the value that is output `slot` of a matching node, which is compiled once the operator is met."""
+    node_pattern = None
 
     def match(subject: Any, scope: Scope) -> Iterator[None]:
+        nonlocal node_pattern
         node, attempt = subject.producer if type(subject) is Value else None, scope.attempt
         if node is not None and node.op == op and slot < len(node.outputs) and node.outputs[slot] is subject:
             attempt.reached.append(subject)
+            node_pattern = node_pattern or compile_node()
             yield from node_pattern(node, scope)
             attempt.reached.pop()
         elif attempt.misses is not None:

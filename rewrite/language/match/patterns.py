@@ -45,9 +45,9 @@ def compile_pattern(tree: s.Syntax, context: Context, what: str = "it") -> Patte
         case s.NodeCall() if defined := context.pattern(context.operator_name(tree.callee)):
             return _compiled_lazily(partial(_named_pattern, tree, defined, context, what))
         case s.NodeCall():
-            return nodes.one_output(tree, context.operator_name(tree.callee), 0, what, _node(tree, context))
+            return nodes.one_output(tree, context.operator_name(tree.callee), 0, what, partial(_node, tree, context))
         case s.Index(subject=s.NodeCall() as call, index=s.Literal(value=int() as slot)):
-            return nodes.one_output(call, context.operator_name(call.callee), slot, what, _node(call, context))
+            return nodes.one_output(call, context.operator_name(call.callee), slot, what, partial(_node, call, context))
         case s.List() if not all(isinstance(item, s.Literal) for item in tree.items):
             end = sequences.end(
                 tree, lambda items, position: f"{what} is {describe(items)}, which has {len(items)} items"
@@ -93,13 +93,13 @@ def compile_clauses(trees: Sequence[s.Clause], context: Context, in_pattern: boo
     def step(tree: s.Clause) -> clauses.ClauseMatcher:
         if isinstance(tree, s.Where):
             name = tree.name.name
-            pattern = _compiled_lazily(partial(compile_pattern, tree.pattern, context, name))
+            pattern = compile_pattern(tree.pattern, context, name)
             return lambda scope: pattern(scope.names.get(name), scope)
         if isinstance(tree, s.Assume):
             return clauses.assumption(tree.condition, context)
         return let(tree, context) if isinstance(tree, s.Let) else clauses.guard(tree.condition, context)
 
-    return clauses.in_sequence(list(map(step, trees)))
+    return clauses.in_sequence([partial(step, tree) for tree in trees])
 
 
 def _node(call: s.NodeCall, context: Context) -> nodes.NodePattern:

@@ -20,9 +20,7 @@ ONLY_LOWERED = re.compile(
 )
 WRITTEN_BACK = [case for case in CASES if not ONLY_LOWERED.search(case.name)]
 # The other catalogues of operators have no calls, control flow, names or folds that a second run could find.
-WHOLE_MODELS = [
-    case for case in CASES if not re.match("operators_(?!control|branch|fold|legacy|shape)", case.name)
-]
+WHOLE_MODELS = [case for case in CASES if not re.match("operators_(?!control|branch|fold|legacy|shape)", case.name)]
 WITHOUT_LOWERING = {"custom_op": "AcmeGate"}
 
 
