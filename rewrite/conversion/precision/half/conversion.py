@@ -7,6 +7,7 @@ from typing import Protocol
 from rewrite.conversion.legalization.target import Target
 from rewrite.conversion.precision.half import rescaling
 from rewrite.conversion.precision.half.ends import raw_values, widened_values, works_on
+from rewrite.conversion.precision.half.estimation import estimate
 from rewrite.conversion.precision.half.extremes import extreme_values
 from rewrite.conversion.precision.half.marks import marks
 from rewrite.conversion.precision.half.operators import LINEAR, SHAPE_READERS, floats, is_product, mask_of
@@ -62,7 +63,8 @@ class Conversion:
         raw = {} if measured else self._given
         self._raw = raw.keys()
         self.kept = marks(nodes, rules, self._raw) | named
-        self._ranges = Ranges(nodes, self.dtype, measured, raw)
+        self._ranges = Ranges(self.dtype, measured)
+        estimate(nodes, self._ranges, raw)
         self._extreme = set() if measured else extreme_values(nodes, self._ranges, self._raw)
         self._require_products([node for node in nodes if is_product(node) and node not in named])
         self._find_what_must_stay(nodes)
@@ -75,7 +77,8 @@ class Conversion:
     def _find_what_must_stay(self, nodes: list[Node]) -> None:
         """Scale the products that would overflow, and keep the other nodes that would."""
         for node in nodes:
-            if node.op in LINEAR and _has_float32(node) and node not in self.kept and not self._obstacle(node):
+            may_scale = node.op in LINEAR and node not in self.kept and self._extreme.isdisjoint(node.outputs)
+            if may_scale and _has_float32(node) and not self._obstacle(node):
                 rescaling.rescale(node, self._ranges, self.rewriter, self.dialect)
         self.nodes = [node for node in self.rewriter.editor.infer_types() if _has_float32(node)]
         reasons = ((node, self.kept.get(node) or self._obstacle(node) or self._hazard(node)) for node in self.nodes)
