@@ -26,12 +26,16 @@ def parse(graph, opset=17, more=""):
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}{more}]>\nmodel {graph}')
 
 
-def run(model, feeds):
+def session(model):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return onnxruntime.InferenceSession(source, options, enable_fallback=False).run(None, feeds)
+    return onnxruntime.InferenceSession(source, options, enable_fallback=False)
+
+
+def run(model, feeds):
+    return session(model).run(None, feeds)
 
 
 def random_feeds(model, seed=0, **sizes):

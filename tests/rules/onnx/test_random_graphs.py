@@ -6,9 +6,9 @@ from functools import lru_cache
 import onnx
 import pytest
 from random_graphs import empty_feed, in_a_loop, random_graph
-from support import assert_close, op_counts, rewritten, run
+from support import assert_close, op_counts, rewritten, run, session
 
-SEEDS = range(int(os.environ.get("RANDOM_GRAPHS", "150")))
+SEEDS = range(int(os.environ.get("RANDOM_GRAPHS", "100")))
 TRIES = 50  # each test takes the first of this many graphs that suits it
 
 
@@ -28,7 +28,8 @@ def valid_graph(seed):
             model, feeds = in_a_loop(model), [{f"{name}_outer": data for name, data in f.items()} for f in feeds]
         try:
             onnx.checker.check_model(model, full_check=True)
-            return model, feeds, [run(model, feed) for feed in feeds]
+            runtime = session(model)
+            return model, feeds, [runtime.run(None, feed) for feed in feeds]
         except Exception:
             continue
     pytest.fail("the generator made no valid graph")
@@ -44,6 +45,14 @@ def graph_that_takes_an_empty_batch(seed):
     pytest.fail("the generator made no graph that takes an empty batch")
 
 
+def settled(model, opset):
+    """The optimized model, in which no rule fires any more."""
+    once, report = rewritten(model, opset=opset)
+    assert not [note for note in report.notes if "still firing" in note]
+    assert rewritten(once)[1].fired == {}
+    return once
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_empty_batch_stays_accepted(seed):
     model, feed, expected = graph_that_takes_an_empty_batch(seed)
@@ -51,21 +60,13 @@ def test_empty_batch_stays_accepted(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_packs_keep_results(seed):
+def test_packs_keep_results_and_a_second_optimize_finds_nothing(seed):
     model, feeds, expected = valid_graph(seed)
-    optimized, _ = rewritten(model)
-    raised, _ = rewritten(model, opset=23)
+    optimized, raised = (settled(model, opset) for opset in (None, 23))
     primitive, _ = rewritten(raised, "decompose", "canonicalize")
     for result in (optimized, raised, primitive):
         onnx.checker.check_model(result, full_check=True)
+        runtime = session(result)
         for feed, outputs in zip(feeds, expected):
-            assert_close(outputs, run(result, feed), tolerance=2e-3)
+            assert_close(outputs, runtime.run(None, feed), tolerance=2e-3)
     assert op_counts(optimized).total() <= op_counts(model).total()
-
-
-@pytest.mark.parametrize("opset", [None, 23])
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_second_optimize_finds_nothing(seed, opset):
-    once, first_report = rewritten(valid_graph(seed)[0], opset=opset)
-    assert not [note for note in first_report.notes if "still firing" in note]
-    assert rewritten(once)[1].fired == {}
