@@ -54,6 +54,9 @@ WRONG = {
     "Softmax(d) => Div(Exp(d), ReduceSum(Exp(d), [1]))": model("y = Softmax(x)", "double[N,8] x", "double"),
     "Abs(Cast(b, to=int32)) => Cast(Abs(b), to=int32)": model("c = Cast<to=6>(x) y = Abs(c)", "int8[N,8] x", "int32"),
     "Max(p, const) => p": model("p = Softmax(x) m = Max(p, k) y = Log(m)", constants="float k = {1e-20}"),
+    "InstanceNormalization(x, g, g) => InstanceNormalization(x, g, g, epsilon=2e-5)": model(
+        "y = InstanceNormalization(x, g, g)", "float[1,1,99] x", constants="float[1] g = {0.9}"
+    ),
     # near the limit of a type
     "Min(h, const) => h": model("m = Min(x, k) y = Neg(m)", "float16[N,8] x", "float16", "float16 k = {31712}"),
     "Max(x, const) => x": model("y = Max(x, k)", constants="float k = {-1e30}"),
@@ -155,7 +158,6 @@ def test_a_bias_may_go_before_a_normalization_of_large_images(tmp_path, size, ch
     original = with_weights(graph, w=(channels, 3, 7, 7), b=channels, g=channels)
     rule = "InstanceNormalization(Conv(x, w, const), g, g) => InstanceNormalization(Conv(x, w), g, g)"
     assert verdicts(tmp_path, rule, original) == {(True, "")}
-    assert counterexample(tmp_path, rule.replace("w), g, g)", "w), g, g, epsilon=1e-4)"), original)
 
 
 def test_a_failure_is_shrunk_to_a_few_numbers(tmp_path):
