@@ -1,5 +1,7 @@
 """Sets up what every test shares."""
 
+import gc
+
 import pytest
 
 from rewrite.graph.invariants import violations
@@ -8,6 +10,12 @@ from rewrite.rewriting.rewriter import Rewriter
 # All that platformdirs finds the cache folder by. HOME counts when a test unsets XDG_CACHE_HOME or makes it relative.
 CACHE_VARIABLES = ("XDG_CACHE_HOME", "HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA")
 LARGEST_CHECKED = 400  # vertices: the check takes linear time, so on larger graphs it would make tests quadratic
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the modules and the collected tests, which all live to the end."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

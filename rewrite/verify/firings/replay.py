@@ -13,7 +13,7 @@ from rewrite.rewriting.rewriter import Hooks
 
 
 def replay(pipeline: Pipeline, original: Model, hooks: Hooks) -> Pipeline:
-    gc.collect()  # the previous copies
+    gc.collect(0)  # frees the previous copy, which is still in the youngest generation if the collector is off
     return rewrite_again(pipeline, clone_model(original), hooks)
 
 
