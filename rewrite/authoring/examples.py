@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from rewrite.authoring.example_graph import ExampleChecker, ExampleGraph
 from rewrite.authoring.standalone import Section, StandaloneRules
 from rewrite.authoring.variations import Variation, variations
-from rewrite.backends.isolated import isolated_runtime
+from rewrite.backends.isolated import IsolatedRuntime
 from rewrite.dialects.onnx.dialect import OLDEST
 from rewrite.dialects.onnx.schemas import NEWEST
 from rewrite.engine import Engine
@@ -36,6 +36,7 @@ from rewrite.verify.hunt.sides import FragmentPair, NotChecked
 
 VARIATIONS = 40  # of each example, unless the user asks for another number
 _OLDEST_LOWERED = 13
+_backend = cache(IsolatedRuntime)
 
 
 class Grade(IntEnum):
@@ -72,7 +73,7 @@ def run_examples(
     standalone: StandaloneRules, names: Collection[str] = (), most_variations: int = VARIATIONS
 ) -> Iterator[Outcome]:
     """Run each example of the named rules, or of all rules, and yield its outcome."""
-    hunter = cache(lambda rulebook: Hunter(rulebook, isolated_runtime(), tries_empty=True))
+    hunter = cache(lambda rulebook: Hunter(rulebook, _backend(), tries_empty=True))
     for section, rows in standalone.rules():
         if not names or rows[0].name in names:
             for example in rows[0].text.examples:

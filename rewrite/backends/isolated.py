@@ -7,7 +7,7 @@ import sys
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ _SECONDS = 20  # for one call
 
 
 class IsolatedRuntime(OnnxRuntime):
-    """A crash or a hang raises CannotRun, and the next call starts a new process."""
+    """Starts its process at the first call. A crash or a hang raises CannotRun, and the next call starts another."""
 
     _worker: subprocess.Popen | None = None
 
@@ -47,12 +47,6 @@ class IsolatedRuntime(OnnxRuntime):
         if failure:
             raise failure
         return results
-
-
-@cache
-def isolated_runtime() -> IsolatedRuntime:
-    """The one that the whole process shares. Its worker starts when the first model is loaded."""
-    return IsolatedRuntime()
 
 
 class _TriedSession(Session):

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from itertools import chain, islice
 
 from rewrite.backends.base import Backend, CannotRun
-from rewrite.backends.isolated import isolated_runtime
+from rewrite.backends.isolated import IsolatedRuntime
 from rewrite.graph.sizes import is_static
 from rewrite.graph.tensor import is_integer
 from rewrite.rulebook import Rulebook
@@ -45,7 +45,8 @@ class Hunter:
 
     def __init__(self, rulebook: Rulebook, backend: Backend, tries_empty: bool = False) -> None:
         self._runner, self._tries_empty = Runner(rulebook, backend), tries_empty
-        self._isolated = Runner(rulebook, isolated_runtime())  # an empty tensor can crash ONNX Runtime
+        # An empty tensor can crash ONNX Runtime.
+        self._isolated = self._runner if isinstance(backend, IsolatedRuntime) else Runner(rulebook, IsolatedRuntime())
 
     def counterexample(self, claim: Claim, effort: Effort = Effort.FULL) -> str | None:
         """Describe an input on which the sides differ, if one is found. Raises NotChecked."""
