@@ -167,6 +167,7 @@ def test_a_lack_of_memory_is_explained(tmp_path, monkeypatch, stage):
 
     model = rewrite.load(*scaled(tmp_path))
     rules = write_rules(tmp_path, "Pow(x, k: const) => Pow(x, grow(k))")
+    monkeypatch.setattr(wire, "_THREADED_FROM", 0)
     if stage != "function":
         monkeypatch.setattr(*((threading.Thread, "start") if stage == "thread" else (Span, "read_into")), grow)
     actions = {
