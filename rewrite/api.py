@@ -8,9 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import onnx
-
 from rewrite.backends.base import Arrays, CannotRun
+from rewrite.dialects.onnx.package import onnx
 from rewrite.errors import InputError, RewriteError
 from rewrite.frontends import detect
 from rewrite.frontends.onnx.format import from_proto

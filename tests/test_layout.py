@@ -7,6 +7,7 @@ from pathlib import Path
 import grimp
 import networkx as nx
 
+import rewrite
 from rewrite.frontends.registry import FORMATS
 
 
@@ -23,9 +24,10 @@ def test_each_format_lists_the_names_of_its_passes():
 
 def test_a_default_run_imports_nothing_that_it_does_not_use(tmp_path):
     script = "import sys, rewrite; rewrite.apply(rewrite.load(sys.argv[1]), output=sys.argv[2]); print(*sys.modules)"
-    command = [sys.executable, "-c", script, Path(__file__).parents[1] / "examples/block.onnxtxt", tmp_path / "o.onnx"]
+    rewrite.load(Path(__file__).parents[1] / "examples/block.onnxtxt").save(tmp_path / "in.onnx")
+    command = [sys.executable, "-c", script, tmp_path / "in.onnx", tmp_path / "out.onnx"]
     subprocess.run(command, check=True, capture_output=True)  # the first run fills the cache of parsed rules
     imported = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
     ours = ("passes.tensorflow", "dialects.caffe", "conversion.legalization", "conversion.precision", "probing")
     assert "rewrite.engine" in imported
-    assert {"networkx", "lark", "onnxruntime", *(f"rewrite.{name}" for name in ours)}.isdisjoint(imported)
+    assert {"networkx", "lark", "onnx", "onnxruntime", *(f"rewrite.{name}" for name in ours)}.isdisjoint(imported)

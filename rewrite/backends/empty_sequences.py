@@ -4,8 +4,8 @@ from collections.abc import MutableSequence
 from uuid import uuid4
 
 import numpy as np
-import onnx
-from onnx.helper import make_node
+
+from rewrite.dialects.onnx.package import onnx
 
 
 def guard_recurrent_layers(model: onnx.ModelProto) -> None:
@@ -26,6 +26,6 @@ def _guard(nodes: MutableSequence[onnx.NodeProto]) -> None:
             sizes = onnx.numpy_helper.from_array(np.array([0, 0, -1] if needs_steps else [-1, 0, 0], np.int64))
             target, checked = uuid4().hex, uuid4().hex
             name = f"{node.op_type} needs an input that is not empty ({checked[:8]})"
-            nodes.insert(place, make_node("Reshape", [node.input[0], target], [checked], name))
-            nodes.insert(place, make_node("Constant", [], [target], value=sizes))
+            nodes.insert(place, onnx.helper.make_node("Reshape", [node.input[0], target], [checked], name))
+            nodes.insert(place, onnx.helper.make_node("Constant", [], [target], value=sizes))
             nodes[place + 2].input[0] = checked

@@ -2,8 +2,7 @@
 
 from functools import cache
 
-import onnx
-
+from rewrite.dialects.onnx.package import onnx
 from rewrite.frontends.onnx.functions import all_nodes
 
 

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from rewrite.backends.base import Backend, CannotLoad, CannotRun, Session
 from rewrite.backends.empty_sequences import guard_recurrent_layers
 from rewrite.backends.older_opset import at_older_opset, standard_opset
-from rewrite.dialects.onnx.messages import TYPE_NAMES
+from rewrite.dialects.onnx.messages import SCHEMA_TYPES
+from rewrite.dialects.onnx.package import onnx
 
 _PROVIDER = "CPUExecutionProvider"
 _OPEN_ENDED = 2**31 - 1  # the last version of a kernel that has no successor yet
-_TYPE_NAMES = {f"tensor({onnx.TensorProto.DataType.Name(code).lower()})": name for code, name in TYPE_NAMES.items()}
 _BODY_NEEDS = {"Bernoulli": "RandomUniformLike", "SwiGLU": "Swish"}  # for operators that run as their function body
 # Its exceptions carry no fields, so only their text tells a missing kernel from a bad input.
 _UNSUPPORTED = ("NOT_IMPLEMENTED", "not a registered", "No Op registered", "not supported", "not implemented", "Opset ")
@@ -92,7 +91,7 @@ class OnnxRuntime(Backend):
         types = defaultdict[str, set[str]](set)
         for kernel in self._kernels_at(op, opset):
             for variable, names in kernel.type_constraints.items():
-                types[variable].update(_TYPE_NAMES[name] for name in names if name in _TYPE_NAMES)
+                types[variable].update(SCHEMA_TYPES[name] for name in names if name in SCHEMA_TYPES)
         for taken in types.values():
             if "float32" in taken:  # it adds the Casts for float16 by itself
                 taken.add("float16")

@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import onnx
-
 from rewrite.comparing.matching import pair_by_name
 from rewrite.comparing.regions import Region
+from rewrite.dialects.onnx.package import onnx
 from rewrite.frontends.onnx import functions
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.model import Model

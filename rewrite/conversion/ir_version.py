@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 
-import onnx
-from onnx import TensorProto
-
 from rewrite.dialects.onnx.messages import TYPE_CODES
+from rewrite.dialects.onnx.package import TensorProto, onnx
 from rewrite.frontends.onnx import functions
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.model import Model

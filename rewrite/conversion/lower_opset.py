@@ -6,8 +6,6 @@ are respelt at once, so the model is valid at every step.
 
 from dataclasses import dataclass
 
-import onnx
-
 from rewrite.conversion import respell
 from rewrite.conversion.legalization.legalizer import Legalizer
 from rewrite.conversion.legalization.target import Target
@@ -15,6 +13,7 @@ from rewrite.dialects.onnx import extensions, history
 from rewrite.dialects.onnx.emit import emit
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.messages import TYPE_CODES
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import schema
 from rewrite.dialects.onnx.validity import objection
 from rewrite.errors import Declined, OpsetTooOld
@@ -114,6 +113,5 @@ def _check_results(node: Node, opset: int) -> None:
     found = schema(node.op, opset)
     assert found
     for slot, value in enumerate(node.outputs):
-        variable = found.output_variables[min(slot, len(found.output_variables) - 1)]
-        if value.dtype in TYPE_CODES and value.dtype not in found.allowed[variable]:
+        if value.dtype in TYPE_CODES and value.dtype not in found.allowed[found.output_variable(slot)]:
             raise Declined(f"{node.op} cannot give {value.dtype} at opset {opset}")

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import onnx
-
 from rewrite.dialects.onnx import history, messages
 from rewrite.dialects.onnx.emit import emit
 from rewrite.dialects.onnx.inference import INVALID
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import schema
 from rewrite.errors import Declined
 from rewrite.frontends.onnx.copying import copy_fields

@@ -71,7 +71,7 @@ class WideningDialect(OnnxDialect):
             originals[found.variable(slot)] = value.dtype
         node = make(converted)
         self.refresh(node)
-        variables = found.output_variables + found.output_variables[-1:] * len(node.outputs)
+        variables = map(found.output_variable, range(len(node.outputs)))
         return [
             self._converted(value, originals[variable], op) if variable in originals else value
             for value, variable in zip(node.outputs, variables)

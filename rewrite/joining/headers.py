@@ -2,8 +2,7 @@
 
 from copy import copy
 
-import onnx
-
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import schema, split_name
 from rewrite.errors import InputError
 from rewrite.frontends.onnx.format import OnnxFormat

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-import onnx
-
 from rewrite.conversion.legalization.remedies import Setback, Step
 from rewrite.dialects.onnx import messages
 from rewrite.dialects.onnx.dialect import OnnxDialect
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import schema
 from rewrite.dialects.onnx.validity import objection
 from rewrite.errors import InputError

@@ -63,9 +63,8 @@ class Retyping:
             raise Declined("its types cannot be changed")
         if node.op == "OneHot":
             raise Declined("runtimes have it for only a few combinations of types")
-        last = len(found.output_variables) - 1
         operands = [(found.variable(slot), value) for slot, value in enumerate(node.canonical_inputs)]
-        results = [(found.output_variables[min(slot, last)], value) for slot, value in enumerate(node.outputs)]
+        results = [(found.output_variable(slot), value) for slot, value in enumerate(node.outputs)]
         types = {  # by type variable
             variable: self._stand_in_type(node, value, found.allowed[variable])
             for variable, value in (*operands, *results)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto
 
 from rewrite.dialects.base import retype_constant
 from rewrite.dialects.onnx import history, schemas
@@ -12,6 +11,7 @@ from rewrite.dialects.onnx.forms import FORMS, Form
 from rewrite.dialects.onnx.history import Operands
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.messages import TYPE_CODES
+from rewrite.dialects.onnx.package import AttributeProto
 from rewrite.dialects.onnx.schemas import Schema, schema
 from rewrite.errors import Declined, OpsetTooOld
 from rewrite.graph.nodes import Node, Value

@@ -10,9 +10,9 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
 
 from rewrite.dialects.base import Operator
+from rewrite.dialects.onnx.package import TensorProto
 from rewrite.dialects.onnx.schemas import REDUCTIONS, schema
 from rewrite.errors import Declined
 from rewrite.graph.nodes import Value

@@ -68,7 +68,7 @@ def _element_types(node: Node, schema: Schema) -> list[str | None]:
         return [data.dtype]
     found: list[str | None] = []
     for slot in range(len(node.outputs)):
-        variable = schema.output_variables[min(slot, len(schema.output_variables) - 1)]
+        variable = schema.output_variable(slot)
         for index, value in enumerate(node.canonical_inputs):
             if value and value.dtype and schema.variable(index) == variable:
                 found.append(value.dtype)
@@ -90,7 +90,7 @@ def _ask_onnx(node: Node, schema: Schema, opset: int, shapes: bool) -> bool:
 
     try:
         results = reference.output_types(node, schema.kinds, opset, name_of) if reference.has_typed_inputs(node) else []
-    except (*reference.REFUSALS, *INVALID):
+    except INVALID:
         return False
     changed = False
     for found, value in zip(results, node.outputs):

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
-import onnx
-
 from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import split_name
 from rewrite.graph.nodes import Node
 from rewrite.graph.sizes import Size
 from rewrite.graph.tensor import SMALL
-
-REFUSALS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, onnx.defs.SchemaError)
 
 
 def has_typed_inputs(node: Node) -> bool:
@@ -20,7 +17,7 @@ def has_typed_inputs(node: Node) -> bool:
 def output_types(
     node: Node, kinds: Mapping[str, int], opset: int, name_of: Callable[[Size], str]
 ) -> list[onnx.TypeProto | None]:
-    """What ONNX infers for each output of a node with typed inputs. Raises one of REFUSALS if the node is invalid.
+    """What ONNX infers for each output of a node with typed inputs. Raises ValueError if the node is invalid.
 
     `kinds` are those of the operator's attributes, and `name_of` spells a symbolic size.
     """
@@ -33,6 +30,9 @@ def output_types(
     types = {key: messages.tensor_type(value.dtype or "", value.shape, name_of) for key, value in inputs.items()}
     small = {key: value.tensor for key, value in inputs.items() if value.tensor and value.tensor.nbytes <= SMALL}
     data = {key: messages.encode_tensor(tensor) for key, tensor in small.items()}
-    definition, imports = onnx.defs.get_schema(name, opset, domain), [onnx.helper.make_opsetid("", opset)]
-    results = onnx.shape_inference.infer_node_outputs(definition, message, types, data, opset_imports=imports)
+    try:
+        definition, imports = onnx.defs.get_schema(name, opset, domain), [onnx.helper.make_opsetid("", opset)]
+        results = onnx.shape_inference.infer_node_outputs(definition, message, types, data, opset_imports=imports)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, onnx.defs.SchemaError) as error:
+        raise ValueError(str(error)) from None
     return [results.get(key) for key in message.output]

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-import onnx
-from onnx import AttributeProto, TensorProto
-
 from rewrite.dialects.base import HAS_BODIES, MANY, Operator
-from rewrite.dialects.onnx.messages import TYPE_NAMES, decode_attribute
+from rewrite.dialects.onnx.messages import SCHEMA_TYPES, decode_attribute
+from rewrite.dialects.onnx.package import AttributeProto, onnx, remembered
 from rewrite.support import cache as disk_cache
 
-NEWEST = onnx.defs.onnx_opset_version()
+NEWEST = remembered("newest opset", lambda: onnx.defs.onnx_opset_version())
 MICROSOFT = "com.microsoft"
 _UNOFFICIAL = "SimplifiedLayerNormalization"  # ONNX Runtime's own, though it writes it in the standard domain
 
@@ -39,7 +37,6 @@ _DERIVED = {
     **dict.fromkeys(("Conv", "ConvTranspose", "ConvInteger", "QLinearConv"), frozenset({"kernel_shape"})),
     "Split": frozenset({"num_outputs"}),
 }
-_ELEMENT_TYPES = {f"tensor({TensorProto.DataType.Name(code).lower()})": name for code, name in TYPE_NAMES.items()}
 
 
 class Arity(NamedTuple):
@@ -67,6 +64,9 @@ class Schema:
 
     def variable(self, slot: int) -> str:
         return self.input_variables[min(slot, len(self.input_variables) - 1)]
+
+    def output_variable(self, slot: int) -> str:
+        return self.output_variables[min(slot, len(self.output_variables) - 1)]
 
 
 def split_name(op: str) -> tuple[str, str]:
@@ -110,19 +110,16 @@ def _versioned(op: str, since: int) -> Schema:
 
 @cache
 def _standard_schemas() -> dict[str, dict[int, bytes]]:
-    """Each standard operator's schemas, pickled, by the opset that brought them.
+    """Each standard operator's schemas, pickled, by the opset that brought them."""
+    return remembered("schemas", _pickle_schemas)
 
-    They are kept in the cache, as onnx builds all of its own at the first look-up, which a small model's run notices.
-    """
-    key = onnx.__version__, disk_cache.code_checksum("dialects/base.py", "dialects/onnx/schemas.py")
-    if table := disk_cache.read("schemas", key, {}):
-        return table
-    table = defaultdict(dict)
+
+def _pickle_schemas() -> dict[str, dict[int, bytes]]:
+    table = defaultdict[str, dict[int, bytes]](dict)
     for found in onnx.defs.get_all_schemas_with_history():
         if not found.domain:
             table[found.name][found.since_version] = pickle.dumps(_convert(found.name, found, found.name not in RANDOM))
-    disk_cache.write("schemas", key, dict(table))
-    return table
+    return dict(table)
 
 
 @cache
@@ -173,7 +170,7 @@ def _convert(op: str, definition: Any, pure: bool) -> Schema:
         tuple(getattr(slot, variable) for slot in inputs),
         tuple(getattr(slot, variable) for slot in outputs),
         {
-            getattr(slot, variable): frozenset(_ELEMENT_TYPES.get(name, "other") for name in slot.types)
+            getattr(slot, variable): frozenset(SCHEMA_TYPES.get(name, "other") for name in slot.types)
             for slot in (*inputs, *outputs)
         },
         (

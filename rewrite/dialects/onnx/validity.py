@@ -25,6 +25,6 @@ def objection(node: Node, opset: int) -> str | None:
         return None
     try:
         reference.output_types(node, found.kinds, opset, lambda size: "")
-    except (*reference.REFUSALS, *INVALID) as error:
+    except INVALID as error:
         return one_line(str(error).strip().partition("\n")[0])
     return None

@@ -3,8 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple
 
-import onnx
-
+from rewrite.dialects.onnx.package import onnx
 from rewrite.graph.clone import clone_value
 from rewrite.graph.nodes import Graph, Value
 

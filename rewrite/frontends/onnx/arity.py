@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from functools import cache
 
-import onnx
-
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import Arity, is_runtime_operator, schema
 from rewrite.errors import InputError
 from rewrite.frontends.onnx.opsets import plain_domain

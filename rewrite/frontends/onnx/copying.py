@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import onnx
 from google.protobuf.message import Message
-from onnx import AttributeProto
 
+from rewrite.dialects.onnx.package import AttributeProto, onnx
 from rewrite.frontends.wire import header, unknown_fields
 
 

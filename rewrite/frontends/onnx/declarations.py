@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping
 from itertools import compress
 from typing import NamedTuple
 
-import onnx
-
 from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx.package import onnx
 from rewrite.graph.nodes import Value
 from rewrite.graph.sizes import name_of
 

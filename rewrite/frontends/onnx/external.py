@@ -5,8 +5,7 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-import onnx
-
+from rewrite.dialects.onnx.package import onnx
 from rewrite.frontends import wire
 from rewrite.support import files
 

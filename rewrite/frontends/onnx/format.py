@@ -6,9 +6,9 @@ from functools import partial
 from io import BytesIO
 from pathlib import Path
 
-import onnx
 from google.protobuf.message import DecodeError
 
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import NEWEST
 from rewrite.errors import InputError
 from rewrite.frontends import wire
@@ -243,7 +243,8 @@ class OnnxFormat(FileFormat):
         imports = dict.fromkeys(sorted(writer.domains - {"ai.onnx"}), 1) | self.imports
         if "" in writer.domains:
             imports[""] = self.opset
-        message.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in imports.items())
+        for domain, version in imports.items():
+            message.opset_import.add(domain=domain, version=version)
         unknown = {entry.domain: wire.unknown_fields(entry) for entry in self.header.opset_import}
         for entry in message.opset_import:
             entry.MergeFromString(unknown.get(entry.domain, b""))

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-import onnx
-
 from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx.package import onnx
 from rewrite.frontends.onnx.write import Writer
 from rewrite.graph.nodes import Node, Value
 

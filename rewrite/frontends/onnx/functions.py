@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-import onnx
-
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import schema
 from rewrite.frontends.onnx.opsets import versions
 from rewrite.frontends.onnx.read import Reader, require_text

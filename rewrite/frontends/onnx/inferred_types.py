@@ -3,10 +3,9 @@
 from collections import Counter
 from functools import cache
 
-import onnx
-
 from rewrite.dialects.onnx import messages
 from rewrite.dialects.onnx.constraints import size_constraints
+from rewrite.dialects.onnx.package import onnx
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.sizes import Shape, Size, name_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-import onnx
+from rewrite.dialects.onnx.package import onnx
 
 
 def plain_domain(domain: str) -> str:

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import AttributeProto
 
 from rewrite.dialects.onnx.messages import TYPE_NAMES, decode_attribute
+from rewrite.dialects.onnx.package import AttributeProto, onnx
 from rewrite.errors import InputError
 from rewrite.frontends.onnx import arity
 from rewrite.frontends.onnx.annotations import Annotations

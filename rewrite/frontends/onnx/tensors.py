@@ -6,11 +6,10 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
-import onnx
 from google.protobuf.message import Message
-from onnx import TensorProto
 
 from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx.package import TensorProto, onnx
 from rewrite.errors import InputError
 from rewrite.frontends.wire import LARGE, Layout, Payload, Tickets
 from rewrite.graph.storage import File, Span

@@ -4,9 +4,7 @@ import re
 from itertools import accumulate
 from pathlib import Path
 
-import onnx
-import onnx.parser
-
+from rewrite.dialects.onnx.package import onnx
 from rewrite.errors import InputError
 from rewrite.frontends.onnx.functions import all_nodes
 from rewrite.support import files, limits

@@ -6,8 +6,7 @@ some of its initializers.
 
 from collections.abc import Iterable, Iterator
 
-import onnx
-
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import schema
 from rewrite.frontends.onnx import functions
 from rewrite.frontends.onnx.opsets import versions

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from typing import Any
 
-import onnx
-from onnx import AttributeProto
-
 from rewrite.dialects.onnx import messages
+from rewrite.dialects.onnx.package import AttributeProto, onnx
 from rewrite.dialects.onnx.schemas import schema, split_name
 from rewrite.frontends.onnx import declarations
 from rewrite.frontends.onnx.annotations import Annotations, is_stored

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
-import onnx
 
 from rewrite.backends.base import Arrays, CannotLoad, CannotRun, Session
+from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import RANDOM
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.frontends.onnx.functions import all_nodes

@@ -4,11 +4,10 @@ from collections.abc import Hashable
 from pathlib import Path
 from uuid import uuid4
 
-import onnx
-
 from rewrite.backends.empty_sequences import guard_recurrent_layers
 from rewrite.backends.older_opset import at_older_opset, standard_opset
 from rewrite.backends.onnxruntime import newest_opset
+from rewrite.dialects.onnx.package import onnx
 from rewrite.frontends import wire
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.model import Model

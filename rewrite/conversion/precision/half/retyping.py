@@ -29,9 +29,8 @@ def changed_slots(node: Node, old: str, new: str, opset: int) -> tuple[list[int]
         raise Declined("their operators are unknown, or fix their types")
     if any(value and not value.is_omitted and value.dtype not in TYPE_CODES for value in (*node.inputs, *node.outputs)):
         raise Declined("they work on sequences, or on values of unknown type")
-    last = len(found.output_variables) - 1
     inputs = {slot: found.variable(slot) for slot, value in enumerate(node.inputs) if value and value.dtype == old}
-    outputs = {slot: found.output_variables[min(slot, last)] for slot, v in enumerate(node.outputs) if v.dtype == old}
+    outputs = {slot: found.output_variable(slot) for slot, value in enumerate(node.outputs) if value.dtype == old}
     variables = {*inputs.values(), *(outputs.values() if node.op in _FILLERS else ())}
     variables = {variable for variable in variables if new in found.allowed[variable]}
     if node.op == "Resize":  # runtimes read its region as float32
