@@ -45,8 +45,9 @@ else:
 
 def remembered(name: str, ask: Callable[[], _Fact]) -> _Fact:
     """What `ask` finds out about the installed onnx. The cache holds it until that or our own code changes."""
-    if (fact := disk_cache.read(name, _versions(), {})) is None:
-        disk_cache.write(name, _versions(), fact := ask())
+    entry = f"{__file__}: {name}"  # each installation has its own, so two that take turns both keep theirs
+    if (fact := disk_cache.read(entry, _versions(), {})) is None:
+        disk_cache.write(entry, _versions(), fact := ask())
     return fact
 
 
