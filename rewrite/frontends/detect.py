@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 from rewrite.errors import InputError
+from rewrite.frontends.encoding import read_varint
 from rewrite.frontends.registry import FORMATS
 from rewrite.frontends.tensorflow import SAVED_MODEL_NAMES
-from rewrite.frontends.wire import TEXT_SUFFIXES, read_varint
+from rewrite.frontends.wire import TEXT_SUFFIXES
 from rewrite.graph.model import Model
 from rewrite.support import files
 

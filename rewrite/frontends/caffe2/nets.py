@@ -13,7 +13,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from rewrite.errors import InputError
-from rewrite.frontends import wire
+from rewrite.frontends import encoding, wire
 from rewrite.frontends.schemas import message_classes
 from rewrite.frontends.wire import TEXT_SUFFIXES
 from rewrite.graph.storage import CHUNK, File, Span
@@ -72,14 +72,14 @@ class Nets:
             count = rest.length // _KEYED_FLOAT.itemsize
             fits = any(arg.name == "shape" and prod(arg.ints[: limits.RANK]) == count for arg in op.arg)
             return Tensor("float32", (count,), recipe=lambda: _without_keys(rest)) if fits else None
-        length, position = wire.read_varint(start, len(_VALUES) + 1)
+        length, position = encoding.read_varint(start, len(_VALUES) + 1)
         if key == _PACKED_KEY and position + length == span.length and length % 4 == 0:
             return Tensor("float32", (length // 4,), _from(span, position))
         return None
 
     def attach_floats(self, op: Any, tensor: Tensor) -> None:
         """Set the operator's `values` argument to the tensor. The floats are packed, which Caffe2 also accepts."""
-        head = _VALUES + wire.header(_FLOATS, tensor.nbytes)
+        head = _VALUES + encoding.header(_FLOATS, tensor.nbytes)
         payload = wire.Payload(len(head) + tensor.nbytes, lambda: chain([head], tensor.chunks()), _ARG)
         op.arg_ticket = self._tickets.issue(payload)
 

@@ -5,7 +5,7 @@ from typing import Any
 from google.protobuf.message import Message
 
 from rewrite.dialects.onnx.package import AttributeProto, onnx
-from rewrite.frontends.wire import header, unknown_fields
+from rewrite.frontends.encoding import header, unknown_fields
 
 
 def copy_remarks(source: onnx.TensorProto | AttributeProto, target: Any) -> None:

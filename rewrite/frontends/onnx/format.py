@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from rewrite.dialects.onnx.package import onnx
 from rewrite.dialects.onnx.schemas import NEWEST
 from rewrite.errors import InputError
-from rewrite.frontends import wire
+from rewrite.frontends import encoding, wire
 from rewrite.frontends.base import FileFormat
 from rewrite.frontends.onnx import arity, declarations, functions, training
 from rewrite.frontends.onnx.annotations import Annotations
@@ -245,7 +245,7 @@ class OnnxFormat(FileFormat):
             imports[""] = self.opset
         for domain, version in imports.items():
             message.opset_import.add(domain=domain, version=version)
-        unknown = {entry.domain: wire.unknown_fields(entry) for entry in self.header.opset_import}
+        unknown = {entry.domain: encoding.unknown_fields(entry) for entry in self.header.opset_import}
         for entry in message.opset_import:
             entry.MergeFromString(unknown.get(entry.domain, b""))
         return message

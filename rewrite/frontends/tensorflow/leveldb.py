@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import cramjam
 
-from rewrite.frontends.wire import read_varint
+from rewrite.frontends.encoding import read_varint
 from rewrite.support import limits
 
 _FOOTER = 48

@@ -7,7 +7,7 @@ import numpy as np
 
 from rewrite.dialects.tensorflow.signatures import QUANTIZED
 from rewrite.errors import InputError
-from rewrite.frontends import wire
+from rewrite.frontends import encoding, wire
 from rewrite.frontends.tensorflow import messages
 from rewrite.frontends.tensorflow.messages import Message
 from rewrite.graph.storage import Span
@@ -118,7 +118,7 @@ def string_lengths(data: bytes, count: int) -> tuple[list[int], int]:
     lengths, position = [], 0
     try:
         for _ in range(count):
-            length, position = wire.read_varint(data, position)
+            length, position = encoding.read_varint(data, position)
             lengths.append(length)
     except IndexError:
         raise ValueError from None

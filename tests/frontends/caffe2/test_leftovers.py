@@ -5,7 +5,7 @@ import pytest
 
 import rewrite
 from rewrite.frontends.caffe2.nets import Argument, NetDef, OperatorDef
-from rewrite.frontends.wire import header
+from rewrite.frontends.encoding import header
 
 
 def field(number, content):

@@ -9,15 +9,15 @@ from onnx import TensorProto, helper, numpy_helper
 from support import op_counts, parse, run
 
 import rewrite
-from rewrite.frontends import wire
+from rewrite.frontends import encoding
 from rewrite.frontends.onnx.tensors import tensors_in
 
 ACME = ', "acme" : 1'
-UNKNOWN = b"\xa3\x06\x08\x07" + wire.header(9, 2000) + bytes(2000) + b"\xa4\x06\xad\x06abcd"  # a group, a fixed32
+UNKNOWN = b"\xa3\x06\x08\x07" + encoding.header(9, 2000) + bytes(2000) + b"\xa4\x06\xad\x06abcd"  # a group, a fixed32
 
 
 def field(number, content):
-    return wire.header(number, len(content)) + content
+    return encoding.header(number, len(content)) + content
 
 
 def saved(folder, model, *rules, **options):
@@ -173,7 +173,7 @@ def test_unknown_fields_survive(tmp_path):
     for message in places(model):
         message.MergeFromString(UNKNOWN)
     for result in (onnx.load(saved(tmp_path, model)), rewrite.load(model).to_proto()):
-        assert [wire.unknown_fields(message) for message in places(result)] == [UNKNOWN] * 9
+        assert [encoding.unknown_fields(message) for message in places(result)] == [UNKNOWN] * 9
 
 
 @pytest.mark.parametrize(
