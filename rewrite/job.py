@@ -113,7 +113,7 @@ class Job:
 
     def _verifier(self, pipeline: Pipeline, feeds: Sequence["Feed"]) -> "Verifier":
         if pipeline.options.precision:
-            from rewrite.verify.lossy import LossyVerifier
+            from rewrite.verify.lossy.verifier import LossyVerifier
 
             return LossyVerifier(pipeline, feeds, self._progress)
         from rewrite.verify.verifier import Verifier

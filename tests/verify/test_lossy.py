@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rewrite.errors import CheckFailed
-from rewrite.verify.signal import decibels
+from rewrite.verify.lossy.signal import decibels
 from tests.half_precision import between_products, model, normal, operators_in, perceptron, snr
 from tests.support import rewritten
 

@@ -11,13 +11,13 @@ from rewrite.graph.order import running_order
 from rewrite.graph.tensor import is_float
 from rewrite.pipeline import Pipeline
 from rewrite.support.text import shortened
-from rewrite.verify.calibration import Calibration
 from rewrite.verify.inputs.feeds import Feed, describe
+from rewrite.verify.lossy.calibration import Calibration
+from rewrite.verify.lossy.rounding import Rounded
+from rewrite.verify.lossy.signal import LEAST_SNR, decibels, in_words, ratios
 from rewrite.verify.outputs.baseline import Baseline
 from rewrite.verify.outputs.difference import Accuracy
-from rewrite.verify.rounding import Rounded
 from rewrite.verify.running.executable import Executable
-from rewrite.verify.signal import LEAST_SNR, decibels, in_words, ratios
 from rewrite.verify.verifier import Verifier
 
 _VALUES_AT_ONCE = 32  # so many intermediate values are in memory at a time

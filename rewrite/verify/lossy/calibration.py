@@ -14,9 +14,9 @@ from rewrite.rewriting.edit import Edit, Update
 from rewrite.rewriting.editor import Editor
 from rewrite.rewriting.rewriter import Hooks, Rewriter
 from rewrite.support import resources
-from rewrite.verify.rounding import Rounded
+from rewrite.verify.lossy.rounding import Rounded
+from rewrite.verify.lossy.signal import ratios
 from rewrite.verify.running.executable import Executable
-from rewrite.verify.signal import ratios
 
 _MARGIN = 3  # decibels to spare, for inputs other than those given
 _MOST_SPLITS = 48  # each takes two runs

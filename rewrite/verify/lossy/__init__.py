@@ -1,0 +1,1 @@
+"""`--verify` and `--feed` for a run that lowers the precision."""
