@@ -192,6 +192,9 @@ def strings():
     yield from (tf.not_equal(tf.strings.upper(words), "AB É"), tf.equal(tf.as_string(n > 0), "true"))
     yield tf.strings.to_number(tf.as_string(n), tf.int64)
     yield tf.strings.to_number(tf.gather(["1.5", " -2e3", "inf", "7"], n % 4))
+    rows = tf.as_string(fed(np.arange(12, dtype=np.int32).reshape(2, 3, 2), [0]))
+    picked = (rows[1], tf.gather(rows, [[2], [0]], axis=1), tf.map_fn(lambda row: row[::-1], rows))
+    yield from (tf.equal(each, "7") for each in picked)
 
 
 def not_a_number():
@@ -222,6 +225,9 @@ def limits_of_floats():
     yield tf.exp(image - tf.reduce_max(image, 2, keepdims=True))
     nothing = -fed(weight(2, 0, 3, 2), [1, 2])
     yield from (tf.reduce_mean(nothing, [1, 2]), 1 - tf.reduce_mean(nothing, 1, keepdims=True))
+    factors = fed(np.float32([[2, 0, 1e30, 1e30, 1e30, 1e30, 3], [3, 1e30, 1e30, 0, 2, INF, 1]]))
+    yield from (tf.math.cumprod(factors[0]), tf.math.cumprod(factors[1, :5], exclusive=True, reverse=True))
+    yield tf.math.cumprod(factors[1, 2:])[1:]
 
 
 def large_integers():

@@ -1,0 +1,42 @@
+"""ONNX Runtime's Gather copies only the first string of each row, so no rule may bring one in on rows of strings."""
+
+import numpy as np
+import pytest
+from support import assert_close, parse, rewritten, run
+
+from rewrite.errors import CheckFailed
+
+WORDS = np.array([f"w{i}" for i in range(192)], object).reshape(2, 2, 3, 16)
+NUMBERS = """int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] end = {99}, int64 last = {-1},
+    int64[2, 1] places = {1, 0}, int64[4] twice = {1, 2, 1, 1}, int64[5] wide = {2, 2, 2, 3, 16},
+    int64[4] joined = {2, 4, 3, 16}"""
+# Each graph, with the operators that it is to do without.
+GRAPHS = {
+    "one slice": ("s = Slice(x, one, two, one) y = Squeeze(s, one)", ()),
+    "roll": ("a = Slice(x, one, end, two) b = Slice(x, zero, one, two) y = Concat<axis=2>(a, b)", ()),
+    "repeat": ("u = Unsqueeze(x, two) e = Expand(u, wide) y = Reshape(e, joined)", ()),
+    "moved axis": ("t = Transpose<perm=[2, 0, 1, 3]>(x) y = GatherND(t, places)", ()),
+    "unbind": ("s = SplitToSequence<axis=1, keepdims=0>(x) y = SequenceAt(s, last)", ()),
+    "Slice": ("y = Slice(x, zero, end, one, two)", ("Slice",)),
+    "Tile": ("y = Tile(x, twice)", ("Tile",)),
+    "ScatterND": ("y = ScatterND(x, places, x)", ("ScatterND",)),
+}
+
+
+def model_of(nodes, shape="?, ?, ?, ?"):
+    return parse(f"(string[2, 2, 3, 16] x, int64[2, 1] given) => (string[{shape}] y) <{NUMBERS}> {{ {nodes} }}")
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_rows_of_strings_stay_whole(name):
+    nodes, without = GRAPHS[name]
+    model = model_of(nodes, "?, ?, ?") if name in ("one slice", "unbind") else model_of(nodes)
+    feeds = {"x": WORDS, "given": np.int64([[1], [0]])}
+    result, _ = rewritten(model, without=list(without))
+    assert_close(run(model, feeds), run(result, feeds))
+
+
+@pytest.mark.parametrize(("op", "operands"), [("GatherND", "x, given"), ("ScatterND", "x, given, x")])
+def test_a_gather_of_rows_is_no_way_out(op, operands):
+    with pytest.raises(CheckFailed, match="can_gather"):
+        rewritten(model_of(f"y = {op}({operands})"), without=[op])
