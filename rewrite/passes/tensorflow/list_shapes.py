@@ -1,5 +1,6 @@
-"""Finding the lists whose items may differ in shape."""
+"""Finding the lists whose items may differ in shape, and the arrays that no list can stand for."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from networkx.utils import UnionFind
@@ -13,6 +14,7 @@ from rewrite.graph.sizes import Dim, Shape, is_static
 _MAKERS = {"TensorListReserve": 0, "EmptyTensorList": 0, "TensorListFromTensor": 1, "TensorListScatterV2": 2}
 # The operators that write to a list, with the slot of the item, or of the rows that become items.
 _WRITERS = {"TensorListSetItem": 2, "TensorListPushBack": 1, "TensorListScatterIntoExistingList": 1}
+_ARRAY_WRITERS = ("TensorArrayWriteV3", "TensorArrayScatterV3")
 _EMPTY = ("TensorListReserve", "EmptyTensorList")
 _CHANGERS = (*_WRITERS, "TensorListResize", "TensorListPopBack")
 
@@ -20,6 +22,24 @@ _CHANGERS = (*_WRITERS, "TensorListResize", "TensorListPopBack")
 def nodes_of_ragged_lists(graph: Graph) -> list[Node]:
     """The nodes that make, write or read a list whose items may differ in shape."""
     return [node for nodes in _nodes_by_list(graph) if _may_be_ragged(nodes) for node in nodes if not node.bodies]
+
+
+def mixed_up_arrays(graph: Graph) -> set[Node]:
+    """The TensorArrays whose flow meets that of another, so that it cannot stand for their contents."""
+    flows: UnionFind[Value] = UnionFind()
+    arrays = []
+    for node in graph.walk():
+        for values in _passed_on(node):
+            flows.union(*values)
+        if node.op == "TensorArrayV3":
+            arrays.append(node)
+        elif node.op.startswith("TensorArray") and len(node.inputs) > 1:
+            handle, *_, flow = node.reads()[: len(node.inputs)]
+            flows.union(handle, flow, *(node.outputs if node.op in _ARRAY_WRITERS else ()))
+    for array in arrays:
+        flows.union(*array.outputs)
+    counts = Counter(flows[array.outputs[0]] for array in arrays)
+    return {array for array in arrays if counts[flows[array.outputs[0]]] > 1}
 
 
 def _nodes_by_list(graph: Graph) -> list[list[Node]]:

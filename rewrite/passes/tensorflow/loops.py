@@ -1,6 +1,6 @@
 """Simplifying TensorFlow's loops and conditions on the way to ONNX."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rewrite.dialects.tensorflow.signatures import CASES, IFS, REPEAT, WHILES
 from rewrite.dialects.tensorflow.values import known_number, operands_of, skip_copies
@@ -86,7 +86,8 @@ class SimplifyLoops(BuildingPass):
         for slot, items in enumerate(carried):
             match operands_of(body.outputs[slot], "TensorListSetItem"):
                 case [written, index, item] if (written, index) == (items, step) and loop.outputs[slot].readers:
-                    if len(items.readers) == 1 and len(skip_copies(body.outputs[slot]).readers) == 1:
+                    is_alone = len(items.readers) == 1 and len(skip_copies(body.outputs[slot]).readers) == 1
+                    if is_alone and _may_stack(item, count, initial[slot], loop.outputs[slot]):
                         rows[slot] = item
         if not rows:
             return None
@@ -101,6 +102,23 @@ class SimplifyLoops(BuildingPass):
                 "TensorListScatterIntoExistingList", initial[slot], stacked, places
             )
         return results
+
+
+def _may_stack(item: Value, count: Value, before: Value, after: Value) -> bool:
+    """Whether the stacked items will fit a list. Without trips, ONNX Runtime gives 0 for their open sizes."""
+    if sizes.is_static(item.shape) or (isinstance(trips := known_number(count), int) and trips > 0):
+        return True
+    reserved = operands_of(before, "TensorListReserve")[:1]
+    return bool(reserved) and all(skip_copies(stated).tensor for stated in (*reserved, *_stated_by_readers(after)))
+
+
+def _stated_by_readers(items: Value) -> Iterator[Value]:
+    """The shapes that the readers of a list state for its items."""
+    for reader in items.readers:
+        if reader.op in ("TensorListStack", "TensorListGather", "TensorListGetItem"):
+            yield reader.reads()[len(reader.inputs) - 1]
+        elif reader.op == "Identity":
+            yield from _stated_by_readers(reader.outputs[0])
 
 
 def _counts_trips(carried: Value, first: Value, following: Value) -> bool:

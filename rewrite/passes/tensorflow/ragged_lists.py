@@ -54,7 +54,7 @@ class PackRaggedLists(BuildingPass):
                 return [*rest, unpack_one(row, items, stated)]
             case "Gather" | "Stack", [items, *places, stated]:
                 return [self.build("UnpackItems", *same(items, *places, _packed_shape(stated)), items, stated)]
-            case "ConcatV2", [items, stated, _]:
+            case "ConcatV2", [items, stated, lengths] if lengths.shape == (0,):
                 return self.build_all(2, "JoinItems", items, stated)
         return []
 

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from rewrite.dialects.tensorflow.values import skip_copies
+from rewrite.errors import InputError
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import detached_nodes
 from rewrite.passes.tensorflow.bodies import BuildingPass
+from rewrite.passes.tensorflow.list_shapes import mixed_up_arrays
 from rewrite.rewriting.edit import Edit, Update
+from rewrite.support.text import some_of
 
 _ANY_SHAPE = -1
 
@@ -19,7 +22,11 @@ class TypeLists(BuildingPass):
     name = "lists"
 
     def start(self) -> None:
-        for node in [node for node in self.model.graph.walk() if node.op.startswith("TensorArray")]:
+        nodes = [node for node in self.model.graph.walk() if node.op.startswith("TensorArray")]
+        if nodes and (mixed := mixed_up_arrays(self.model.graph)):
+            names = some_of(sorted(node.label for node in mixed), 4)
+            raise InputError(f"{names} cannot be lowered to ONNX: one TensorArray is used with the flow of another")
+        for node in nodes:
             if node.graph:
                 self._replace_array(node)
 

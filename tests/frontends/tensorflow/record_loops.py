@@ -119,6 +119,42 @@ def ragged_arrays():
             yield top
 
 
+def idle_loops():
+    """Lists that keep their items, or get zeros of a stated shape, after a loop without trips."""
+    x, zero, one = fed(weight(4, 3), [0]), fed(np.int32(0)), fed(np.int32(1))
+    fixed = fed(weight(4, 3))
+
+    def begun(first, size=1, **options):
+        return tf.TensorArray(tf.float32, size, infer_shape=False, **options).write(0, first)
+
+    def reserved(sizes):
+        return raw.TensorListReserve(element_shape=sizes, num_elements=2, element_dtype=tf.float32)
+
+    def stacked(items, sizes):
+        return raw.TensorListStack(input_handle=items, element_shape=sizes, element_dtype=tf.float32)
+
+    for count in (zero, one):
+        yield repeated(count, lambda i, array: array.write(i, x + 1), begun(x, dynamic_size=True)).stack()
+        yield repeated(count, lambda i, array: array.write(i, x[:one]), begun(x)).stack()
+        yield repeated(count, lambda i, array: array.write(i, fixed[:1]), begun(fixed)).stack()
+        for first, last in ((tf.shape(x), -1), ([-1, 3], tf.shape(x))):
+            items = reserved(first)
+            items = repeated(count, lambda i, items: raw.TensorListSetItem(input_handle=items, index=i, item=x), items)
+            yield stacked(items, last)
+    for sizes in (tf.shape(x), [4, 3]):
+        yield stacked(reserved([-1, 3]), sizes)
+        yield raw.TensorListGetItem(
+            input_handle=reserved([-1, 3]), index=1, element_shape=sizes, element_dtype=tf.float32
+        )
+
+
+def swapped_arrays():
+    """In TensorFlow 1, the handles stay in place while the flows change places."""
+    arrays = [tf.TensorArray(tf.float32, 1, element_shape=[]) for _ in range(2)]
+    arrays = repeated(fed(np.int32(1)), lambda i, pair: [pair[1].write(i, 1.0), pair[0].write(i, 2.0)], arrays)
+    yield [array.stack() for array in arrays]
+
+
 def stacks():
     x, three = fed(weight(4, 3), [0]), fed(np.int32(3))
     empty = raw.EmptyTensorList(element_shape=-1, max_num_elements=-1, element_dtype=tf.float32)
@@ -316,8 +352,9 @@ if __name__ == "__main__":
     for name, library in (("keras2", tf_keras), ("keras3", keras)):
         record_keras(library, keras_layers, cases / f"{name}_layers")
         record_keras(library, keras_masks, cases / f"{name}_masks")
-    for build in (conditions, loops, maps, arrays, ragged_arrays, stacks, odd_cells, blocks):
+    for build in (conditions, loops, maps, arrays, ragged_arrays, idle_loops, stacks, odd_cells, blocks):
         record_graph(build, cases / f"tf2_{build.__name__}")
     v1.disable_control_flow_v2()
     for build in (conditions, loops, maps, arrays, ragged_arrays, cells, broadcast, masked_broadcast, empty_sequences):
         record_graph(build, cases / f"tf1_{build.__name__}")
+    record_graph(swapped_arrays, cases / "refused/tf1_swapped_arrays")

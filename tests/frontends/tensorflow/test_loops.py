@@ -57,6 +57,11 @@ def test_conversion_gives_the_recorded_outputs(name):
         assert tuple(model.operator_counts()[op] for op in ("Loop", "LSTM", "GRU", "RNN")) == LAYERS[name]
 
 
+def test_arrays_that_exchange_their_flows_are_refused():
+    with pytest.raises(InputError, match="used with the flow of another"):
+        rewritten("refused/tf1_swapped_arrays", "prune", to="onnx")
+
+
 def test_empty_sequences_run_at_an_older_opset():
     model = rewritten("tf1_empty_sequences", "prune", to="onnx", opset=13)
     assert_gives_recorded_outputs(model, "tf1_empty_sequences")
