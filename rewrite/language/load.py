@@ -133,7 +133,7 @@ class _StageLoader:
         self.library_files: dict[s.Source, None] = {}  # those that were read, in order
         self.loop_values: list[Sequence[Any]] = []  # what the `for` of each built-in rule ran over
         self.attempt = Attempt()  # all load-time computation shares this one's limits
-        self._functions_for = cache(lambda dialect: {**FUNCTIONS, **loader.functions, **dialect.functions()})
+        self._functions_for = cache(self._functions)
         self._located, self._used_path = cache(_located), cache(used_path)  # packs use files over and over
         self.budget = limits.EXPANDED_RULES
 
@@ -217,7 +217,7 @@ class _StageLoader:
     ) -> Iterator[Callable[[], None]]:
         stage = section or (self.loader.default,) * 2
         is_new = statement not in self.expanded and isinstance(statement, s.RuleText | s.Definition | s.Declaration)
-        context = self._context(stage, definitions) if is_new else None
+        context = self._context(stage, definitions, builtin) if is_new else None
         validating = not builtin or not self.loader.trusts_library
         self._spend(1, statement)
         match statement:
@@ -246,7 +246,7 @@ class _StageLoader:
             case s.Definition():
                 kind = f"{stage[0]} pattern" if statement.is_pattern else f"{stage[1]} piece"
                 if not isinstance(statement.name, s.OpName):  # a plain function works in any dialect
-                    kind, context = "function", context or self._context(self.stage, definitions)
+                    kind, context = "function", context or self._context(self.stage, definitions, builtin)
                 if context:
                     definitions[kind, statement.name.name] = Defined(statement, context)
                     if validating and stage == self.stage:
@@ -256,8 +256,9 @@ class _StageLoader:
             case s.Declaration() if context:
                 has_domain = "." in statement.signature.callee.name
                 declare(statement, context.target if has_domain else context.source, context, self.attempt)
-            case s.TargetLine() | s.Legality() if stage == self.stage and (here := self._context(stage, definitions)):
-                yield partial(self.description.add, statement, here, validating)
+            case s.TargetLine() | s.Legality() if stage == self.stage:
+                if here := self._context(stage, definitions, builtin):
+                    yield partial(self.description.add, statement, here, validating)
 
     def _validate(self, rules: list[Rule]) -> None:
         try:
@@ -267,12 +268,16 @@ class _StageLoader:
             self.faulty.update(rules)
             raise
 
-    def _context(self, stage: Stage, definitions: Definitions) -> Context | None:
+    def _context(self, stage: Stage, definitions: Definitions, builtin: bool) -> Context | None:
         """The context for a stage's statements, or None if the run never reaches one of its dialects."""
         source, target = map(self.loader.dialects.get, stage)
         if source is None or target is None:
             return None
-        return Context(source, target, definitions, self._functions_for(target), constants_of(source))
+        return Context(source, target, definitions, self._functions_for(target, builtin), constants_of(source))
+
+    def _functions(self, dialect: Dialect, builtin: bool) -> dict[str, Callable[..., Any]]:
+        """The user's functions are hidden from built-in rules, which would call one that has a built-in's name."""
+        return {**FUNCTIONS, **({} if builtin else self.loader.functions), **dialect.functions()}
 
     def _use_pack(self, pack: s.Name, section: Stage | None) -> None:
         known = [*PACKS, *self.loader.known_passes]

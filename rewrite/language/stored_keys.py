@@ -14,7 +14,7 @@ def restore_index_keys(rules: Sequence[Rule], sources: Sequence[Source], loop_va
     """Give each rule the key that it had in an earlier run on these same files and loops, or else store the keys."""
     name = " ".join([rules[0].context.source.name, rules[0].context.target.name, *(each.path for each in sources)])
     texts = cache.checksum("".join(each.text for each in sources).encode())
-    key = (cache.code_checksum(*_CODE), name, texts, repr(loop_values), len(rules))
+    key = (cache.code_checksum(*_CODE), name, texts, repr(loop_values), [rule.text.start for rule in rules])
     stored = cache.read(name, key, {"Head": Head, "IndexKey": IndexKey})
     if stored is None:
         cache.write(name, key, [(rule.root_operators, rule.index_key) for rule in rules])

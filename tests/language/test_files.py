@@ -2,6 +2,7 @@
 
 import onnx
 import pytest
+from onnx import numpy_helper
 from support import assert_same_results, command_line, op_counts, parse, rewritten, write_rules
 
 import rewrite
@@ -119,6 +120,20 @@ def test_own_functions(tmp_path):
     assert command_line("test", rules, "--functions", module).returncode == 0
     with pytest.raises(InputError, match="unknown function hidden"):
         rewritten(SCALED, write_rules(tmp_path, "Div(x, c) => Mul(x, hidden(c))"), functions=module)
+
+
+def test_an_own_function_with_a_built_in_name_leaves_the_packs_alone():
+    @rewrite.function
+    def sqrt(array):
+        return array
+
+    constants = "float[1,1,1] w = {1}, float[1] one = {1}, float[1] zero = {0}, float[1] four = {4}"
+    nodes = "c = Conv(x, w)  y = BatchNormalization<epsilon = 0.0>(c, one, zero, zero, four)"
+    model = rewrite.load(parse(f"(float[1,1,3] x) => (float[1,1,3] y) <{constants}> {{ {nodes} }}"))
+    rewrite.apply(model, functions=sqrt)
+    graph = model.to_proto().graph
+    (conv,), stored = graph.node, {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    assert stored[conv.input[1]].item() == 0.5
 
 
 def test_an_own_function_that_raises_is_named(tmp_path):
