@@ -2,9 +2,10 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from random_graphs import random_graph
-from support import ROOT, assert_same_results, op_counts, parse, rewritten, write_rules
+from support import ROOT, assert_same_results, op_counts, parse, rewritten, run, write_rules
 
 from rewrite.language.index import Index
 from rewrite.support import limits
@@ -100,3 +101,17 @@ def test_a_copy_of_a_pack_does_what_the_pack_does(seed, copied_pack, monkeypatch
     monkeypatch.setattr("rewrite.job.check_lazily", lambda rulebook: None)
     original = random_graph(seed)[0]
     assert rewritten(original, copied_pack / "optimize.rules", opset=23)[0] == rewritten(original, opset=23)[0]
+
+
+@pytest.mark.parametrize("second", ["Identity(a)", "Identity(s)", "Shape(x)"])
+@pytest.mark.parametrize("first", ["Identity(s)", "Shape(x)"])
+def test_a_branch_that_gives_one_constant_twice_comes_to_rest(first, second):
+    outputs = "(int64[1] a, int64[1] b)"
+    branches = f"""then_branch = yes () => {outputs} {{ a = {first}  b = {second} }},
+                   else_branch = no () => {outputs} {{ a = Neg(s)  b = Add(s, s) }}"""
+    original = parse(f"(float[4] x, bool c) => (int64[1] y, int64[1] z) {{ s = Shape(x)  y, z = If(c) <{branches}> }}")
+    once, _ = rewritten(original)
+    for condition, expected in [(True, [[4], [4]]), (False, [[-4], [8]])]:
+        feeds = {"x": np.zeros(4, np.float32), "c": np.array(condition)}
+        assert [each.tolist() for each in run(once, feeds)] == expected
+    assert rewritten(once)[1].fired == {}

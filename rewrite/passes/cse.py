@@ -56,7 +56,14 @@ class CommonSubexpressions(Pass):
             kept, going = going, kept
         if any(value.is_omitted for value in kept.outputs):
             return False  # it omits an output
+        if self._outputs_constant(going):
+            return False  # folding would bring it back, without end
         return bool(self.replace(going, dict(zip(going.outputs, kept.outputs))))
+
+    def _outputs_constant(self, node: Node) -> bool:
+        """Whether the node only copies a constant to an output of its graph."""
+        source = node.inputs[0] if node.op == self.dialect.identity and node.inputs else None
+        return bool(source and source.tensor and node.graph and node.graph.sink in node.outputs[0].readers)
 
     def _key(self, node: Node) -> Hashable:
         operands: Any = [
