@@ -30,6 +30,7 @@ _TENSOR_CONTENTS: set[Any] = {field.name for field in onnx.TensorProto.DESCRIPTO
     "doc_string",
     "metadata_props",
 }
+_CASTS_STRINGS = 9  # the first opset that does
 
 
 class Writer:
@@ -197,6 +198,8 @@ class Writer:
             self._declare(
                 value, declared, message.output.add(name=name), is_public, is_public and self._renamings.fixes_sizes
             )
+        if graph.owner and graph.owner.op == "Loop" and self.opset >= _CASTS_STRINGS:
+            _copy_collected_strings(message)
 
     def write_node(self, node: Node, message: onnx.NodeProto) -> None:
         if isinstance(node.source, onnx.NodeProto):
@@ -282,6 +285,21 @@ def _rename_shards(original: onnx.NodeProto, node: onnx.NodeProto) -> None:
                 spec.tensor_name = names[spec.tensor_name]
             elif spec.tensor_name in names:
                 del configuration.sharding_spec[index]
+
+
+def _copy_collected_strings(body: onnx.GraphProto) -> None:
+    """Use a Cast for an Identity that brings strings from outside a Loop's body to one of its scan outputs.
+
+    In ONNX Runtime that Identity shares its operand's memory, and the Loop empties the strings that it collects.
+    """
+    string = onnx.TensorProto.STRING
+    collected = {each.name for each in body.output[len(body.input) - 1 :] if each.type.tensor_type.elem_type == string}
+    computed = {name for node in body.node for name in node.output} if collected else ()
+    for node in body.node if collected else ():
+        is_copy = node.op_type == "Identity" and not node.domain and collected.intersection(node.output)
+        if is_copy and not any(name in computed for name in node.input):
+            node.op_type = "Cast"
+            node.attribute.add(name="to", type=AttributeProto.INT, i=string)
 
 
 def _dequantizes_own_weight(node: Node) -> bool:

@@ -1,8 +1,8 @@
-"""ONNX Runtime's Gather copies only the first string of each row, so no rule may bring one in on rows of strings."""
+"""Where ONNX Runtime loses strings: its Gather copies only the first of each row, and its Loop moves them."""
 
 import numpy as np
 import pytest
-from support import assert_close, parse, rewritten, run
+from support import assert_close, parse, rewritten, run, session
 
 from rewrite.errors import CheckFailed
 
@@ -40,3 +40,22 @@ def test_rows_of_strings_stay_whole(name):
 def test_a_gather_of_rows_is_no_way_out(op, operands):
     with pytest.raises(CheckFailed, match="can_gather"):
         rewritten(model_of(f"y = {op}({operands})"), without=[op])
+
+
+@pytest.mark.parametrize("rules", ["optimize", "cse"])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        'k = Constant<value = string[1] {"a"}>()  s = Identity(k)',
+        's = Constant<value = string[1] {"a"}>()',
+        "s = Transpose(x)",
+        "s = Transpose(state)",
+    ],
+)
+def test_a_loop_collects_copies_of_strings(nodes, rules):
+    body = f"""body (int64 i, bool c, string[1] state) => (bool d, string[1] next, string[1] s) {{
+        d = Identity(c)  next = Identity(state)  {nodes} }}"""
+    model = parse(f'(int64 n, string[1] x) => (string[?, 1] y) {{ last, y = Loop(n, "", x) <body = {body}> }}')
+    loaded = session(rewritten(model, rules)[0])
+    for _ in range(2):
+        assert loaded.run(None, {"n": np.array(3), "x": np.array(["a"], object)})[0].tolist() == [["a"]] * 3
