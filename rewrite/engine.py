@@ -66,7 +66,7 @@ class Engine:
 
         It goes from the outputs up, so that each firing leaves alone the names that the next one needs.
         """
-        self.log.rules[rule.name] = rule
+        self.log.enlist(rule.name, rule)
         for node in reversed(self.editor.infer_types()):
             if node.graph and node.dialect == self._source.name:
                 if self.hooks.on_visit:
@@ -89,7 +89,8 @@ class Engine:
         sweep = self._start(phase)
         # The number of firings when the passes last finished.
         finished_at = None if sweep.has_every_node else len(firings)
-        self.log.rules.update({rule.name: rule for rule in phase.rules})
+        for rule in phase.rules:
+            self.log.enlist(rule.name, rule)
         every_rule = self._index(phase.rules)
         passes = list(self._passes.values())
         visitors = [each for each in passes if each.visits]
@@ -154,7 +155,7 @@ class Engine:
         }
         started = [each for name, each in self._passes.items() if name not in kept]
         for each in started:
-            self.log.rules[each.name] = None
+            self.log.enlist(each.name, None)
             self._timed(each.name, each.start)
         return started
 

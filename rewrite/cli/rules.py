@@ -11,7 +11,7 @@ from rewrite.cli.check import dialect_option
 from rewrite.conversion.legalization.fusions import FUSIONS
 from rewrite.conversion.legalization.legalizer import EMPTY_TENSOR_RULES, OPERATOR_RULES, RANK_RULES, TYPE_RULES
 from rewrite.conversion.legalization.request import built_in_targets
-from rewrite.language.load import PACKS
+from rewrite.language.load import LIBRARY, PACKS
 from rewrite.options import load_functions
 from rewrite.rulebook import require_rule_names
 
@@ -31,7 +31,7 @@ def command(words: Sequence[str], dialect: str | None, functions: Sequence[str])
     names = [word for word in words if word not in PACKS and _is_rule_name(word)]
     sources = [word for word in words if word not in names] or [
         *PACKS,
-        *(_LEGALIZATIONS + _QUANTIZATIONS if names else ()),
+        *(str(LIBRARY / name) for name in (_LEGALIZATIONS + _QUANTIZATIONS if names else ())),
     ]
     standalones = [
         StandaloneRules(source, dialect, load_functions(functions), trusts_library=True) for source in sources

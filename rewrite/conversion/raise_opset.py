@@ -16,7 +16,7 @@ from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.model import Model
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.tensor import is_float
-from rewrite.language.load import Loader, Phase
+from rewrite.language.load import LIBRARY, Loader, Phase
 from rewrite.rewriting.edit import Edit, Update
 from rewrite.rewriting.editor import Editor
 from rewrite.support.text import some_of
@@ -63,7 +63,7 @@ def raise_opset(engine: Engine, dialect: OnnxDialect, loader: Loader, opset: int
 
 
 def _upgrade_rules(loader: Loader) -> list[Phase]:
-    return loader.load("onnx/upgrade.rules", ("onnx", "onnx"))
+    return loader.load(LIBRARY / "onnx/upgrade.rules", ("onnx", "onnx"))
 
 
 @contextmanager

@@ -180,7 +180,7 @@ class _StageLoader:
                 elif isinstance(statement, s.Then) and statement.repeats:
                     self._repeat_from(*start, statement)
                 else:
-                    deferred += self._statement(statement, section, definitions, path, builtin)
+                    deferred += self._statement(statement, section, definitions, real if builtin else path, builtin)
             except RuleError as error:
                 self._report(error)
         for action in deferred:
@@ -242,7 +242,8 @@ class _StageLoader:
                 self._use_pack(pack, section)
             case s.Use(target=s.Literal() as file):
                 self._spend(_COST_OF_USE, statement)
-                definitions.update(self.use_file(self._used_file(file, path), section))
+                used = self.use_file(self._used_file(file, path), section)
+                definitions.update(used if builtin else used | _defined_in(statement.source, definitions))
             case s.Definition():
                 kind = f"{stage[0]} pattern" if statement.is_pattern else f"{stage[1]} piece"
                 if not isinstance(statement.name, s.OpName):  # a plain function works in any dialect
@@ -277,7 +278,7 @@ class _StageLoader:
 
     def _functions(self, dialect: Dialect, builtin: bool) -> dict[str, Callable[..., Any]]:
         """The user's functions are hidden from built-in rules, which would call one that has a built-in's name."""
-        return {**FUNCTIONS, **({} if builtin else self.loader.functions), **dialect.functions()}
+        return {**FUNCTIONS, **dialect.functions(), **({} if builtin else self.loader.functions)}
 
     def _use_pack(self, pack: s.Name, section: Stage | None) -> None:
         known = [*PACKS, *self.loader.known_passes]
@@ -322,6 +323,11 @@ class _StageLoader:
 
 class _TooManyRules(RuleError):
     """The one mistake after which loading cannot go on."""
+
+
+def _defined_in(source: s.Source, definitions: Definitions) -> Definitions:
+    """A file's own definitions, which those of a file that it uses do not replace."""
+    return {key: found for key, found in definitions.items() if found.definition.source is source}
 
 
 def _yielding_words(context: Context, left: Sequence[s.Syntax]) -> Context:

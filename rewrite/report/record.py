@@ -95,4 +95,6 @@ class RunRecord:
     @property
     def never_fired(self) -> list[str]:
         """The names of the user's own rules that did not fire."""
-        return [name for name, rule in self.log.rules.items() if rule and not rule.builtin and name not in self.fired]
+        own = [name for name, rule in self.log.rules.items() if rule and not rule.builtin]
+        fired = {each.name for each in self.log.firings if each.rule and not each.rule.builtin} if own else ()
+        return [name for name in own if name not in fired]

@@ -61,3 +61,9 @@ class Log:
     original: Snapshot | None = None  # the graph before the first firing
     engine_seconds = 0.0  # of all phases, without loading the rules or the model
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+
+    def enlist(self, name: str, rule: Rule | None) -> None:
+        """Note that a rule or a pass takes part. A user's rule keeps its entry against a built-in namesake."""
+        known = self.rules.get(name)
+        if known is None or known.builtin or (rule and not rule.builtin):
+            self.rules[name] = rule

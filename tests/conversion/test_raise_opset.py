@@ -75,3 +75,11 @@ def test_an_opset_at_which_onnx_runtime_lacks_a_kernel_is_refused(tmp_path, op):
         assert run(rewritten(before, opset=21)[0], feeds)[0].shape == (2,)
     else:
         assert run(rewritten(before, opset=23)[0], feeds)[0].shape == (2,)
+
+
+def test_a_file_in_the_working_folder_does_not_replace_the_upgrade_rules(tmp_path, monkeypatch):
+    (tmp_path / "onnx").mkdir()
+    write_rules(tmp_path / "onnx", "rule mine [unchecked]: Relu(x) => Abs(x)", "upgrade.rules")
+    monkeypatch.chdir(tmp_path)
+    model = parse(f"{IMAGE} {{ s = Softmax(x)  n = Neg(s)  y = Relu(n) }}", 11)
+    assert_same_results(model, rewritten(model, opset=13)[0])

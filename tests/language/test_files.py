@@ -7,6 +7,7 @@ from support import assert_same_results, command_line, op_counts, parse, rewritt
 
 import rewrite
 from rewrite.errors import CheckFailed, InputError
+from rewrite.language.load import LIBRARY
 
 MODEL = parse("(float[N,4] x) => (float[N,4] y) { n = Neg(x) r = Relu(n) y = Abs(r) }")
 CLEAN = "# Drops an Abs.\nrule drop_abs:\n    Abs(y: Relu(_))\n    => y\n"
@@ -149,3 +150,30 @@ def test_an_own_function_that_raises_is_named(tmp_path):
 def test_a_word_of_the_language_may_label_a_root(tmp_path, word):
     rules = f"pattern Positive(x) = Relu(x) if is_float(x)\n{word}: Abs(y: Positive(_)) if is_float({word}) => y"
     assert ops(MODEL, write_rules(tmp_path, rules)) == {"Neg": 1, "Relu": 1}
+
+
+def test_an_own_function_wins_over_one_of_the_dialect(tmp_path):
+    @rewrite.function
+    def opset():
+        return -1
+
+    assert "Mul" in ops(MODEL, write_rules(tmp_path, "Neg(x) => Mul(x, opset())"), functions=opset)
+
+
+def test_a_later_use_leaves_a_files_own_definition(tmp_path):
+    write_rules(tmp_path, "define Minus(x) = Mul(x, -1)", "pieces.rules")
+    rules = write_rules(tmp_path, 'define Minus(x) = Sub(0, x)\nNeg(x) => Minus(x)\nuse "pieces.rules"')
+    assert ops(MODEL, rules) == {"Sub": 1, "Relu": 1, "Abs": 1}
+
+
+def test_a_link_to_a_library_file_uses_the_librarys_files(tmp_path):
+    write_rules(tmp_path, "rule mine [unchecked]: Neg(x) => x", "patterns.rules")
+    (tmp_path / "link.rules").symlink_to(LIBRARY / "onnx/noops.rules")
+    assert ops(MODEL, tmp_path / "link.rules") == {"Neg": 1, "Relu": 1, "Abs": 1}
+
+
+@pytest.mark.parametrize("name", ["fold", "drop_identity"])
+def test_an_own_rule_with_a_built_in_name_is_reported_as_never_fired(tmp_path, name):
+    model = parse("(float[2] x) => (float[2] y) <float c = {2}> { n = Neg(c) i = Identity(x) y = Mul(i, n) }")
+    _, report = rewritten(model, write_rules(tmp_path, f"rule {name}: Abs(y: Relu(_)) => y"), "optimize")
+    assert report.never_fired == [name]

@@ -193,7 +193,7 @@ class Legalizer:
         rewriter = self.engine.rewriter
         edit = plan_replacement(self.model, self.dialect, node, step.replacements, step.matched)
         assert edit
-        rewriter.log.rules[step.name] = step.rule
+        rewriter.log.enlist(step.name, step.rule)
         if step.rule:
             try:
                 rewriter.fire(step.rule, edit, step.names)
