@@ -16,6 +16,7 @@ from rewrite.graph.sizes import Dim, Size
 
 TRACKED_TYPES = frozenset({"int64", "int32", "bool"})
 LONGEST = 64
+_EXACT = 2**53  # above it, runtimes round or overflow in a reduction
 
 
 def contents_of(node: Node) -> list[np.ndarray]:
@@ -43,11 +44,22 @@ def contents_of(node: Node) -> list[np.ndarray]:
     elif op in ("Cast", "CastLike"):
         result = np.frompyfunc(_CASTS[node.outputs[0].dtype], 1, 1)(_tracked(node.canonical_inputs[0]))
     elif op in ("ReduceProd", "ReduceSum") and node.significant_inputs == 1:
-        total = reduce(mul if op == "ReduceProd" else add, _tracked(node.canonical_inputs[0]).flat)
-        result = np.full(result_shape(node), total, object)
+        result = _total(node, _tracked(node.canonical_inputs[0]))
     else:
         raise Unknown
     return [np.asarray(part, object) for part in (result if op == "Split" else [result])]
+
+
+def _total(node: Node, elements: np.ndarray) -> np.ndarray:
+    """The result of a ReduceSum or a ReduceProd that names all axes, or none."""
+    if node.canonical_attributes.get("noop_with_empty_axes"):
+        return elements
+    if any(isinstance(size, Size) and _comes_from_data(size) for size in elements.flat):
+        raise Unknown  # it may overflow
+    total = reduce(mul if node.op == "ReduceProd" else add, elements.flat)
+    if type(total) is int and abs(total) > (sizes.LARGEST if node.outputs[0].dtype == "int32" else _EXACT):
+        raise Unknown
+    return np.full(result_shape(node), total, object)
 
 
 def _tracked(value: Value | None) -> np.ndarray:
