@@ -100,10 +100,13 @@ def _ask_onnx(node: Node, schema: Schema, opset: int, shapes: bool) -> bool:
                 dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else symbols.get(dim.dim_param)
                 for dim in result.shape.dim
             ]
-            trusted = shapes and result.HasField("shape") and node.op not in _DISPUTED
+            trusted = shapes and result.HasField("shape") and not _is_disputed(node)
             changed |= refine_type(value, messages.TYPE_NAMES.get(result.elem_type), shape if trusted else None)
     return changed
 
 
-# ONNX's inference and runtimes do not always agree on these shapes.
-_DISPUTED = frozenset({"MaxUnpool", "TfIdfVectorizer", "StringNormalizer"})
+def _is_disputed(node: Node) -> bool:
+    """Whether ONNX's inference and runtimes may disagree on the shape of the node's result."""
+    if node.op == "NonZero":  # of a scalar, it has no row for ONNX and one for ONNX Runtime
+        return any(value and value.shape == () for value in node.inputs)
+    return node.op in ("MaxUnpool", "TfIdfVectorizer", "StringNormalizer")
