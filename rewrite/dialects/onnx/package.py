@@ -11,6 +11,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from rewrite.errors import InputError
 from rewrite.support import cache as disk_cache
 
 __all__ = ["AttributeProto", "TensorProto", "onnx", "remembered"]
@@ -21,7 +22,10 @@ _Fact = TypeVar("_Fact")
 def _part(name: str) -> Any:
     """The spec of one of the package's modules. Finding it runs none of them."""
     package: Any = find_spec("onnx")
-    return PathFinder.find_spec(name, package.submodule_search_locations)
+    if package and (found := PathFinder.find_spec(name, package.submodule_search_locations or [])):
+        return found
+    hider = package and package.origin
+    raise InputError(f"{hider} hides the onnx package; rename it" if hider else "the onnx package is not installed")
 
 
 class _Package:

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import AttributeProto, helper, numpy_helper
+from support import ROOT, new_process
 
 from rewrite.dialects.onnx import messages, package
 
@@ -58,3 +59,12 @@ def test_an_attribute_is_written_as_onnx_writes_it(kind, value):
 @pytest.mark.parametrize(("shape", "dims"), [(None, None), ((), []), ((0, "N", "", 3), [0, "N", None, 3])])
 def test_a_type_is_written_as_onnx_writes_it(shape, dims):
     assert messages.tensor_type("int8", shape, str) == helper.make_tensor_type_proto(onnx.TensorProto.INT8, dims)
+
+
+@pytest.mark.parametrize(("name", "status"), [("onnx/model.onnx", 0), ("onnx/__init__.py", 2), ("onnx.py", 2)])
+def test_something_named_onnx_in_the_working_folder(tmp_path, name, status):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).touch()
+    result = new_process("show", ROOT / "examples/block.onnxtxt", cwd=tmp_path)
+    assert result.returncode == status
+    assert not status or f"{name} hides the onnx package" in result.stderr
