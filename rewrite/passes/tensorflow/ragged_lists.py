@@ -31,31 +31,31 @@ class PackRaggedLists(BuildingPass):
             return self.build_all(len(node.outputs), node.op, *operands, **node.nondefault_attributes)
 
         def pack_one(item: Value, items: Value) -> Value:
-            rows = self.build("PackItems", self.build("ExpandDims", item, 0), items)
+            rows = self.build("lists.PackItems", self.build("ExpandDims", item, 0), items)
             return self.build("Squeeze", rows, squeeze_dims=(0,))
 
         def unpack_one(row: Value, items: Value, stated: Value) -> Value:
-            unpacked = self.build("UnpackItems", self.build("ExpandDims", row, 0), items, stated)
+            unpacked = self.build("lists.UnpackItems", self.build("ExpandDims", row, 0), items, stated)
             return self.build("Squeeze", unpacked, squeeze_dims=(0,))
 
         match node.op.removeprefix("TensorList"), node.reads():
             case "Reserve" | "EmptyTensorList", [stated, count]:
                 return same(_packed_shape(stated), count)
             case "FromTensor", [rows, stated]:
-                return same(self.build("PackItems", rows), _packed_shape(stated))
+                return same(self.build("lists.PackItems", rows), _packed_shape(stated))
             case "ScatterV2", [rows, places, stated, count]:
-                return same(self.build("PackItems", rows), places, _packed_shape(stated), count)
+                return same(self.build("lists.PackItems", rows), places, _packed_shape(stated), count)
             case "ScatterIntoExistingList", [items, rows, places]:
-                return same(items, self.build("PackItems", rows, items), places)
+                return same(items, self.build("lists.PackItems", rows, items), places)
             case "SetItem" | "PushBack", [items, *place, item]:
                 return same(items, *place, pack_one(item, items))
             case "GetItem" | "PopBack", [items, *place, stated]:
                 *rest, row = same(items, *place, _packed_shape(stated))
                 return [*rest, unpack_one(row, items, stated)]
             case "Gather" | "Stack", [items, *places, stated]:
-                return [self.build("UnpackItems", *same(items, *places, _packed_shape(stated)), items, stated)]
+                return [self.build("lists.UnpackItems", *same(items, *places, _packed_shape(stated)), items, stated)]
             case "ConcatV2", [items, stated, lengths] if lengths.shape == (0,):
-                return self.build_all(2, "JoinItems", items, stated)
+                return self.build_all(2, "lists.JoinItems", items, stated)
         return []
 
 

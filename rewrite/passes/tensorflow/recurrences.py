@@ -13,7 +13,7 @@ from rewrite.passes.tensorflow.bodies import BuildingPass
 from rewrite.passes.tensorflow.sequences import Mask, Sequences, masked_choices
 from rewrite.rewriting.edit import Edit
 
-_CELL = "RecurrentCell"
+_CELL = "recurrent.Cell"
 
 
 class HoistRecurrences(BuildingPass):
@@ -95,7 +95,7 @@ class _Layers:
             inputs, packs = self._pack(inputs, mask), True
             lengths = self._build("Sum", self._build("Cast", flags, DstT="int32"), 0)
         outputs, *lasts = self._build(
-            "RecurrentLayer", inputs, w, r, b, lengths, *given, peepholes, **cell.attributes
+            "recurrent.Layer", inputs, w, r, b, lengths, *given, peepholes, **cell.attributes
         ).producer.outputs
         for state, first, last in zip(states, given, lasts):
             if state:  # ONNX Runtime gives zeros as the last state of an empty sequence
@@ -171,7 +171,7 @@ class _Layers:
         if stack is None or value.dtype != "float32":
             return None
         layer = stack.producer
-        if layer and layer.op == "RecurrentLayer" and stack is layer.outputs[0] and not any(layer.inputs[4:5]):
+        if layer and layer.op == "recurrent.Layer" and stack is layer.outputs[0] and not any(layer.inputs[4:5]):
             last = layer.outputs[1]
         else:  # the sum of the last row, or of none
             last = self._build("Sum", self._build("StridedSlice", stack, (-1,), (0,), (1,), end_mask=1), 0)
@@ -201,10 +201,10 @@ class _Layers:
         return None
 
     def _pack(self, stack: Value, mask: Mask) -> Value:
-        return self._packed.get((stack, mask)) or self._build("PackSteps", stack, self._stacked_flags(mask))
+        return self._packed.get((stack, mask)) or self._build("recurrent.PackSteps", stack, self._stacked_flags(mask))
 
     def _spread(self, packed: Value, mask: Mask, first: Value | None) -> Value:
-        stack = self._build("SpreadSteps", packed, self._stacked_flags(mask), first)
+        stack = self._build("recurrent.SpreadSteps", packed, self._stacked_flags(mask), first)
         self._packed[stack, mask] = packed
         return stack
 
