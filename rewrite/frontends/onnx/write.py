@@ -30,7 +30,6 @@ _TENSOR_CONTENTS: set[Any] = {field.name for field in onnx.TensorProto.DESCRIPTO
     "doc_string",
     "metadata_props",
 }
-_CASTS_STRINGS = 9  # the first opset that does
 
 
 class Writer:
@@ -198,8 +197,26 @@ class Writer:
             self._declare(
                 value, declared, message.output.add(name=name), is_public, is_public and self._renamings.fixes_sizes
             )
-        if graph.owner and graph.owner.op == "Loop" and self.opset >= _CASTS_STRINGS:
-            _copy_collected_strings(message)
+        if graph.owner and graph.owner.op == "Loop":
+            self._copy_collected_strings(message)
+
+    def _copy_collected_strings(self, body: onnx.GraphProto) -> None:
+        """Use two Transposes for an Identity that brings strings from outside a Loop's body to a scan output.
+
+        In ONNX Runtime that Identity shares its operand's memory, and the Loop empties the strings that it collects.
+        Transposes copy strings of any rank at any opset, and it does not cancel those without a `perm`.
+        """
+        scanned = body.output[len(body.input) - 1 :]
+        collected = {each.name for each in scanned if each.type.tensor_type.elem_type == onnx.TensorProto.STRING}
+        if not collected:
+            return
+        computed = {name for node in body.node for name in node.output}
+        for place, node in reversed(list(enumerate(body.node))):
+            is_copy = node.op_type == "Identity" and not node.domain and node.output[0] in collected
+            if is_copy and node.input[0] not in computed:
+                first = onnx.NodeProto(op_type="Transpose", input=node.input, output=[self.name(Value("transposed"))])
+                node.op_type, node.input[0] = "Transpose", first.output[0]
+                body.node.insert(place, first)
 
     def write_node(self, node: Node, message: onnx.NodeProto) -> None:
         if isinstance(node.source, onnx.NodeProto):
@@ -285,21 +302,6 @@ def _rename_shards(original: onnx.NodeProto, node: onnx.NodeProto) -> None:
                 spec.tensor_name = names[spec.tensor_name]
             elif spec.tensor_name in names:
                 del configuration.sharding_spec[index]
-
-
-def _copy_collected_strings(body: onnx.GraphProto) -> None:
-    """Use a Cast for an Identity that brings strings from outside a Loop's body to one of its scan outputs.
-
-    In ONNX Runtime that Identity shares its operand's memory, and the Loop empties the strings that it collects.
-    """
-    string = onnx.TensorProto.STRING
-    collected = {each.name for each in body.output[len(body.input) - 1 :] if each.type.tensor_type.elem_type == string}
-    computed = {name for node in body.node for name in node.output} if collected else ()
-    for node in body.node if collected else ():
-        is_copy = node.op_type == "Identity" and not node.domain and collected.intersection(node.output)
-        if is_copy and not any(name in computed for name in node.input):
-            node.op_type = "Cast"
-            node.attribute.add(name="to", type=AttributeProto.INT, i=string)
 
 
 def _dequantizes_own_weight(node: Node) -> bool:

@@ -42,6 +42,7 @@ def test_a_gather_of_rows_is_no_way_out(op, operands):
         rewritten(model_of(f"y = {op}({operands})"), without=[op])
 
 
+@pytest.mark.parametrize("opset", [8, 17])
 @pytest.mark.parametrize("rules", ["optimize", "cse"])
 @pytest.mark.parametrize(
     "nodes",
@@ -52,10 +53,23 @@ def test_a_gather_of_rows_is_no_way_out(op, operands):
         "s = Transpose(state)",
     ],
 )
-def test_a_loop_collects_copies_of_strings(nodes, rules):
+def test_a_loop_collects_copies_of_strings(nodes, rules, opset):
     body = f"""body (int64 i, bool c, string[1] state) => (bool d, string[1] next, string[1] s) {{
         d = Identity(c)  next = Identity(state)  {nodes} }}"""
-    model = parse(f'(int64 n, string[1] x) => (string[?, 1] y) {{ last, y = Loop(n, "", x) <body = {body}> }}')
+    model = parse(f'(int64 n, string[1] x) => (string[?, 1] y) {{ last, y = Loop(n, "", x) <body = {body}> }}', opset)
     loaded = session(rewritten(model, rules)[0])
     for _ in range(2):
         assert loaded.run(None, {"n": np.array(3), "x": np.array(["a"], object)})[0].tolist() == [["a"]] * 3
+
+
+@pytest.mark.parametrize("shape", [[], [2, 3], [1, 2, 3]])
+def test_a_loop_collects_strings_of_any_rank_twice_over(shape):
+    words = np.array(list("abcdef"[: np.prod(shape, dtype=int)]), object).reshape(shape)
+    sizes = ", ".join(map(str, shape))
+    one, stacked = f"string[{sizes}]" if shape else "string", f"string[{', '.join(map(str, ['?', *shape]))}]"
+    body = f"b (int64 i, bool c) => (bool d, {one} s, {one} t) {{ d = Identity(c)  s = Identity(x)  t = Identity(x) }}"
+    model = parse(f'(int64 n, {one} x) => ({stacked} y, {stacked} z) {{ y, z = Loop(n, "") <body = {body}> }}')
+    once, _ = rewritten(model)
+    for result in (once, rewritten(once)[0]):
+        found = session(result).run(None, {"n": np.array(3), "x": words})
+        assert [each.tolist() for each in found] == [[words.tolist()] * 3] * 2
