@@ -228,6 +228,10 @@ def limits_of_floats():
     factors = fed(np.float32([[2, 0, 1e30, 1e30, 1e30, 1e30, 3], [3, 1e30, 1e30, 0, 2, INF, 1]]))
     yield from (tf.math.cumprod(factors[0]), tf.math.cumprod(factors[1, :5], exclusive=True, reverse=True))
     yield tf.math.cumprod(factors[1, 2:])[1:]
+    swings = np.float32([[1e-30, 1e30, 1e30, 1e-30, 2], [1e30, 1e-30, 1e-30, 1e30, 2]])
+    for x in (fed(swings), fed(swings, [1])):
+        yield from (tf.math.log(tf.math.cumprod(x, 1)), tf.math.log(tf.math.cumprod(x, 1, True, True)))
+    yield tf.math.cumprod(fed(np.float32([2, 0, *[1e30] * 20]), [0]))
 
 
 def large_integers():

@@ -117,3 +117,12 @@ def test_a_way_out_takes_empty_tensors(op, node, rank, opset):
     after, _ = rewritten(before, without=op)
     for sizes in ({}, {"A": 0}, {"B": 0}, {"C": 0}):
         assert_same_results(before, after, **sizes)
+
+
+@pytest.mark.parametrize("options", [{"opset": 9}, {"opset": 21}, {"target": "coreml"}])
+@pytest.mark.parametrize("attributes", ["", "<exclusive=1>", "<reverse=1>"])
+def test_a_cumulative_product_overflows_only_where_it_did(attributes, options):
+    before = parse(f"(float[3,5] x) => (float[3,5] y) <int64 k = {{1}}> {{ y = CumProd{attributes}(x, k) }}", 26)
+    feeds = {"x": np.float32([[0, 1e30, 1e30, 1, 0], [1e-30, 1e30, 1e30, 1e-30, 1], [1e30, 1e-30, 1e-30, 1e30, 1]])}
+    after, _ = rewritten(before, **options)
+    np.testing.assert_allclose(run(after, feeds)[0], run(before, feeds)[0], rtol=1e-6)
