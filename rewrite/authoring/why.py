@@ -34,7 +34,8 @@ class MissExplainer:
         self.rows = self._rows_in(pipeline.own_phases)
         if not self.rows and name not in PASSES and pipeline.rulebook.own is not pipeline.rulebook.onnx:
             self.pipeline = pipeline = Pipeline(model, rules, replace(options, to="onnx"), hooks)
-            self.rows = self._rows_in(pipeline.rulebook.lowering) or self._rows_in(pipeline.onnx_phases)
+            lowering = [*pipeline.rulebook.preparation(), *pipeline.rulebook.lowering]
+            self.rows = self._rows_in(lowering) or self._rows_in(pipeline.onnx_phases)
         if not self.rows and pipeline.fitting.legalizer:
             self.rows = self._rows_in(
                 [

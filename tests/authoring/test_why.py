@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import onnx
 import pytest
 from support import command_line, parse, write_rules
@@ -122,3 +124,8 @@ def test_the_command(tmp_path):
     result = command_line("why", "my.rules:1", tmp_path / "in.onnx", "-r", rules)
     assert result.returncode == 0
     assert "transB is 1" in result.stdout
+
+
+def test_a_rule_that_prepares_a_lowering():
+    model = rewrite.load(Path(__file__).parents[1] / "frontends/tensorflow/saved_model_table")
+    assert MissExplainer("open_table", model, ["optimize"], Options.parse()).answer().startswith("open_table fired 1")
