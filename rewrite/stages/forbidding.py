@@ -4,6 +4,7 @@ from itertools import chain
 
 from rewrite.dialects.onnx.schemas import split_name
 from rewrite.errors import CheckFailed, InputError
+from rewrite.frontends.onnx.body_outputs import implied_copies
 from rewrite.stages.runner import Runner
 from rewrite.support.text import suggestion
 
@@ -20,8 +21,9 @@ def require_none_forbidden(runner: Runner) -> None:
     for op in sorted(forbidden - known - {split_name(name)[1] for name in known}):
         if hint := suggestion(op, known):
             raise InputError(f"--forbid names the unknown operator {op}{hint}")
-    if left:
-        lines = [f"  {node}" for node in left[:_NODES_SHOWN]]
-        if len(left) > _NODES_SHOWN:
-            lines.append(f"  and {len(left) - _NODES_SHOWN} more")
+    lines = [f"  {node}" for node in left]
+    lines += [f"  {copy.op} in {owner}" for owner, copy in implied_copies(runner.model.graph) if copy.op in forbidden]
+    if lines:
+        if len(lines) > _NODES_SHOWN:
+            lines[_NODES_SHOWN:] = [f"  and {len(lines) - _NODES_SHOWN} more"]
         raise CheckFailed("\n".join(["forbidden operators are left:", *lines]))

@@ -20,6 +20,7 @@ from rewrite.conversion.legalization.target import Target
 from rewrite.conversion.widening import WideningDialect
 from rewrite.engine import Engine
 from rewrite.errors import CheckFailed, Declined
+from rewrite.frontends.onnx.body_outputs import implied_copies
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.nodes import Node
 from rewrite.graph.tensor import is_integer
@@ -103,7 +104,12 @@ class Legalizer:
 
     def illegal_nodes(self) -> dict[Node, str]:
         """Each illegal node with the objection to it, in running order."""
-        return {node: reason for node in self.editor.infer_types() if (reason := self.target.objection(node))}
+        illegal = {node: reason for node in self.editor.infer_types() if (reason := self.target.objection(node))}
+        for owner, copy in implied_copies(self.model.graph):
+            self.dialect.refresh(copy)
+            if reason := self.target.objection(copy):
+                illegal.setdefault(owner, f"its body needs {copy.op} to copy a result, and {reason}")
+        return illegal
 
     def require_legal(self) -> None:
         """Raise CheckFailed if a node is illegal, and say why no way out was found."""

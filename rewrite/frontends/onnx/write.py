@@ -8,6 +8,7 @@ from rewrite.dialects.onnx.package import AttributeProto, onnx
 from rewrite.dialects.onnx.schemas import schema, split_name
 from rewrite.frontends.onnx import declarations
 from rewrite.frontends.onnx.annotations import Annotations, is_stored
+from rewrite.frontends.onnx.body_outputs import copying_operators
 from rewrite.frontends.onnx.copying import copy_fields, copy_remarks
 from rewrite.frontends.onnx.declarations import Renamings
 from rewrite.frontends.onnx.inferred_types import InferredTypes, refine
@@ -183,40 +184,15 @@ class Writer:
         if self._annotations:
             self._annotate([*graph.inputs, *(value for node in graph.nodes for value in node.outputs)], message)
 
-        written: set[Value] = set()
-        for slot, value in enumerate(graph.outputs):
+        for slot, (value, operators) in enumerate(zip(graph.outputs, copying_operators(graph))):
             name = self.name(value)
-            if graph.owner and (value in written or value.producer not in graph.nodes):
-                # A body's outputs must be distinct, and computed inside the body.
-                copy_name = self.name(Value(name))
-                message.node.add(op_type="Identity", input=[name], output=[copy_name])
-                name = copy_name
-            written.add(value)
+            for op in operators:
+                name = message.node.add(op_type=op, input=[name], output=[self.name(Value(name))]).output[0]
             namesake = by_name.get(self._renamings.file_names.get(name, name), value.source)
             declared = original.output[slot] if graph.owner and original.output else namesake
             self._declare(
                 value, declared, message.output.add(name=name), is_public, is_public and self._renamings.fixes_sizes
             )
-        if graph.owner and graph.owner.op == "Loop":
-            self._copy_collected_strings(message)
-
-    def _copy_collected_strings(self, body: onnx.GraphProto) -> None:
-        """Use two Transposes for an Identity that brings strings from outside a Loop's body to a scan output.
-
-        In ONNX Runtime that Identity shares its operand's memory, and the Loop empties the strings that it collects.
-        Transposes copy strings of any rank at any opset, and it does not cancel those without a `perm`.
-        """
-        scanned = body.output[len(body.input) - 1 :]
-        collected = {each.name for each in scanned if each.type.tensor_type.elem_type == onnx.TensorProto.STRING}
-        if not collected:
-            return
-        computed = {name for node in body.node for name in node.output}
-        for place, node in reversed(list(enumerate(body.node))):
-            is_copy = node.op_type == "Identity" and not node.domain and node.output[0] in collected
-            if is_copy and node.input[0] not in computed:
-                first = onnx.NodeProto(op_type="Transpose", input=node.input, output=[self.name(Value("transposed"))])
-                node.op_type, node.input[0] = "Transpose", first.output[0]
-                body.node.insert(place, first)
 
     def write_node(self, node: Node, message: onnx.NodeProto) -> None:
         if isinstance(node.source, onnx.NodeProto):

@@ -73,3 +73,10 @@ def test_a_loop_collects_strings_of_any_rank_twice_over(shape):
     for result in (once, rewritten(once)[0]):
         found = session(result).run(None, {"n": np.array(3), "x": words})
         assert [each.tolist() for each in found] == [[words.tolist()] * 3] * 2
+
+
+def test_a_body_need_not_declare_that_it_gives_strings():
+    body = "b (int64 i, bool c) => (bool d, s) { d = Identity(c)  t = Transpose(x)  s = Transpose(t) }"
+    model = parse(f'(int64 n, string[2] x) => (string[?, 2] y) {{ y = Loop(n, "") <body = {body}> }}')
+    feeds = {"n": np.array(3), "x": np.array(["a", "b"], object)}
+    assert run(rewritten(model)[0], feeds)[0].tolist() == [["a", "b"]] * 3
