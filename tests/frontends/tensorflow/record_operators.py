@@ -232,6 +232,7 @@ def limits_of_floats():
     for x in (fed(swings), fed(swings, [1])):
         yield from (tf.math.log(tf.math.cumprod(x, 1)), tf.math.log(tf.math.cumprod(x, 1, True, True)))
     yield tf.math.cumprod(fed(np.float32([2, 0, *[1e30] * 20]), [0]))
+    yield tf.math.cumprod(fed(np.float32([*[0.1] * 400, *[10] * 500]), [0]))
 
 
 def large_integers():
