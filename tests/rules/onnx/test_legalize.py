@@ -126,3 +126,30 @@ def test_a_cumulative_product_overflows_only_where_it_did(attributes, options):
     feeds = {"x": np.float32([[0, 1e30, 1e30, 1, 0], [1e-30, 1e30, 1e30, 1e-30, 1], [1e30, 1e-30, 1e-30, 1e30, 1]])}
     after, _ = rewritten(before, **options)
     np.testing.assert_allclose(run(after, feeds)[0], run(before, feeds)[0], rtol=1e-6)
+
+
+# Each is a node, the type of x, and rows on which a plainer formula overflows or vanishes halfway.
+EXTREMES = {
+    "ReduceProd(x, k)": ("float", [[10, 0.1] * 64, [0, 1e20, 1, 1e20] * 32]),
+    "ReduceMean(x, k)": ("int32", [[50_000] * 50_176, [-2_000_000_000] * 50_176]),
+    "LpNormalization(x)": ("float", [[1e-25, 1e-25], [0, 0], [3e-18, 4e-18], [3e18, 4e18]]),
+    "Gelu(x)": ("float", [[2e38, -2e38]]),
+    "Sin(x)": ("float", [[1e-3, 12_868, 5e5, 1e6, -1e7, 2**24]]),
+    "Cos(x)": ("float", [[1e-3, 12_868, 5e5, 1e6, -1e7, 2**24]]),
+}
+
+
+@pytest.mark.parametrize("node", EXTREMES)
+def test_extreme_numbers_keep_their_results(node):
+    dtype, rows = EXTREMES[node]
+    x = np.array(rows, "float32" if dtype == "float" else dtype)
+    before = parse(f"({dtype}{list(x.shape)} x) => ({dtype}[?,?] y) <int64[1] k = {{1}}> {{ y = {node} }}", 21)
+    after, _ = rewritten(before, without=[node.partition("(")[0]])
+    np.testing.assert_allclose(run(after, {"x": x})[0], run(before, {"x": x})[0], rtol=1e-5, atol=2e-6)
+
+
+def test_a_scattered_product_starts_with_the_old_value():
+    before = parse('(float[2] x, int64[4,1] i, float[4] u) => (float[2] y) { y = ScatterND<reduction="mul">(x, i, u) }')
+    after, _ = rewritten(before, without=["ScatterND"])
+    feeds = {"x": np.float32([0, 1e-30]), "i": np.int64([[0], [0], [1], [1]]), "u": np.float32([1e30] * 4)}
+    np.testing.assert_allclose(run(after, feeds)[0], [0, 1e30], rtol=1e-6)
