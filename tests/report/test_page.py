@@ -165,6 +165,15 @@ def test_a_source_links_to_its_definitions_and_a_pass_is_described(visit, run_pa
     expect(tab.locator(".description")).to_contain_text("does not depend on the input")
 
 
+@pytest.mark.parametrize("string", ["'a # b'", r'"a \" # b"', """'a " b'"""])
+def test_a_string_in_a_source_ends_where_the_parser_ends_it(visit, tmp_path, string):
+    rules = write_rules(tmp_path, f"rule named: Relu({string}: x) => Max(x, 0)")
+    rewritten(parse("(float[4] x) => (float[4] y) { y = Relu(x) }"), rules, report=tmp_path / "r.html")
+    source = visit(tmp_path / "r.html", "#rule=named").locator("#view > pre")
+    expect(source.locator(".comment")).to_have_text(string)
+    expect(source.locator(".operator")).to_have_text(["Relu", "Max"])
+
+
 @pytest.mark.parametrize(
     "text, heading",
     [("PIX", "Input pixels"), ("kernel", "Constant kernel"), ("-2.0", "Constant minus"), ("relu", "Relu y")],

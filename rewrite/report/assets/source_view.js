@@ -1,11 +1,11 @@
 // The text of a rule or a definition, in which each name of a definition is a link.
 
 const KEYWORDS = "rule pattern define where let if else assume for in and or not const".split(" ");
-const TOKENS = /(#.*|"[^"\n]*"|=>|[\p{L}_][\p{L}\d_]*)/u;
+const TOKENS = /(#.*|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|=>|[\p{L}_][\p{L}\d_]*)/u;
 
 function highlighted(token, definitions) {
   const as = (kind) => html("span", { class: kind }, token);
-  if (/^[#"]/.test(token)) return as("comment");
+  if (/^[#"']/.test(token)) return as("comment");
   if (Object.hasOwn(definitions, token)) return link({ definition: definitions[token] }, token);
   if (token === "=>" || KEYWORDS.includes(token)) return as("keyword");
   return /^[A-Z]/.test(token) ? as("operator") : token;
