@@ -158,7 +158,7 @@ def _shadows(first: Rule, later: Rule) -> bool:
     text, other = first.text, later.text
     if text is other or text.left[1:] or other.left[1:] or "once" in first.tags:
         return False
-    if "legalize" in later.tags:  # the legalizer tries every rule that fits
+    if "legalize" in (*first.tags, *later.tags):  # the legalizer tries every rule that fits, at illegal nodes alone
         return False
     if "shared" in later.tags and "shared" not in first.tags and first.index_key.depth > 1:
         return False

@@ -131,6 +131,7 @@ SOUND = [
     "Neg(Neg(x)) => x\nrule b [shared]: Neg(Neg(x)) => x",
     "Relu(x) => Gelu(x)\nRelu(x) => Max(x, 0)",
     "Relu(x) => x\nthen\nRelu(x) => Max(x, 0)",
+    "rule a [legalize]: Relu(x) => Max(x, 0)\nRelu(Abs(y)) => Abs(y)",
     "Relu(x) => x\nrule b for F in [Abs, Relu]: F(x) => x",
 ]
 
