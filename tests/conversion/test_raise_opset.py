@@ -41,6 +41,21 @@ def test_an_old_operator_keeps_its_meaning(name):
     assert_same_results(original, result)
 
 
+@pytest.mark.parametrize("opset", [13, 14])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_an_old_softmax_still_takes_empty_tensors(axis, opset):
+    original = parse(f"(float[A,B,C,D] x) => (float[A,B,C,D] y) {{ y = Softmax<axis={axis}>(x) }}", 11)
+    result, _ = rewritten(original, opset=opset)
+    for sizes in ({}, *({name: 0} for name in "ABCD")):
+        assert_same_results(original, result, **sizes)
+
+
+def test_an_old_softmax_of_unknown_rank_is_raised():
+    original = parse("(float[12] x, int64[N] s) => (float[] y) { r = Reshape(x, s)  y = Softmax(r) }", 11)
+    feed = {"x": np.arange(12, dtype=np.float32), "s": np.array([2, 2, 3])}
+    np.testing.assert_allclose(run(rewritten(original, opset=13)[0], feed), run(original, feed), rtol=1e-6)
+
+
 def test_a_group_norm_gets_a_scale_for_each_channel():
     constants = "<float[{0}] s = {{{1}}}>"
     body = "{ y = GroupNormalization<num_groups=2>(x, s, s) }"
