@@ -11,20 +11,24 @@ from support import ROOT, assert_close, op_counts, random_feeds, rewritten, run
 from rewrite.authoring.examples import run_examples
 from rewrite.authoring.lints import lint
 from rewrite.authoring.standalone import StandaloneRules
-from rewrite.language.load import PACKS
+from rewrite.language.load import LIBRARY, PACKS
 from rewrite.language.syntax import tree
 
 VARIATIONS = 5  # one of each kind; `rewrite test` tries more
 TASKS = sorted(Path(__file__).with_name("tasks").glob("*.onnxtxt"))
-WAYS_OUT = [f"onnx/legalize/{name}.rules" for name in ("ranks", "types", "approximations", "empty_tensors")]
-RUNTIME_RULES = ["onnx/onnxruntime.rules", "onnx/onnxruntime/processor.rules"]
+UPGRADES = "onnx/upgrade.rules"
 SOURCES = [
     *PACKS,
+    "onnx/group_norm.rules",
     "onnx/legalize.rules",
+    *(f"onnx/legalize/{name}.rules" for name in ("ranks", "types", "approximations", "empty_tensors")),
     "onnx/onnxruntime.rules",
-    "onnx/quantize/standard.rules",
-    "onnx/quantize/onnxruntime.rules",
-    *WAYS_OUT,
+    "onnx/onnxruntime/processor.rules",
+    *(f"onnx/precision/{name}.rules" for name in ("float32", "masks")),
+    *(f"onnx/quantize/{name}.rules" for name in ("standard", "onnxruntime")),
+    "onnx/resizing/pools.rules",
+    UPGRADES,
+    *(f"targets/{name}.rules" for name in ("coreml", "opencv4")),
     *sorted((ROOT / "examples").glob("*.rules")),
 ]
 each_source = pytest.mark.parametrize("source", SOURCES, ids=lambda source: Path(source).stem)
@@ -33,6 +37,12 @@ each_source = pytest.mark.parametrize("source", SOURCES, ids=lambda source: Path
 @cache
 def standalone(source):
     return StandaloneRules(source, keep_going=True)
+
+
+def test_the_sources_have_every_rule_of_the_library():
+    tested = {rule.name for source in SOURCES for _, (rule, *_) in standalone(source).rules()}
+    texts = (path.read_text(encoding="utf-8") for path in LIBRARY.rglob("*.rules"))
+    assert {name for text in texts for name in re.findall(r"^rule (\w+)", text, re.MULTILINE)} - tested == set()
 
 
 @each_source
@@ -46,8 +56,9 @@ def test_examples_pass(source):
     assert "\n".join(str(outcome) for outcome in outcomes if outcome.failed) == ""
 
 
-@each_source
+@pytest.mark.parametrize("source", [each for each in SOURCES if each != UPGRADES], ids=lambda source: Path(source).stem)
 def test_every_rule_fires_and_every_guard_skips(source):
+    """Most upgrades need two opsets, so their examples are the old models in tests/conversion."""
     lacking = []
     for _, (rule, *_) in standalone(source).rules():
         kinds = {example.fires for example in rule.text.examples}

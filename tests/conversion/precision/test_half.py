@@ -5,8 +5,6 @@ import onnx
 import pytest
 
 import rewrite
-from rewrite.authoring.examples import run_examples
-from rewrite.authoring.standalone import StandaloneRules
 from rewrite.errors import InputError
 from tests.graphdef_text import constant, node, placeholder
 from tests.half_precision import between_products, model, normal, operators_in, perceptron, snr
@@ -452,9 +450,3 @@ def test_random_chains_keep_their_signal(seed):
     result, report = halved(original)
     assert report.fired["float16"]
     assert snr(original, result, X) > 40
-
-
-@pytest.mark.parametrize("name", ["float32", "masks"])
-def test_the_rules_pass_their_examples(name):
-    outcomes = list(run_examples(StandaloneRules(f"onnx/precision/{name}.rules"), most_variations=5))
-    assert outcomes and not [str(outcome) for outcome in outcomes if outcome.failed]
