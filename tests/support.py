@@ -17,6 +17,7 @@ import pytest
 
 import rewrite
 import rewrite.cli
+from rewrite.frontends.encoding import header
 
 ROOT = Path(__file__).parents[1]
 
@@ -84,6 +85,20 @@ def all_nodes(graph):
 
 def op_counts(model):
     return Counter(node.op_type for node in all_nodes(model.graph) if node.op_type != "Constant")
+
+
+def field(number, content):
+    """A protobuf field that holds these bytes."""
+    return header(number, len(content)) + content
+
+
+def size_lists(*slots):
+    """The sizes that each input or output declares, by its name."""
+    return {slot.name: [dim.dim_param or dim.dim_value for dim in slot.type.tensor_type.shape.dim] for slot in slots}
+
+
+def interface(model):
+    return size_lists(*model.graph.input, *model.graph.output)
 
 
 def write_rules(folder, text, name="my.rules"):

@@ -5,7 +5,7 @@ import gc
 import numpy as np
 import onnx
 import pytest
-from support import ROOT, assert_close, command_line, parse, random_feeds, run
+from support import ROOT, assert_close, command_line, interface, parse, random_feeds, run
 
 import rewrite
 
@@ -22,11 +22,6 @@ def joined(first, second, connect=None):
     result = rewrite.join(rewrite.load(first), rewrite.load(second), connect).to_proto()
     onnx.checker.check_model(result, full_check=True)
     return result
-
-
-def interface(model):
-    slots = [*model.graph.input, *model.graph.output]
-    return {slot.name: [dim.dim_param or dim.dim_value for dim in slot.type.tensor_type.shape.dim] for slot in slots}
 
 
 @pytest.mark.parametrize("first, second, batch", [(OLD, NEW, "batch"), (NEW, OLD, "N"), (OLD, OLD, "batch")])

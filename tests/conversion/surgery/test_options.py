@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from graphdef_text import node, placeholder
-from support import assert_close, command_line, op_counts, parse, random_feeds, rewritten, run
+from support import assert_close, command_line, interface, op_counts, parse, random_feeds, rewritten, run, size_lists
 
 import rewrite
 
@@ -31,14 +31,6 @@ def edited(model, *rules, **options):
     result, _ = rewritten(model, *rules, **options)
     onnx.checker.check_model(result, full_check=True)
     return result
-
-
-def shapes(slots):
-    return {slot.name: [dim.dim_param or dim.dim_value for dim in slot.type.tensor_type.shape.dim] for slot in slots}
-
-
-def interface(model):
-    return shapes([*model.graph.input, *model.graph.output])
 
 
 def test_names_are_swapped_at_once():
@@ -68,7 +60,7 @@ def test_renamings_of_two_runs_add_up():
     model = rewrite.load(CACHE)
     rewrite.apply(model, rename="present.0.key=first,T=U")
     rewrite.apply(model, rename="first=second,U=V")
-    assert shapes(model.to_proto().graph.output) == {"second": ["B", "V"], "present.1.key": ["B", "V"]}
+    assert size_lists(*model.to_proto().graph.output) == {"second": ["B", "V"], "present.1.key": ["B", "V"]}
 
 
 @pytest.mark.parametrize("ids, batch", [("ids", "batch"), ("tokens", "N")])
@@ -257,7 +249,7 @@ def test_mistakes_are_named(options, message):
 def test_the_last_setting_of_a_name_overrides_a_wildcard_between():
     result = edited(PAIR, input_type=["a=int8", "*=float64", "a=uint8"], size=["N=1", "*=2", "N=3"])
     assert [each.type.tensor_type.elem_type for each in result.graph.input] == [onnx.TensorProto.UINT8, 11]
-    assert shapes(result.graph.input) == {"a": [3], "b": [2, 2]}
+    assert size_lists(*result.graph.input) == {"a": [3], "b": [2, 2]}
 
 
 def test_a_wildcard_renames_sizes_only_if_it_matches_no_value():

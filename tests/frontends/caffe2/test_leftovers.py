@@ -2,14 +2,10 @@
 
 import numpy as np
 import pytest
+from support import field
 
 import rewrite
 from rewrite.frontends.caffe2.nets import Argument, NetDef, OperatorDef
-from rewrite.frontends.encoding import header
-
-
-def field(number, content):
-    return header(number, len(content)) + content
 
 
 def net(folder, **more):

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import op_counts, parse, run
+from support import field, op_counts, parse, run
 
 import rewrite
 from rewrite.frontends import encoding
@@ -14,10 +14,6 @@ from rewrite.frontends.onnx.tensors import tensors_in
 
 ACME = ', "acme" : 1'
 UNKNOWN = b"\xa3\x06\x08\x07" + encoding.header(9, 2000) + bytes(2000) + b"\xa4\x06\xad\x06abcd"  # a group, a fixed32
-
-
-def field(number, content):
-    return encoding.header(number, len(content)) + content
 
 
 def saved(folder, model, *rules, **options):
