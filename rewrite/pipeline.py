@@ -15,7 +15,7 @@ from rewrite.rewriting.rewriter import Hooks, Stopped
 from rewrite.rulebook import RuleSource, require_rule_names
 from rewrite.stages.fitting import Fitting
 from rewrite.stages.interface_rules import fire_interface_rules
-from rewrite.stages.lowering import fit_kernels, rewrite_and_lower
+from rewrite.stages.lowering import fit_kernels, require_runnable, rewrite_and_lower
 from rewrite.stages.precision import Precision
 from rewrite.stages.runner import Runner
 from rewrite.stages.surgery import set_interface
@@ -90,6 +90,8 @@ class Pipeline(Runner):
             from rewrite.conversion.resizing.resizer import require_consistent
 
             require_consistent(self.editor)
+        elif self.lowers:
+            require_runnable(self)
         self.fitting.require_legal()
 
     def _run_requested_rules(self) -> None:

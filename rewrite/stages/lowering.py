@@ -1,7 +1,9 @@
 """Taking a model of another format to ONNX."""
 
+from rewrite.conversion.contradictions import first_contradiction, first_misfit
 from rewrite.conversion.finalize import finalize_lowering
 from rewrite.conversion.kernels import FitKernels, missing_kernels
+from rewrite.errors import InputError
 from rewrite.language.load import Phase
 from rewrite.stages.runner import Runner
 from rewrite.stages.surgery import operate
@@ -31,6 +33,14 @@ def fit_kernels(runner: Runner) -> None:
         _tidy(runner)
         runner.engine.run(Phase([FitKernels.name]), runner.onnx, runner.onnx)
         _tidy(runner)
+
+
+def require_runnable(runner: Runner) -> None:
+    """Raise InputError if the lowered model cannot run, as when a layer of the original does not suit its operands."""
+    if not runner.model.graph.outputs:
+        raise InputError("the model has no output; name one with --outputs")
+    if found := first_contradiction(runner.editor) or first_misfit(runner.editor):
+        raise InputError("the model cannot run: {} {}".format(*found))
 
 
 def _tidy(runner: Runner) -> None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewrite.conversion.resizing.contradictions import contradiction, misfit
+from rewrite.conversion.contradictions import contradiction, misfit
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.operand_queries import numbers, operand
 from rewrite.graph.nodes import Node, Value

@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 import numpy as np
 
 from rewrite.conversion.builder import Builder
+from rewrite.conversion.contradictions import first_contradiction, first_misfit
 from rewrite.conversion.resizing.batch import Obstacle
 from rewrite.conversion.resizing.builder import BatchBuilder
 from rewrite.conversion.resizing.changes import Change, find_changes, is_unknown, with_sizes
 from rewrite.conversion.resizing.claims import Claim, Runs, SameItems
-from rewrite.conversion.resizing.contradictions import first_contradiction, first_misfit
 from rewrite.conversion.resizing.dormant import DormantBodies
 from rewrite.conversion.resizing.lengths import STALE_SHAPE, Lengths
 from rewrite.conversion.resizing.mixing import require_items_apart

@@ -127,6 +127,8 @@ class Reader:
                 return []
             if not op:
                 raise InputError("it has no type")
+            if op in LAYERS and not tops:
+                raise InputError("it has no top")
             attributes, nodes = read_attributes(op, fields), list[Node]()
             for part, slots in _parts(layer, op):
                 node = Node("caffe", op, inputs[slots], [*map(Value, tops[slots])], attributes, name, part)
@@ -247,8 +249,8 @@ def _blob_ranks(node: Node) -> list[int | None]:
         case "Parameter":
             ranks = [None]
     fits = bottoms == FIRST_BLOB.get(node.op, bottoms) or (node.op in ("Scale", "Bias") and bottoms == 2)
-    if not fits or not max(layer.min_operands, 1) <= bottoms + len(ranks) <= layer.max_operands or not node.outputs:
-        raise InputError(f"{node.op} cannot have {bottoms} bottoms and {len(node.outputs)} tops")
+    if not fits or not max(layer.min_operands, 1) <= bottoms + len(ranks) <= layer.max_operands:
+        raise InputError(f"{node.op} cannot have {bottoms} bottoms")
     return ranks
 
 

@@ -228,6 +228,8 @@ HUGE = 'inner_product_param { num_output: 2000000000 weight_filler { type: "cons
         ([layer("Flatten", "x", "f"), layer("ReLU", "f", "f"), layer("TanH", "x", "y")], [], "memory that it shares"),
         ([layer("ReLU", "x x", "y")], [], "cannot have 2 bottoms"),
         ([layer("Pooling", "x", "y", "pooling_param { pool: MEDIAN }")], [], "pool must be MAX or"),
+        ([layer("ReLU", "x", "y"), 'layer { name: "t" type: "TanH" bottom: "x" tpo: "z" }'], [], "t: it has no top"),
+        ([layer("Silence", "x", "")], [], "no output"),
         (["layers { layer { } }"], [], "V0"),
         ([layer("Convolution", "x", "y", CONVOLUTION % "")], [], "no weights for layer convolution"),
         ([layer("Convolution", "x", "y", CONVOLUTION % 'weight_filler { type: "msra" }')], [], "is random"),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from graphdef_text import constant, node, placeholder
 from support import op_counts, run, write_rules
 
 import rewrite
@@ -113,7 +114,7 @@ def test_constants_stay_in_their_branches():
     model = case("cond_const_branches")
     rewrite.apply(model)
     nodes = nodes_of(model)
-    for merge in (node for node in nodes.values() if node.op == "Merge"):
+    for merge in (each for each in nodes.values() if each.op == "Merge"):
         assert len({nodes[name].input[0] for name in merge.input}) == 2
 
 
@@ -188,6 +189,26 @@ def test_signatures_name_inputs_and_outputs():
     assert [value.name for value in (*model.graph.inputs, *model.graph.outputs)] == ["ids", "ids_out", "state"]
     rewrite.apply(model, signature="double", input_shape="x=")
     assert (nodes_of(model)["x"].op, nodes_of(model)["twice"].op) == ("Placeholder", "Mul")
+
+
+def integers(name, *values):
+    return constant(name, f"dtype: DT_INT32 tensor_shape {{ dim {{ size: {len(values)} }} }} int_val: {list(values)}")
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [placeholder("z", 4), node("y", "AddV2", "x", "z")],
+        [placeholder("z", 4, 5), node("y", "MatMul", "x", "z")],
+        [integers("axes", 5), node("y", "Sum", "x", "axes")],
+        [integers("shape", 4, 2), node("y", "Reshape", "x", "shape")],
+    ],
+)
+def test_a_graph_that_cannot_run_is_not_converted(nodes, tmp_path):
+    (tmp_path / "in.pbtxt").write_text("\n".join([placeholder("x", 2, 3), *nodes]))
+    with pytest.raises(InputError, match=r"cannot run: .*y"):
+        rewrite.apply(rewrite.load(tmp_path / "in.pbtxt"), output=tmp_path / "out.onnx")
+    assert not (tmp_path / "out.onnx").exists()
 
 
 def test_an_unknown_signature_is_refused():

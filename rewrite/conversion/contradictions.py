@@ -43,10 +43,10 @@ def _live_nodes(editor: Editor, in_bodies: bool) -> list[Node]:
 
 
 def misfit(node: Node, opset: int) -> str | None:
-    """Why ONNX refuses a standard node, unless it would do so at any shapes."""
+    """Why ONNX refuses a standard node, unless it would do so for any operands of these types."""
     if "." in node.op or not (reason := objection(node, opset)):
         return None
-    shapeless = [value if value is None or value.tensor else Value(None, value.dtype) for value in node.inputs]
+    shapeless = [value and Value(None, value.dtype) for value in node.inputs]
     draft = Node(node.dialect, node.op, shapeless, [Value(value.name) for value in node.outputs], node.attributes)
     return None if objection(draft, opset) else f"does not suit its operands: {reason}"
 
