@@ -69,14 +69,3 @@ def cases(framework):
         arrays = (dict(np.load(folder / name)) for name in ("inputs.npz", "outputs.npz"))
         found[folder.name] = Case(framework, contents, *arrays)
     return found
-
-
-def mutated(data, random):
-    """With a few bytes changed, dropped, repeated, or put in as a large number."""
-    for _ in range(random.randint(1, 2)):
-        start, source = random.randrange(len(data) + 1), random.randrange(len(data) + 1)
-        digits = [place for place, byte in enumerate(data) if byte < 8 or chr(byte).isdigit()]
-        start = random.choice(digits) if digits and random.random() < 0.5 else start
-        pieces = [b"", b"0", b"-1", b"7", b"99999999999", b"\0", b"\x07", random.randbytes(1), data[source:][:12]]
-        data = data[:start] + random.choice(pieces) + data[start + random.choice([0, 1, 1, 1, 9, len(data)]) :]
-    return data

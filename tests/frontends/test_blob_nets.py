@@ -1,12 +1,12 @@
 """Caffe and Caffe2 models give the results that their frameworks gave, whichever way they take."""
 
 import errno
-from contextlib import suppress
 from pathlib import Path
 from random import Random
 
 import pytest
-from blob_nets import WRITTEN, cases, lowered, mutated
+from blob_nets import WRITTEN, cases, lowered
+from damage import MUTATIONS, mutated, outcome
 from support import write_rules
 
 import rewrite
@@ -62,12 +62,11 @@ def test_rewritten_and_written_back(tmp_path, name, case, pack):
 def test_a_mutated_file_gives_a_model_or_a_clear_error(tmp_path, framework, name, slot):
     case, random = cases(framework)[name], Random(0)
     files = case.files(tmp_path)
-    for _ in range(40):
+    outcomes = set()
+    for _ in range(100 * MUTATIONS):
         files[slot].write_bytes(mutated(case.contents[slot], random))
-        with suppress(InputError):
-            model = rewrite.load(*files)
-            rewrite.apply(model, output=tmp_path / WRITTEN[framework][0])
-            rewrite.apply(model, "prune", output=tmp_path / "out.onnx")
+        outcomes.add(outcome(files, tmp_path / WRITTEN[framework][0]))
+    assert outcomes == {"written", "refused"}
 
 
 @pytest.mark.parametrize("framework", ["caffe", "caffe2"])

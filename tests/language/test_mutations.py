@@ -1,12 +1,12 @@
-"""A damaged rule gives a result or a clear error, never a traceback. REWRITE_MUTATIONS=100000 fuzzes for longer."""
+"""A damaged rule gives a result or a clear error, never a traceback."""
 
-import os
 import random
 import re
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from damage import MUTATIONS
 from support import ROOT
 
 from rewrite.authoring.assistant import Assistant
@@ -17,7 +17,6 @@ from rewrite.errors import RewriteError
 from rewrite.language.evaluate.functions import FUNCTIONS
 
 SEEDS = 4
-MUTATIONS = int(os.environ.get("REWRITE_MUTATIONS", 600))
 TOKEN = re.compile(r'"[^"\n]*"|[\w.]+|=>|\*\*|[=!<>]=|\s+|.')
 VALUES = [
     "0",
@@ -81,12 +80,13 @@ def mutated(text, chance):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_mutated_rules(seed):
     chance, texts, path = random.Random(seed), list(samples()), Path("mutant.rules")
-    for turn in range(MUTATIONS // SEEDS):
+    findings = []
+    for turn in range(150 * MUTATIONS):
         text = mutated(chance.choice(texts), chance)
         try:
             with suppress(RewriteError):
                 standalone = StandaloneRules(path, "onnx", keep_going=True, buffers={path: text})
-                list(map(str, [*lint(standalone), *run_examples(standalone, most_variations=5)]))
+                findings += map(str, [*lint(standalone), *run_examples(standalone, most_variations=5)])
             if not turn % 10:
                 assistant = Assistant(path, {path: text}, {})
                 assistant.findings()
@@ -94,3 +94,4 @@ def test_mutated_rules(seed):
         except Exception as error:
             error.add_note(text)
             raise
+    assert findings and all(findings)

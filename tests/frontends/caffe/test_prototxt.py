@@ -4,7 +4,8 @@ from contextlib import suppress
 from random import Random
 
 import pytest
-from blob_nets import cases, mutated
+from blob_nets import cases
+from damage import MUTATIONS, mutated
 
 from rewrite.errors import InputError
 from rewrite.frontends.caffe.prototxt import Message, Word, parse, render
@@ -54,7 +55,7 @@ def test_mistakes(text, message):
 @pytest.mark.filterwarnings("ignore:invalid escape")
 def test_mutated_text_is_refused_or_survives_writing():
     random, text = Random(0), cases("caffe")["format_text_syntax"].contents[0]
-    for _ in range(1000):
+    for _ in range(1000 * MUTATIONS):
         with suppress(InputError):
             message = parse(mutated(text, random).decode(errors="replace"))
             assert parse(render(message)) == message

@@ -10,6 +10,7 @@ import tracemalloc
 import numpy as np
 import onnx
 import pytest
+from damage import MUTATIONS, mutated
 from onnx import TensorProto, helper, numpy_helper
 from support import ROOT, assert_same_results, command_line, op_counts, parse
 
@@ -251,22 +252,10 @@ def test_a_small_hostile_file_meets_a_limit(tmp_path, name):
     assert "out of memory" not in done.stderr
 
 
-def mutated(data, choose):
-    data = bytearray(data)
-    for _ in range(choose.choice([1, 1, 2, 4])):
-        at = choose.randrange(len(data))
-        change = choose.choice(
-            [b"", bytes([choose.randrange(256)]), bytes([data[at] ^ 1]), bytes([choose.randrange(9)])]
-        )
-        data[at : at + 1] = change
-    return bytes(data if choose.random() < 0.95 else data[: choose.randrange(len(data))])
-
-
 def test_a_mutated_file_gives_a_model_or_a_clear_error(tmp_path):
-    """Set MUTATIONS to a larger number for a long run."""
     traps = sorted((ROOT / "tests" / "rules" / "onnx" / "traps").iterdir())
     outcomes = set()
-    for seed in range(int(os.environ.get("MUTATIONS", "400"))):
+    for seed in range(400 * MUTATIONS):
         choose = random.Random(seed)
         text = choose.choice(traps).read_text()
         path = tmp_path / ("in.onnx" if seed % 4 else "in.onnxtxt")

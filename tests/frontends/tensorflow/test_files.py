@@ -1,14 +1,13 @@
-"""Files that are odd, damaged, or ask too much. Set FUZZ_ROUNDS to mutate for longer."""
+"""Files that are odd, damaged, or ask too much."""
 
-import os
 import random
 import re
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import cramjam
 import pytest
+from damage import MUTATIONS, mutated, outcome
 
 import rewrite
 from rewrite.errors import InputError
@@ -16,7 +15,7 @@ from rewrite.frontends.tensorflow.leveldb import Table
 from rewrite.frontends.tensorflow.messages import GraphDef
 
 CASES = Path(__file__).with_name("cases")
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 25))
+ROUNDS = 25 * MUTATIONS
 
 
 def constant(name, dims, values):
@@ -136,14 +135,6 @@ def test_compressed_blocks_and_shared_keys():
     assert dict(Table(snappy_table()).entries()) == {b"abc": b"x", b"abd": b"y"}
 
 
-def mutated_bytes(data, chance):
-    data = bytearray(data)
-    for _ in range(chance.randint(1, 3)):
-        at = chance.randrange(len(data))
-        data[at : at + chance.choice([1, 1, 1, 1, 0, 9])] = [chance.choice([data[at] ^ 1, chance.randrange(256), 0])]
-    return bytes(data)
-
-
 def mutated_text(data, chance):
     """Words swap with others of their kind, so that the file still parses and means something odd."""
     text = data.decode()
@@ -156,32 +147,28 @@ def mutated_text(data, chance):
     return text.encode()
 
 
-def assert_used_or_refused(path, folder):
-    for target in ("out.pb", "out.onnx"):
-        with suppress(InputError):
-            model = rewrite.load(path)
-            rewrite.apply(model, to="onnx" if target == "out.onnx" else None)
-            model.save(folder / target)
-
-
 @pytest.mark.parametrize("suffix", [".pb", ".pbtxt"])
 def test_mutated_graphs(suffix, tmp_path):
     graphs, path = sorted(set(CASES.glob("*/model.pb")) - set(CASES.glob("operators_*/*"))), tmp_path / f"in{suffix}"
+    outcomes = set()
     for seed in range(ROUNDS):
         chance = random.Random(seed)
         rewrite.load(chance.choice(graphs)).save(path)
-        path.write_bytes((mutated_bytes if suffix == ".pb" else mutated_text)(path.read_bytes(), chance))
-        assert_used_or_refused(path, tmp_path)
+        path.write_bytes((mutated if suffix == ".pb" else mutated_text)(path.read_bytes(), chance))
+        outcomes.add(outcome([path], tmp_path / "out.pb"))
+    assert outcomes == {"written", "refused"}
 
 
 @pytest.mark.parametrize("name", ["saved_model.pb", "variables/variables.index"])
 def test_mutated_saved_models(name, tmp_path):
     path = saved_model(tmp_path) / name
     originals = [path.read_bytes(), *[snappy_table()] * name.endswith(".index")]
+    outcomes = set()
     for seed in range(ROUNDS // 2):
         chance = random.Random(seed)
-        path.write_bytes(mutated_bytes(chance.choice(originals), chance))
-        assert_used_or_refused(tmp_path / "model", tmp_path)
+        path.write_bytes(mutated(chance.choice(originals), chance))
+        outcomes.add(outcome([tmp_path / "model"], tmp_path / "out.pb"))
+    assert "refused" in outcomes
 
 
 def test_damaged_variables_are_refused(tmp_path):
