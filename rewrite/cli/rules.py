@@ -8,8 +8,9 @@ from rewrite.authoring.catalogue import as_source, as_text, chapters
 from rewrite.authoring.standalone import StandaloneRules
 from rewrite.cli import echo, options
 from rewrite.cli.check import dialect_option
+from rewrite.conversion.empty_tensors import EMPTY_TENSOR_RULES
 from rewrite.conversion.legalization.fusions import FUSIONS
-from rewrite.conversion.legalization.legalizer import EMPTY_TENSOR_RULES, OPERATOR_RULES, RANK_RULES, TYPE_RULES
+from rewrite.conversion.legalization.legalizer import OPERATOR_RULES, RANK_RULES, TYPE_RULES
 from rewrite.conversion.legalization.request import built_in_targets
 from rewrite.language.load import LIBRARY, PACKS
 from rewrite.options import load_functions

@@ -1,8 +1,10 @@
 """Fitting a model to what it must run on: an opset, a target, and the operators that the target invites."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from rewrite.conversion.empty_tensors import allow_empty_tensors
 from rewrite.conversion.kernel_versions import HasKernel, best_opset, require_kernels_kept
 from rewrite.conversion.raise_opset import raise_opset
 from rewrite.conversion.versions import Versions
@@ -61,7 +63,18 @@ class Fitting:
             needed = self.request.invitations.opset_needed(rule for phase in self.fusion_phases for rule in phase.rules)
             self.aim_for(self.versions.working_at(needed, self._onnx.opset))
         if opset := self.versions.working_opset:
-            raise_opset(self._runner.engine, self._onnx, self._runner.rulebook.loader, opset)
+            self.raise_to(opset)
+
+    def raise_to(self, opset: int) -> None:
+        """Give the model at least this opset."""
+        runner, given = self._runner, set(self._model.graph.walk())
+        raise_opset(runner.engine, self._onnx, runner.rulebook.loader, opset)
+        with self.keeping_legal():
+            allow_empty_tensors(runner.engine, self._onnx, runner.library, given)
+
+    def keeping_legal(self) -> AbstractContextManager[None]:
+        """For a while, decline the edits that make a node illegal, if there is a target."""
+        return self.legalizer.keeping_legal() if self.legalizer else nullcontext()
 
     def choose_opset(self, may_rise: bool) -> None:
         """Aim for the opset that suits ONNX Runtime's kernels, if the target leaves that open."""

@@ -1,9 +1,7 @@
 """--precision: integer weights before legalization, and half precision after it."""
 
-from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from rewrite.conversion.raise_opset import raise_opset
 from rewrite.frontends.onnx.format import OnnxFormat
 from rewrite.graph.nodes import Node
 from rewrite.language.load import Phase
@@ -32,16 +30,15 @@ class Precision:
         if self.quantizer and fitting.request and fitting.legalizer:
             self.quantizer.use_runtime_operators(fitting.legalizer, fitting.request.invitations)
         if self.quantizer:
-            self.quantizer.use_standard_operators(None if fitting.chooses_opset else fitting.versions.opset)
+            newest_opset = None if fitting.chooses_opset else fitting.versions.opset
+            self.quantizer.use_standard_operators(newest_opset, fitting.raise_to)
 
     def raise_opset(self) -> None:
         """Give the model an opset that allows the half type, unless the user or a target has fixed one."""
-        runner = self._runner
         if self._dtype and self._dtype in HALF_PRECISIONS and not self._fitting.versions.opset:
             from rewrite.conversion.precision.half.conversion import opset_for
 
-            opset = opset_for(self._dtype, runner.model.operator_counts())
-            raise_opset(runner.engine, runner.onnx, runner.rulebook.loader, opset)
+            self._fitting.raise_to(opset_for(self._dtype, self._runner.model.operator_counts()))
 
     def convert_to_half(self) -> None:
         """This follows legalization, which may take apart a node whose parts would overflow."""
@@ -61,11 +58,11 @@ class Precision:
 
     def _level_masks(self) -> set[Node]:
         """Give the fused attentions masks that suit the half type. Return the nodes that this builds."""
-        runner, legalizer = self._runner, self._fitting.legalizer
+        runner = self._runner
         firings, rules = runner.engine.log.firings, [rule for phase in self._levelling for rule in phase.rules]
         start, operators = len(firings), runner.model.operator_counts()
         if any(op in operators for rule in rules for op in rule.root_operators):
-            with legalizer.keeping_legal() if legalizer else nullcontext():
+            with self._fitting.keeping_legal():
                 runner.run(self._levelling)
         return {node for firing in firings[start:] for node in firing.added}
 

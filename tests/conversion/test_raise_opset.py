@@ -50,6 +50,19 @@ def test_an_old_softmax_still_takes_empty_tensors(axis, opset):
         assert_same_results(original, result, **sizes)
 
 
+@pytest.mark.parametrize("options", [{"opset": 13, "target": "coreml"}, {"opset": 13, "without": "Expand"}])
+def test_an_old_softmax_needs_no_expand_on_a_target_without_one(options):
+    original = parse("(float[N,T,8] x) => (float[N,T,8] y) { y = Softmax<axis=1>(x) }", 11)
+    result, _ = rewritten(original, **options)
+    assert "Expand" not in op_counts(result)
+    assert_same_results(original, result)
+
+
+def test_an_old_softmax_of_nothing_goes():
+    result, _ = rewritten(parse("(float[2,3,0] x) => (float[2,3,0] y) { y = Softmax<axis=1>(x) }", 11), opset=13)
+    assert op_counts(result) == {"Identity": 1}
+
+
 def test_an_old_softmax_of_unknown_rank_is_raised():
     original = parse("(float[12] x, int64[N] s) => (float[] y) { r = Reshape(x, s)  y = Softmax(r) }", 11)
     feed = {"x": np.arange(12, dtype=np.float32), "s": np.array([2, 2, 3])}

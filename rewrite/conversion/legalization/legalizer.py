@@ -1,10 +1,11 @@
 """The legalizer: it replaces each illegal node by legal ones, and then cleans up."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from math import inf
 
+from rewrite.conversion.empty_tensors import EMPTY_TENSOR_RULES, LoadRules, allow_empty_tensors
 from rewrite.conversion.legalization import explain
 from rewrite.conversion.legalization.boundary import retype_boundary
 from rewrite.conversion.legalization.bridges import Bridges
@@ -30,10 +31,6 @@ from rewrite.rewriting.edit import Edit, plan_replacement
 from rewrite.support import limits
 
 OPERATOR_RULES, RANK_RULES, TYPE_RULES = "onnx/legalize.rules", "onnx/legalize/ranks.rules", "onnx/legalize/types.rules"
-EMPTY_TENSOR_RULES = "onnx/legalize/empty_tensors.rules"
-_ALLOWZERO_OPSET = 14
-
-LoadRules = Callable[[str], list[Phase]]  # from a file of the library
 
 
 class Legalizer:
@@ -78,8 +75,8 @@ class Legalizer:
             self.engine.run(Phase(["inline"]), self.dialect, self.dialect)
         given = set(self.model.graph.walk())
         self._legalize_and_clean_up()
-        if self.dialect.opset < _ALLOWZERO_OPSET:
-            self._allow_empty_tensors(given)
+        with self.keeping_legal():
+            allow_empty_tensors(self.engine, self.dialect, self._load, given)
 
     def _legalize_and_clean_up(self) -> None:
         firings = self.engine.log.firings
@@ -209,20 +206,6 @@ class Legalizer:
                 built.built_by = None
         else:
             rewriter.commit(step.name, edit)
-
-    def _allow_empty_tensors(self, given: Collection[Node]) -> None:
-        """Mend the Reshapes that rules have built for an opset without `allowzero`. Those `given` stay as they are."""
-        built = {node for node in self.model.graph.walk() if node.op == "Reshape" and node not in given}
-        if all(node.reads()[1].tensor for node in built):
-            return
-
-        def vet(edit: Edit) -> None:
-            if edit.root not in built:
-                raise Declined("the model came with it")
-            require_no_harm(edit, self.target, self.dialect, self._bridges)
-
-        with self.engine.rewriter.vetting(vet):
-            self._run(EMPTY_TENSOR_RULES)
 
     def _run(self, name: str) -> None:
         for phase in self._load(name):

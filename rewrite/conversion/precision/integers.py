@@ -1,6 +1,6 @@
 """Storing weights as small integers. Rules do the work; this chooses among them, and gives them the opset they need."""
 
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from math import inf
@@ -9,7 +9,6 @@ from rewrite.conversion.legalization.fusions import Invitations
 from rewrite.conversion.legalization.legalizer import Legalizer
 from rewrite.conversion.legalization.target import Target
 from rewrite.conversion.precision.selection import selected
-from rewrite.conversion.raise_opset import raise_opset
 from rewrite.dialects.onnx.dialect import OnnxDialect
 from rewrite.dialects.onnx.schemas import MICROSOFT
 from rewrite.engine import Engine
@@ -60,10 +59,10 @@ class Quantizer:
             with legalizer.keeping_legal(Target([invitations])):
                 self._run(self._packing)
 
-    def use_standard_operators(self, newest_opset: int | None) -> None:
+    def use_standard_operators(self, newest_opset: int | None, raise_to: Callable[[int], None]) -> None:
         """Quantize the other weights. The opset rises as far as that needs, unless it would pass the newest allowed."""
         if self._pending(_PRODUCTS):
-            self._raise_opset(newest_opset)
+            self._raise_opset(newest_opset, raise_to)
         before = set(self._pending(_READERS))  # the rules add tables of their own
         if self.bits == 4:
             self._spare_small_kernels()
@@ -91,11 +90,11 @@ class Quantizer:
         kept, readers = self._kept(), (node for node in self.engine.model.graph.walk() if node.op in ops)
         return [weight for weight in _float_weights(readers) if weight not in kept]
 
-    def _raise_opset(self, newest: int | None) -> None:
+    def _raise_opset(self, newest: int | None, raise_to: Callable[[int], None]) -> None:
         if newest and newest < (least := _LEAST_OPSET[self.bits]):
             raise InputError(f"--precision int{self.bits} needs opset {least}, and the result is to have {newest}")
         opset, declines = min(_BEST_OPSET[self.bits], newest or _BEST_OPSET[self.bits]), self.engine.log.declines
-        raise_opset(self.engine, self.dialect, self.loader, opset)
+        raise_to(opset)
         for key, decline in list(declines.items()):  # or the summary would advise an opset that is too low
             if isinstance(decline.cause, OpsetTooOld) and decline.cause.needed < opset:
                 del declines[key]
