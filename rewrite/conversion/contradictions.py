@@ -9,13 +9,15 @@ from rewrite.conversion.semantics import LoweringSemantics
 from rewrite.dialects.base import SizeConstraint
 from rewrite.dialects.onnx.constraints import size_constraints
 from rewrite.dialects.onnx.inference import INVALID
-from rewrite.dialects.onnx.operand_queries import dims, numbers, operand, shape
+from rewrite.dialects.onnx.operand_queries import dims, numbers, operand, shape, small_constant
 from rewrite.dialects.onnx.validity import objection
 from rewrite.graph.nodes import Node, Value
 from rewrite.graph.order import detached_nodes
 from rewrite.graph.signature import signature
 from rewrite.graph.sizes import Dim, Shape, at_most, is_static
 from rewrite.rewriting.editor import Editor
+
+_RUN_WHEN_EMPTY = ("TopK", "GatherND")  # ONNX's inference refuses a count of 0 there, but runtimes take it
 
 
 def first_contradiction(editor: Editor, in_bodies: bool = False) -> tuple[Node, str] | None:
@@ -44,11 +46,20 @@ def _live_nodes(editor: Editor, in_bodies: bool) -> list[Node]:
 
 def misfit(node: Node, opset: int) -> str | None:
     """Why ONNX refuses a standard node, unless it would do so for any operands of these types."""
-    if "." in node.op or not (reason := objection(node, opset)):
+    if "." in node.op or (node.op in _RUN_WHEN_EMPTY and has_empty_tensor(node)):
+        return None
+    if not (reason := objection(node, opset)):
         return None
     shapeless = [value and Value(None, value.dtype) for value in node.inputs]
     draft = Node(node.dialect, node.op, shapeless, [Value(value.name) for value in node.outputs], node.attributes)
     return None if objection(draft, opset) else f"does not suit its operands: {reason}"
+
+
+def has_empty_tensor(node: Node) -> bool:
+    """Whether an operand or a result is known to be empty."""
+    if node.op == "TopK" and (count := small_constant(operand(node, 1))) is not None and not count.any():
+        return True
+    return any(0 in (value.shape or ()) for value in (*node.reads(), *node.outputs))
 
 
 def contradiction(node: Node) -> str | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rewrite.conversion.contradictions import contradiction, misfit
+from rewrite.conversion.contradictions import contradiction, has_empty_tensor, misfit
 from rewrite.dialects.onnx.inference import INVALID
 from rewrite.dialects.onnx.operand_queries import numbers, operand
 from rewrite.graph.nodes import Node, Value
@@ -26,7 +26,10 @@ class DormantBodies(Inline):
 
     def _never_runs(self, node: Node) -> bool:
         opset = self.model.format.opset
-        return super()._never_runs(node) or bool(contradiction(node) or (opset and misfit(node, opset)))
+        if super()._never_runs(node) or contradiction(node):
+            return True
+        # About empty tensors, ONNX's inference is stricter than runtimes are.
+        return bool(opset and not has_empty_tensor(node) and misfit(node, opset))
 
     def _skip(self, loop: Node) -> None:
         results = loop.reads()[len(loop.reads()) - len(loop.inputs[2:]) :]

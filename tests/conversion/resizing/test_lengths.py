@@ -105,6 +105,14 @@ def test_a_body_that_cannot_run_at_the_new_size_goes(body, pack):
     assert not op_counts(result).keys() & {"If", "Loop"}
 
 
+def test_a_branch_that_joins_an_empty_part_is_not_taken_for_dormant():
+    original = parse("""(float[A,B] past, float[C,D] x, bool c) => (float[?,?] y) {
+        y = If<then_branch = a () => (float[?,?] u) { u = Concat<axis=0>(past, x) },
+               else_branch = b () => (float[?,?] v) { v = Neg(x) }>(c) }""")
+    with pytest.raises(CheckFailed, match="Concat u"):
+        rewritten(original, input_shape=["past=0,0", "x=2,3"])
+
+
 def test_a_length_that_the_model_reads_takes_its_new_number():
     body = "s = Shape<start=1>(x) n = Cast<to=1>(s) y = Div(x, n)"
     result, _ = rewritten(parse(f"(float[1,2] x) => (float[1,2] y) {{ {body} }}"), input_shape="x=1,4")
