@@ -97,6 +97,10 @@ class Pipeline(Runner):
     def _run_requested_rules(self) -> None:
         if self.lowers:
             rewrite_and_lower(self)
+            if self.editor.old_input_shapes:
+                from rewrite.stages.resizing import drop_dormant_bodies
+
+                drop_dormant_bodies(self)
         self.fitting.raise_opset()
         if self.lowers:
             self.run(self.onnx_phases)

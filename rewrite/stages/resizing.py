@@ -3,8 +3,9 @@
 from functools import partial
 
 from rewrite.conversion.resizing.claims import Claim
+from rewrite.conversion.resizing.dormant import DormantBodies
 from rewrite.conversion.resizing.planning import Workbench
-from rewrite.conversion.resizing.resizer import Resizer
+from rewrite.conversion.resizing.resizer import Resizer, require_consistent
 from rewrite.graph.clone import clone_model
 from rewrite.options import Options
 from rewrite.rewriting.rewriter import Hooks
@@ -17,6 +18,13 @@ def resize(runner: Runner) -> list[Claim]:
     claims = Resizer(_workbench(runner), runner.editor.old_input_shapes).run()
     runner.engine.reset()
     return claims
+
+
+def drop_dormant_bodies(runner: Runner) -> None:
+    """The bodies of another format can be judged only once they are lowered."""
+    DormantBodies(runner.engine.rewriter, runner.onnx, runner.onnx).start()
+    require_consistent(runner.editor, in_bodies=True)
+    runner.engine.reset()
 
 
 def _workbench(runner: Runner) -> Workbench:

@@ -211,6 +211,37 @@ def test_a_graph_that_cannot_run_is_not_converted(nodes, tmp_path):
     assert not (tmp_path / "out.onnx").exists()
 
 
+def test_a_top_k_of_nothing_is_converted(tmp_path):
+    count = constant("k", "dtype: DT_INT32 int_val: 0")
+    last = constant("axis", "dtype: DT_INT32 int_val: 1")
+    joined = node("y", "ConcatV2", "top", "x", "axis", N="i: 2")
+    nodes = [placeholder("x", 2, 3), count, last, node("top", "TopKV2", "x", "k"), joined]
+    (tmp_path / "in.pbtxt").write_text("\n".join(nodes))
+    rewrite.apply(rewrite.load(tmp_path / "in.pbtxt"), output=tmp_path / "out.onnx")
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    np.testing.assert_array_equal(run(tmp_path / "out.onnx", {"x:0": x})[0], x)
+
+
+def branch(name, *nodes):
+    """A function of x, whose result is that of the node y."""
+    signature = f'name: "{name}" input_arg {{ name: "x" type: DT_FLOAT }} output_arg {{ name: "y" type: DT_FLOAT }}'
+    body = " ".join(text.replace("node", "node_def", 1) for text in nodes)
+    return f'function {{ signature {{ {signature} }} {body} ret {{ key: "y" value: "y:output:0" }} }}'
+
+
+def test_a_branch_that_cannot_run_at_the_new_shape_goes(tmp_path):
+    rows = branch("rows", integers("shape", 32, -1), node("y", "Reshape", "x", "shape:output:0"))
+    same = branch("same", node("y", "Identity", "x"))
+    types = dict.fromkeys(["Tin", "Tout"], "list { type: DT_FLOAT }")
+    branches = {"then_branch": 'func { name: "rows" }', "else_branch": 'func { name: "same" }'}
+    nodes = [placeholder("x", -1, 3), placeholder("training", dtype="BOOL")]
+    nodes += [node("cond", "StatelessIf", "training", "x", **types, **branches), node("y", "Neg", "cond")]
+    (tmp_path / "in.pbtxt").write_text("\n".join([*nodes, f"library {{ {rows} {same} }}", "versions { producer: 27 }"]))
+    rewrite.apply(rewrite.load(tmp_path / "in.pbtxt"), input_shape="x=2,3", output=tmp_path / "out.onnx")
+    x = np.ones((2, 3), np.float32)
+    np.testing.assert_array_equal(run(tmp_path / "out.onnx", {"x:0": x, "training:0": np.array(False)})[0], -x)
+
+
 def test_an_unknown_signature_is_refused():
     with pytest.raises(InputError, match="one of count, double"):
         rewrite.apply(rewrite.load(CASES / "saved_model_recurrent/saved_model"), signature="other")
