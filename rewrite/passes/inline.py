@@ -1,5 +1,7 @@
 """Inlining calls, and branches that are the only one that can run."""
 
+from collections.abc import Sequence
+
 from rewrite.graph.clone import Cloner
 from rewrite.graph.nodes import Graph, Node
 from rewrite.graph.order import running_order
@@ -26,7 +28,7 @@ class Inline(Pass):
     def visit(self, node: Node) -> bool:
         if not node.bodies or not node.is_read():
             return False
-        branches = [node.bodies[name] for name in self.dialect.possible_branches(node)]
+        branches = [node.bodies[name] for name in self._possible_branches(node)]
         if len(branches) > 1:
             self._undecided[node] = None
             branches = [branch for branch in branches if not self._always_fails(branch)]
@@ -42,11 +44,14 @@ class Inline(Pass):
         for node in [node for node in self._undecided if node.graph]:
             self.visit(node)
 
+    def _possible_branches(self, node: Node) -> Sequence[str]:
+        return self.dialect.possible_branches(node)
+
     def _always_fails(self, branch: Graph) -> bool:
         """Such a branch must go: once its sizes are folded, a runtime sees the fault and refuses to load the model."""
         return any(self._never_runs(node) for node in branch.nodes if node.is_read() and not node.stale)
 
     def _never_runs(self, node: Node) -> bool:
-        if node.bodies and (names := self.dialect.possible_branches(node)):
+        if node.bodies and (names := self._possible_branches(node)):
             return all(self._always_fails(node.bodies[name]) for name in names)
         return any(constraint.is_violated for constraint in self.dialect.size_constraints(node))

@@ -1,5 +1,8 @@
 """Removes the bodies that cannot run at the new sizes. A runtime would refuse them on loading, run or not."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import numpy as np
 
 from rewrite.conversion.contradictions import contradiction, has_empty_tensor, misfit
@@ -21,15 +24,23 @@ class DormantBodies(Inline):
         for node in [node for node in self.editor.infer_types() if node.bodies]:
             if node.op == "Loop" and _makes_no_trip(node):
                 self._skip(node)
-            elif any(map(self._always_fails, node.bodies.values())):
+            elif len(self._possible_branches(node)) == 1 or any(map(self._always_fails, node.bodies.values())):
                 self.visit(node)
+
+    def _possible_branches(self, node: Node) -> Sequence[str]:
+        """The new sizes may decide a condition that is not folded yet."""
+        if node.op == "If":
+            with suppress(*INVALID):
+                return ["then_branch" if numbers(node, 0)[0] else "else_branch"]
+        return super()._possible_branches(node)
 
     def _never_runs(self, node: Node) -> bool:
         opset = self.model.format.opset
         if super()._never_runs(node) or contradiction(node):
             return True
-        # About empty tensors, ONNX's inference is stricter than runtimes are.
-        return bool(opset and not has_empty_tensor(node) and misfit(node, opset))
+        if node.op == "Concat" and has_empty_tensor(node):  # runtimes overlook the other sizes of an empty part
+            return False
+        return bool(opset and misfit(node, opset))
 
     def _skip(self, loop: Node) -> None:
         results = loop.reads()[len(loop.reads()) - len(loop.inputs[2:]) :]

@@ -105,6 +105,30 @@ def test_a_body_that_cannot_run_at_the_new_size_goes(body, pack):
     assert not op_counts(result).keys() & {"If", "Loop"}
 
 
+@pytest.mark.parametrize(
+    ("condition", "branch", "shape"),
+    [
+        ("Identity(c)", "u = Reshape(x, rows)", (0, 3)),
+        ("Greater(n, zero)", "u = Reshape(x, rows)", (0, 3)),
+        ("Greater(n, zero)", "u = Concat<axis=0>(x, row)", (0, 0)),
+    ],
+)
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_branch_that_an_empty_input_rules_out_goes(condition, branch, shape, is_nested):
+    choice = f"""If<then_branch = a () => (float[?,?] u) {{ {branch} }},
+                    else_branch = b () => (float[?,?] v) {{ v = Neg(x) }}>(on)"""
+    if is_nested:
+        choice = f"""If<then_branch = p () => (float[?,?] s) {{ s = Abs(x) }},
+                        else_branch = q () => (float[?,?] t) {{ t = {choice} }}>(is_negative)"""
+    original = parse(f"""(float[A,B] x, bool c) => (float[?,?] y)
+        <int64 zero = {{0}}, int64[2] rows = {{0,-1}}, float[1,3] row = {{1,2,3}}>
+        {{ n = Size(x) is_negative = Less(n, zero) on = {condition} y = {choice} }}""")
+    result, _ = rewritten(original, input_shape="x={},{}".format(*shape))
+    feeds = {"x": np.zeros(shape, np.float32), "c": np.array(False)}
+    assert_close(run(original, feeds), run(result, feeds))
+    assert "If" not in op_counts(result)
+
+
 def test_a_branch_that_joins_an_empty_part_is_not_taken_for_dormant():
     original = parse("""(float[A,B] past, float[C,D] x, bool c) => (float[?,?] y) {
         y = If<then_branch = a () => (float[?,?] u) { u = Concat<axis=0>(past, x) },
