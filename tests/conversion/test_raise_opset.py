@@ -56,6 +56,7 @@ def test_an_old_softmax_needs_no_expand_on_a_target_without_one(options):
     result, _ = rewritten(original, **options)
     assert "Expand" not in op_counts(result)
     assert_same_results(original, result)
+    assert_same_results(original, result, N=2, T=0)
 
 
 def test_an_old_softmax_of_nothing_goes():
